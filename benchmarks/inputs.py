@@ -88,6 +88,46 @@ def wide(rows: int, dimensions: int) -> Path:
     return draft.rename(folder)
 
 
+def embedded(name: str) -> Path:
+    """A file in the folder EMBEDDINGS, with `features` and `truth`. docs/embed.py makes such."""
+    return Path(os.environ["EMBEDDINGS"]) / f"{name}.parquet"
+
+
+def banking77() -> Path:
+    """13,083 x 384, with five labels for each of 77 intents."""
+    rows = pq.read_table(embedded("banking77"))
+    truth = np.unique(rows["truth"], return_inverse=True)[1]
+    _write(path := DATA / "banking77.parquet", matrix(rows), truth, first_of_each(truth, 5))
+    return path
+
+
+def texts(rows: int = 500_000) -> Path:
+    """Banking77 and CLINC150, and then random mixtures of a row with three of its 20 nearest.
+
+    Their 227 intents are dealt into ten classes, so that the search is most of any tool's work.
+    Each intent has two labels.
+    """
+    import faiss
+
+    if (path := DATA / f"texts-{rows}.parquet").exists():
+        return path
+    tables = [pq.read_table(embedded(name)) for name in ("banking77", "clinc150")]
+    X = np.vstack([matrix(table) for table in tables]).astype(np.float32)
+    faiss.normalize_L2(X)
+    names = np.concatenate([np.asarray(table["truth"]).astype(str) for table in tables])
+    intent, near = np.unique(names, return_inverse=True)[1], faiss.knn(X, X, 21)[1]
+
+    rng, base = np.random.default_rng(0), np.arange(rows) % len(X)
+    mixed, weights = X[base], rng.dirichlet([2, 1, 1, 1], rows).astype(np.float32)
+    weights[: len(X)] = [1, 0, 0, 0]
+    mixed *= weights[:, :1]
+    for weight in weights[:, 1:].T:
+        mixed += weight[:, None] * X[near[base, rng.integers(1, 21, rows)]]
+    faiss.normalize_L2(mixed)
+    _write(path, mixed, intent[base] % 10, first_of_each(intent[base], 2))
+    return path
+
+
 def first_rows(source: Path, count: int) -> Path:
     pq.write_table(pq.read_table(source)[:count], path := DATA / f"first-{count}.parquet")
     return path

@@ -99,16 +99,31 @@ def as_matrix(W: Adjacency, columns: int) -> sparse.csr_array:
     return sparse.csr_array((W.data, W.indices, W.indptr), shape=(len(W.indptr) - 1, columns))
 
 
+def leaving(W: Adjacency, first: int, end: int) -> Vector:
+    """The edges that point outside these vertices."""
+    return np.flatnonzero((W.indices < int(first)) | (W.indices >= int(end)))
+
+
 def borders(W: Adjacency, starts: Vector, partition: int) -> Iterator[tuple[int, Vector]]:
     """Each other partition that these rows have edges to, with the rows that have them, ascending.
 
     W is symmetric, so these are exactly the rows that the other partition's edges point to.
     """
-    away = (W.indices < starts[partition]) | (W.indices >= starts[partition + 1])
-    rows = row_of_each(W.indptr)[away]
+    away = leaving(W, *starts[partition : partition + 2])
+    rows = owner(W.indptr, away)
     for other, these in groups(owner(starts, W.indices[away])):
         ascending = rows[these]
         yield other, ascending[np.r_[True, ascending[1:] != ascending[:-1]]]
+
+
+def places(W: Adjacency, first: int, end: int, known: Vector) -> Vector:
+    """Where each edge's far end is among the `known` vertices, which ascend and take in its own."""
+    away, place = (
+        leaving(W, first, end),
+        W.indices + np.int32(np.searchsorted(known, first) - first),
+    )
+    place[away] = np.searchsorted(known, W.indices[away])
+    return place
 
 
 def with_names(runtime: Runtime, starts: Vector, built: Messages) -> Messages:
@@ -130,11 +145,9 @@ def edge_rows(starts: Vector, inbox: Inbox) -> Iterator[list]:
     W, names, members = inbox.one(Adjacency), inbox.joined(Names), inbox.one(Members)
     first, end = starts[inbox.partition : inbox.partition + 2]
     src, offset = row_of_each(W.indptr), np.searchsorted(names.vertex, first)
+    dst = places(W, first, end, names.vertex)
     for span in spans(len(src), EDGES_AT_ONCE):
-        vertex = W.indices[span]
-        dst, away = vertex - first + offset, (vertex < first) | (vertex >= end)
-        dst[away] = np.searchsorted(names.vertex, vertex[away])
-        yield [names.id.take(offset + src[span]), names.id.take(dst), W.data[span]]
+        yield [names.id.take(offset + src[span]), names.id.take(dst[span]), W.data[span]]
 
     copies = np.flatnonzero(members.is_copy)
     for span in spans(len(copies), EDGES_AT_ONCE):

@@ -68,7 +68,7 @@ def build(
     survey = shards.survey(runtime, scanned, stats, settings, count)
     deal = partial(shards.deal_points, survey, settings.metric == "cosine", count)
     settling = Settling(survey.shard_map, survey.jump, count, k, stats.valid)
-    settled, reports = settling.run(runtime, runtime.map(deal, scanned))
+    settled, reports = settling.run(runtime, runtime.map(deal, scanned.once()).once())
     log.debug("indexed %s rows; shards: %d", f"{stats.valid:,}", count)
     built, linked = link(runtime, settings, count, settled, reports)
     return built, replace(linked, scaling=survey.scaling)
@@ -105,11 +105,14 @@ def weigh(
     found: float,
 ) -> tuple[Messages, Linked]:
     """From neighbours, of which this share were `found`, to the graph."""
-    starts, count = search.starts, search.shards
-    linked = runtime.step(partial(_weigh, starts, settings.sigma), count, near)
-    linked, reports = runtime.save(runtime.step(partial(_assemble, starts), count, linked), "edges")
+    starts, count, scales = search.starts, search.shards, near.only(Scale)
+    linked = runtime.step(
+        partial(_weigh, starts, settings.sigma), count, near.only(Near).once() + scales
+    )
+    linked = runtime.step(partial(_assemble, starts), count, linked.once())
+    linked, reports = runtime.save(linked, "edges")
     _refuse_narrow(settings.sigma, reports)
-    built = linked + near.only(Scale) + settled.only(Points, Landmarks, Members, Invalid)
+    built = linked + scales + settled.only(Points, Landmarks, Members, Invalid)
     slack = [search.shard_slack, search.cell_slack] if np.isfinite(search.cell_slack) else None
     facts = Linked(adjacency.layout(reports, starts), found, slack, search.waves)
     return adjacency.with_names(runtime, starts, built), facts

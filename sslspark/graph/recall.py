@@ -15,7 +15,7 @@ import numpy as np
 from sslspark.graph.search import Near, Search
 from sslspark.graph.shards import ShardMap
 from sslspark.maths.arrays import Matrix, Vector
-from sslspark.maths.distances import Pairs, separation
+from sslspark.maths.distances import Pairs, best, separation
 from sslspark.maths.index import Index, enough_slack
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, to_driver
@@ -67,7 +67,7 @@ def own_probes(index: Index, shard_map: ShardMap, shard: int, k: int, share: flo
     count = min(len(index.points), ceil(PROBES * share - rounding))
     rows = ((np.arange(count) + 0.5) * len(index.points) / max(count, 1)).astype(np.int32)
     X = index.points[rows]
-    start = index.start(X, k + 1, index.cell_of(rows))
+    start, _ = index.around(X, k, -np.inf, rows)
     to_home = shard_map.distance(X, shard)
     return Probes(np.full(count, shard), rows, index.cell_of(rows), X, to_home, *start)
 
@@ -78,7 +78,7 @@ def tune(
     """The search with slacks that reach the aim, and each probe's true k-th squared distance."""
     reports = runtime.collect(runtime.step(partial(_exact, search, probes), search.shards, indexes))
     exact = reports.joined(Exact)
-    true = Pairs(exact.probe, np.arange(len(exact.probe)), exact.d2).best(search.k)
+    true = best([Pairs(exact.probe, np.arange(len(exact.probe)), exact.d2)], search.k)
     bounds = true.bounds(len(probes.row), search.k)
     if not len(true.col):
         return search, bounds

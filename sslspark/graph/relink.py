@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.graph import search as searching
-from sslspark.graph.adjacency import NO_VERTEX, Members, borders, row_of_each
+from sslspark.graph.adjacency import NO_VERTEX, Members, borders, places, row_of_each
 from sslspark.graph.search import Search
 from sslspark.maths import weights
 from sslspark.maths.arrays import Matrix, Vector, groups, owner
@@ -97,9 +97,8 @@ def _read_back(
 ) -> Iterator[Message]:
     W, known = inbox.one(Adjacency), inbox.joined(Renamed)
     first, end = old_starts[inbox.partition : inbox.partition + 2]
-    offset, away = np.searchsorted(known.old, first), (W.indices < first) | (W.indices >= end)
-    i, j = row_of_each(W.indptr) + offset, W.indices + (offset - first)
-    j[away] = np.searchsorted(known.old, W.indices[away])
+    i = row_of_each(W.indptr) + np.int32(np.searchsorted(known.old, first))
+    j = places(W, first, end, known.old)
 
     own = known.sigma[i]
     d2 = weights.lengths(W.data, own, known.sigma[j], sigma)

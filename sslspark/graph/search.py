@@ -7,13 +7,14 @@ closer point. The same steps serve the stored points themselves and, for `predic
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sslspark.graph.shards import ShardMap
-from sslspark.maths.arrays import Matrix, Vector, groups, owner, rank_in_run
-from sslspark.maths.distances import Pairs
+from sslspark.maths.arrays import Matrix, Vector, groups, owner
+from sslspark.maths.distances import Pairs, best
 from sslspark.maths.index import Index, Start
 from sslspark.runtime.base import Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Message, send, take
@@ -83,8 +84,8 @@ def find_neighbours(
     waves, queries = [], indexes if new is None else indexes + new
     for wave in range(search.waves):
         found = runtime.step(partial(_ask, search, wave, new is None), search.partitions, queries)
-        found = runtime.step(partial(answer, search), search.partitions, found + indexes)
-        found = runtime.step(partial(choose, search), search.partitions, found)
+        found = runtime.step(partial(answer, search), search.partitions, found.once() + indexes)
+        found = runtime.step(partial(choose, search), search.partitions, found.once())
         waves.append(runtime.save(found, f"neighbours-{wave}")[0])
     return total(waves)
 
@@ -104,13 +105,11 @@ def ask(
     search: Search, partition: int, index: Index, X: Matrix, rows: Vector, own: bool
 ) -> Generator[Message, None, Start]:
     """Search at home, and send Queries on. If the points are the index's `own`, X is its `rows`."""
-    shard, k = partition % search.shards, search.k + own
-    start, found = index.around(X, k, search.cell_slack, index.cell_of(rows) if own else None)
-    if own:
-        found = found.where(found.col != rows[found.row])
-        found = found.where(rank_in_run(found.row) < search.k)
-    queries = Queries(rows, X, start.radius(search.cell_slack), found.bounds(len(X), search.k))
+    shard = partition % search.shards
+    start, lists = index.around(X, search.k, search.cell_slack, rows if own else None)
+    queries = Queries(rows, X, start.radius(search.cell_slack), lists.distances(search.k - 1))
 
+    found = lists.pairs()
     vertex = found.col + np.int32(search.starts[shard])
     yield send(partition, Pairs(rows[found.row], vertex, found.d2))
     for other, these in search.shard_map.visits(X, shard, search.shard_slack * start.unit):
@@ -119,23 +118,27 @@ def ask(
 
 
 def answer(search: Search, inbox: Inbox) -> Iterator[Message]:
-    for found in inbox.all(Pairs):
-        yield send(inbox.partition, found)
+    yield from (send(inbox.partition, found) for found in inbox.all(Pairs))
     if Queries not in inbox:
         return
-    index, queries = Index(*inbox.one(Points)), inbox.joined(Queries)
+    index, first = Index(*inbox.one(Points)), search.starts[inbox.partition % search.shards]
+    queries = inbox.joined(Queries)
     found = index.search(queries.X, queries.radius, queries.bound, search.k)
-    vertex = found.col + np.int32(search.starts[inbox.partition % search.shards])
-    senders = np.concatenate([np.full(len(own.row), by) for by, own in inbox.by_sender(Queries)])
-    answers = Pairs(queries.row[found.row], vertex, found.d2)
-    for sender, these in groups(senders[found.row]):
-        yield send(sender, take(answers, these))
+    answers = Pairs(queries.row[found.row], found.col + np.int32(first), found.d2)
+    senders, counts = zip(
+        *((by, len(own.row)) for by, own in inbox.by_sender(Queries)), strict=True
+    )
+    ends = np.searchsorted(found.row, np.cumsum([0, *counts]))
+    for sender, (start, end) in zip(senders, pairwise(ends), strict=True):
+        yield send(sender, answers.where(slice(start, end)))
 
 
 def choose(search: Search, inbox: Inbox) -> Iterator[Message]:
-    found = inbox.joined(Pairs).best(search.k)
-    rows, first, counts = np.unique(found.row, return_index=True, return_counts=True)
-    sigma, closest = np.sqrt(found.d2[first + counts - 1]), np.sqrt(found.d2[first])
+    found = best(inbox.all(Pairs), search.k)
+    counts = np.bincount(found.row)
+    rows = np.flatnonzero(counts).astype(np.int32)
+    ends, counts = np.cumsum(counts)[rows], counts[rows]
+    sigma, closest = np.sqrt(found.d2[ends - 1]), np.sqrt(found.d2[ends - counts])
     yield send(inbox.partition, Scale(rows, sigma, closest))
     near = Near(found.col, found.row, found.d2, np.repeat(sigma, counts))
     for shard, these in groups(owner(search.starts, found.col)):

@@ -18,8 +18,8 @@ import pyarrow as pa
 from sslspark.graph import points, scaling
 from sslspark.graph.points import InputStats, Invalid, Scanned
 from sslspark.maths import cells, clumps
-from sslspark.maths.arrays import Matrix, Vector, distinct_rows, groups, spans
-from sslspark.maths.distances import SINGLE_RANGE, TILE, nearest, squared_distances
+from sslspark.maths.arrays import Matrix, Vector, distinct_rows, groups
+from sslspark.maths.distances import nearest
 from sslspark.maths.landmarks import Tree
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
@@ -49,18 +49,11 @@ class ShardMap:
         return take(Landmarks(self.landmarks, self.shard), self.shard == shard)
 
     def home(self, X: Matrix) -> Vector:
-        return self.shard[self.tree.nearest(X, 1).col]
+        return self.shard[self.tree.nearest(X, 1).cols[:, 0]]
 
     def distance(self, X: Matrix, shard: int) -> Vector:
         """The squared distance from each point to a shard's nearest landmark."""
-        own, d2 = self.of_shard(shard).landmarks, np.empty(len(X))
-        for span in spans(len(X), max(1, TILE // X.shape[1])):
-            D = squared_distances(X[span], own, np.inf)
-            least = D.min(axis=1)
-            d2[span] = np.where(least * SINGLE_RANGE > np.abs(D[:, 0]), least, np.nan)
-        unsure = np.isnan(d2)  # too far from the first landmark, which was the origin
-        d2[unsure] = nearest(X[unsure], own, 1).d2
-        return d2
+        return nearest(X, self.of_shard(shard).landmarks, 1).distances(0)
 
     def visits(self, X: Matrix, home: int, margin: Vector) -> Iterator[tuple[int, Vector]]:
         """Each other shard, with the points for which it is within `margin` of being nearest."""

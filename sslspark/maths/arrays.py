@@ -5,19 +5,37 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Vector: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = NDArray[Any]
 
 
-def groups(keys: Vector) -> Iterator[tuple[int, Vector]]:
-    """Each distinct key, ascending, with the positions that hold it. Keys are small and ≥ 0."""
-    counts = np.bincount(keys)
+def grouped(keys: Vector, count: int = 0) -> tuple[Vector, Vector]:
+    """Key i is at the positions `order[starts[i] : starts[i + 1]]`. Keys are small and ≥ 0."""
+    counts = np.bincount(keys, minlength=count)
     # NumPy sorts 16-bit keys by radix, several times faster than wider ones.
     order = np.argsort(keys.astype(np.uint16) if len(counts) <= 2**16 else keys, kind="stable")
-    ends = np.cumsum(counts)
-    for key in np.flatnonzero(counts):
-        yield int(key), order[ends[key] - counts[key] : ends[key]]
+    return order, np.r_[0, np.cumsum(counts)]
+
+
+def groups(keys: Vector) -> Iterator[tuple[int, Vector]]:
+    """Each distinct key, ascending, with the positions that hold it."""
+    order, starts = grouped(keys)
+    for key in np.flatnonzero(np.diff(starts)):
+        yield int(key), order[starts[key] : starts[key + 1]]
+
+
+def group_sums(X: Matrix, group: Vector, groups: int, weight: Vector) -> Matrix:
+    """The weighted sum of each group's rows."""
+    members = sparse.csc_array((weight, group, np.arange(len(X) + 1)), shape=(groups, len(X)))
+    return members @ X
+
+
+def group_means(X: Matrix, group: Vector, groups: int) -> Matrix:
+    """Zeros for a group with no rows."""
+    share = 1 / np.bincount(group)[group]
+    return group_sums(X, group, groups, share.astype(X.dtype))
 
 
 def spans(size: int, most: int) -> Iterator[slice]:

@@ -1,21 +1,17 @@
 """Cut a set of points into cells of bounded size, and cells into groups of equal weight.
 
-Points are first rounded to a grid on which every product is exact. So the cuts, and with them the
-numbers of the vertices, do not depend on how a processor rounds.
+No cut depends on the order in which a processor sums, and so neither do the vertices' numbers.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
-
 import numpy as np
-from scipy import sparse
 
-from sslspark.maths.arrays import Matrix, Vector, groups, spans
+from sslspark.maths.arrays import Matrix, Vector, group_means, groups
+from sslspark.maths.distances import Shortlists, nearest
+from sslspark.maths.tiles import Tour, Visits
 
 BRANCHES = 1024  # the most cells made by one k-means
 SAMPLE_PER_CELL = 32
 LLOYD_ROUNDS = 3
-ROWS_AT_ONCE = 512
 OVERSIZE = 4  # a cell this many times the wanted size is cut again
 GRID_LENGTH = 2**11  # of a typical point, so that float32 holds its square exactly
 
@@ -23,8 +19,8 @@ GRID_LENGTH = 2**11  # of a typical point, so that float32 holds its square exac
 def cut(X: Matrix, size: int, least: int, among: Vector | None = None) -> list[Vector]:
     """The rows of each cell: about `size` distinct points that lie together, and `least` or more.
 
-    A cell that comes out too large is cut again about its own centre, so a tight cluster is
-    divided as finely as the rest. With `among`, only those rows are cut, and X is never copied.
+    A cell that comes out too large is cut again, so a tight cluster is divided as finely as the
+    rest. With `among`, only those rows are cut, and X is never copied.
     """
     done: list[Vector] = []
     pending = [np.arange(len(X)) if among is None else among] if len(X) else []
@@ -50,7 +46,7 @@ def bisect(X: Matrix, weight: Vector, parts: int) -> Vector:
     part = np.zeros(len(X), np.int32)
     if parts == 1 or len(X) < 2:
         return part
-    centred = Grid.of(X, np.arange(len(X))).snap(X)
+    centred = _on_grid(X)
     axis = centred[np.argmax(np.abs(centred).sum(axis=1))].astype(np.float64)
     for _ in range(4):  # power iteration toward the principal axis
         axis = (centred @ axis) @ centred
@@ -64,52 +60,32 @@ def bisect(X: Matrix, weight: Vector, parts: int) -> Vector:
     return part
 
 
-class Grid(NamedTuple):
-    """Takes points to whole numbers in float32, about their median, with outliers pulled in."""
-
-    middle: Vector
-    scale: float
-
-    @classmethod
-    def of(cls, X: Matrix, rows: Vector) -> "Grid":
-        few = X[rows[:: max(1, len(rows) // 63)]]
-        middle = np.median(few, axis=0)
-        return cls(middle, float(np.median(np.abs(few - middle).max(axis=1))) or 1.0)
-
-    def snap(self, X: Matrix) -> Matrix:
-        centred = X - self.middle
-        np.clip(centred, -1e3 * self.scale, 1e3 * self.scale, out=centred)
-        centred /= self.scale
-        centred *= GRID_LENGTH / X.shape[1] ** 0.5
-        return np.rint(centred, out=centred).astype(np.float32, copy=False)
+def _on_grid(X: Matrix) -> Matrix:
+    """Whole numbers, about the median and with outliers pulled in, so that products are exact."""
+    few = X[:: max(1, len(X) // 63)]
+    middle = np.median(few, axis=0)
+    scale = float(np.median(np.abs(few - middle).max(axis=1))) or 1.0
+    centred = np.clip(X - middle, -1e3 * scale, 1e3 * scale) / scale
+    return np.rint(centred * (GRID_LENGTH / X.shape[1] ** 0.5)).astype(np.float32)
 
 
 def _kmeans(X: Matrix, rows: Vector, count: int, least: int) -> Vector:
     """The cell of each of these rows, after a few of Lloyd's rounds on a sample."""
-    grid, shuffled = Grid.of(X, rows), np.random.RandomState(0).permutation(len(rows))
-    sample = grid.snap(X[rows[shuffled[: count * SAMPLE_PER_CELL]]])
+    sample = X[rows[np.random.RandomState(0).permutation(len(rows))[: count * SAMPLE_PER_CELL]]]
     means = sample[:count]
     for _ in range(LLOYD_ROUNDS):
-        cell = _closest((sample[span] for span in spans(len(sample), ROWS_AT_ONCE)), means)
-        member = sparse.csr_array((np.ones(len(cell), np.float32), (cell, np.arange(len(cell)))))
-        sizes = member.sum(axis=1)
-        means = np.rint((member @ sample)[sizes > 0] / sizes[sizes > 0, None])
+        cell = np.unique(nearest(sample, means, 1).cols[:, 0], return_inverse=True)[1]
+        means = group_means(sample, cell, cell.max() + 1)
 
-    def snapped(some: Vector) -> Iterator[Matrix]:
-        return (grid.snap(X[some[span]]) for span in spans(len(some), ROWS_AT_ONCE))
-
-    cell = _closest(snapped(rows), means)
+    cell = _closest(X, rows, means)
     sizes = np.bincount(cell, minlength=len(means))
     kept = np.flatnonzero(sizes >= min(least, sizes.max()))
     if (strays := ~np.isin(cell, kept)).any():
-        cell[strays] = kept[_closest(snapped(rows[strays]), means[kept])]
+        cell[strays] = kept[_closest(X, rows[strays], means[kept])]
     return cell
 
 
-def _closest(tiles: Iterable[Matrix], means: Matrix) -> Vector:
-    half_lengths, cells = np.einsum("ij,ij->i", means, means) / 2, []
-    for X in tiles:
-        closeness = X @ means.T
-        closeness -= half_lengths
-        cells.append(closeness.argmax(axis=1))
-    return np.concatenate(cells)
+def _closest(X: Matrix, rows: Vector, means: Matrix) -> Vector:
+    lists, visits = Shortlists(np.full(len(X), np.inf), 1), Visits(rows, np.array([0, len(rows)]))
+    lists.search(Tour.of(X, means, np.array([0, len(means)]), visits))
+    return lists.cols[rows, 0]

@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from sslspark.maths.arrays import Matrix, Vector, groups
-from sslspark.maths.distances import Pairs, separation, squared_distances
+from sslspark.maths.distances import Pairs, best, separation, squared_distances
 from sslspark.maths.index import Index
 
 PROBES, REFERENCES = 128, 1_024  # each probe is measured against its cell and the references
@@ -61,7 +61,7 @@ def merge(index: Index, rows: Vector, k: int, jump: float = 0, new: Vector | Non
         profile = _profile(merged.points)
     if grain := min(_grain(profile), GRAIN * _size(merged.points)):
         asked = np.unique(merged.place[suspects])
-        close = _first_within(_sketch(merged.points), asked, SKETCH_ERROR * grain)
+        close = _sketch(merged.points).first_within(asked, SKETCH_ERROR * grain)
         suspects = np.isin(merged.place, np.r_[close.row, close.col])
         for radius, least in (FINE * grain, 2), (grain, LOOSE_ROWS):
             finer = _merged(merged, rows, suspects, k, radius, least)
@@ -184,7 +184,7 @@ def _merged(
 def _leaders(index: Index, weight: Vector, suspects: Vector, radius: float, least: int) -> Vector:
     """For each point, the first of its clump. A clump has `least` rows or more."""
     X, each = index.points, np.arange(len(weight))
-    inside = _first_within(index, suspects, radius)
+    inside = index.first_within(suspects, radius)
     if not len(inside.row):
         return each
     head = _components(inside, len(X))
@@ -213,8 +213,8 @@ def _clusters(index: Index, leader: Vector) -> Vector:
     if len(leaders) <= NEARBY or sizes.max() <= USUAL:
         return leaders[:0]
     index, leaders = Index.build(index.points, NEARBY + 1, leaders)
-    closest = _nearby(index, np.flatnonzero(sizes[leaders] > USUAL), 0).best(1)
-    theirs = _nearby(index, np.unique(closest.col), 0).best(USUAL)
+    closest = best([_nearby(index, np.flatnonzero(sizes[leaders] > USUAL), 0)], 1)
+    theirs = best([_nearby(index, np.unique(closest.col), 0)], USUAL)
     usual = theirs.bounds(len(leaders), USUAL)[closest.col]
     return leaders[closest.row[closest.d2 > APART**2 * usual]]
 
@@ -226,19 +226,6 @@ def _sketch(index: Index) -> Index:
         return index
     directions = np.random.RandomState(0).standard_normal((X.shape[1], SKETCH)) / SKETCH**0.5
     return index._replace(points=X @ directions.astype(X.dtype))
-
-
-def _first_within(index: Index, suspects: Vector, radius: float) -> Pairs:
-    """Each of these points that has others of its cell within the radius, with the first."""
-    found = []
-    for cell, these in groups(index.cell_of(suspects)):
-        first, end = index.starts[cell : cell + 2]
-        rows, own = suspects[these], index.points[first:end]
-        close = squared_distances(index.points[rows], own, resolving=radius**2) <= radius**2
-        close[np.arange(len(rows)), rows - first] = False
-        some = np.flatnonzero(close.any(axis=1))
-        found.append(Pairs(rows[some], first + close[some].argmax(axis=1), np.zeros(len(some))))
-    return Pairs.join(found)
 
 
 def _nearby(index: Index, askers: Vector, radius: float, among: Vector | None = None) -> Pairs:

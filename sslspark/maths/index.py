@@ -17,24 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths import cells
-from sslspark.maths.arrays import Matrix, Vector, distinct_rows, groups, owner, spans
-from sslspark.maths.distances import (
-    SINGLE_RANGE,
-    TIED,
-    TILE,
-    Pairs,
-    Sieve,
-    nearest,
-    separation,
-    squared_distances,
-    within,
-)
+from sslspark.maths.arrays import Matrix, Vector, distinct_rows, owner, spans
+from sslspark.maths.distances import Pairs, Shortlists, first_within, nearest, separation, within
+from sslspark.maths.tiles import NOBODY, Tour, Visits
 
 CELL_ROWS = 320
 SPACING_RANK, LEAST_SPACING = 8, 0.01  # the latter of r², for centres that are all as far
-PAIRS_AT_ONCE = 2**24  # bounds the (query, cell) pairs held in memory
-NUMBERS_AT_ONCE = 2**23  # and the queries that are copied
-DOUBLE_SIZE = 2**19  # so few numbers are searched in float64, whose rounding decides no tie
+VISITS_AT_ONCE = 2**24  # the most, if every query opens every cell
 BESIDE = 1 / 16  # of its d² to a centre: a new point so near another joins that one's cell
 OFF_CENTRE = 1.1  # how much farther than the nearest centre a point's own may be
 TINY = np.finfo(float).tiny
@@ -87,7 +76,7 @@ class Index(NamedTuple):
         first, copy_of = distinct_rows(both)
         same = first[copy_of]
         new = count + np.flatnonzero(same[count:] >= count)
-        centre, point = nearest(both[new], self.centres, 1), self.close_to(both[new], 0, 1)
+        centre, point = nearest(both[new], self.centres, 1).pairs(), self.close_to(both[new], 0, 1)
         home = np.where(point.d2 < BESIDE * centre.d2, self.cell_of(point.col), centre.col)
         sizes = np.diff(self.starts) + np.bincount(home, minlength=len(self.centres))
 
@@ -101,56 +90,46 @@ class Index(NamedTuple):
         place[order] = np.arange(len(order))
         return index, place[:count], place[same[count:]]
 
-    @property
-    def is_small(self) -> bool:
-        return self.points.size <= DOUBLE_SIZE
-
     def cell_of(self, positions: Vector) -> Vector:
         return owner(self.starts, positions)
 
-    def start(self, queries: Matrix, k: int, home: Vector) -> Start:
-        return self.around(queries, k, -np.inf, home)[0]
-
     def around(
-        self, queries: Matrix, k: int, slack: float, home: Vector | None = None
-    ) -> tuple[Start, Pairs]:
-        """Each query's k nearest, by query and then distance. Home is by default the nearest."""
-        home = nearest(queries, self.centres, 1).col if home is None else home
-        start, found = Start(*np.empty((3, len(queries)))), []
-        for span in self._spans(queries):
-            Q, count = queries[span], span.stop - span.start
-            own = Pairs(np.arange(count, dtype=np.int32), home[span], np.zeros(count))
-            at_home = self._open(Q, own, np.full(count, np.inf), k)
-            bound = np.where(np.diff(self.starts)[own.col] >= k, at_home.farthest(count), np.inf)
-            start.gap[span], start.unit[span], visits = self._plan(Q, own.col, bound, slack)
-            start.bound[span] = bound
-            pairs = Pairs.join([at_home, self._visit(Q, visits, bound, k)]).best(k)
-            found.append(pairs._replace(row=pairs.row + span.start))
-        return start, Pairs.join(found)
+        self, queries: Matrix, k: int, slack: float, own: Vector | None = None
+    ) -> tuple[Start, Shortlists]:
+        """Each query's k nearest. Queries that are the points at `own` do not find themselves."""
+        centres = nearest(queries, self.centres, min(1 + SPACING_RANK, len(self.centres)))
+        home = centres.cols[:, 0] if own is None else self.cell_of(own)
+        lists = Shortlists(np.full(len(queries), np.inf), k)
+        lists.search(self._tour(queries, np.arange(len(queries)), home, own))
+
+        gap, bound = centres.distances(0), lists.distances(k - 1)
+        spacing = np.maximum(centres.distances(-1) - gap, LEAST_SPACING * bound)
+        unit = np.sqrt(bound) * np.sqrt(spacing if centres.k > 1 else bound) + TINY
+        start = Start(gap, unit, bound)
+        for visits in self._visits(queries, start.radius(slack)):
+            away = visits.col != home[visits.row]
+            lists.search(self._tour(queries, visits.row[away], visits.col[away]))
+        return start, lists
 
     def search(self, queries: Matrix, radius: Vector, bound: Vector, k: int) -> Pairs:
         """Each query's k nearest within its `bound`, from cells with centres within `radius`."""
-        found = []
-        for span in self._spans(queries):
-            visits = within(queries[span], self.centres, radius[span])
-            pairs = self._visit(queries[span], visits, bound[span], k).best(k)
-            found.append(pairs._replace(row=pairs.row + span.start))
-        return Pairs.join(found)
+        lists = Shortlists(bound, k)
+        for visits in self._visits(queries, radius):
+            lists.search(self._tour(queries, visits.row, visits.col))
+        return lists.pairs()
 
     def reached_by(self, visitors: Matrix, radius: Vector, bound: Vector, k: int) -> Pairs:
         """`search` in reverse: points that have a visitor to their cell within their own bound.
 
         Rows are points, and one whose bound is infinite takes no part.
         """
-        found = []
-        for span in self._spans(visitors):
-            visits = within(visitors[span], self.centres, radius[span])
-            for cell, these in groups(visits.col):
-                first, end = self.starts[cell : cell + 2]
-                rows = first + np.flatnonzero(np.isfinite(bound[first:end]))
-                here = span.start + visits.row[these]
-                pairs = within(self.points[rows], visitors[here], bound[rows], k, self.is_small)
-                found.append(Pairs(rows[pairs.row].astype(np.int32), here[pairs.col], pairs.d2))
+        rows, found = np.flatnonzero(np.isfinite(bound)), []
+        hosts = Visits(rows, np.searchsorted(rows, self.starts))
+        for some in self._visits(visitors, radius, VISITS_AT_ONCE // visitors.shape[1]):
+            guests, lists = Visits.of(some.row, some.col, len(self.centres)), Shortlists(bound, k)
+            lists.search(Tour.of(self.points, visitors[guests.rows], guests.starts, hosts))
+            pairs = lists.pairs()
+            found.append(pairs._replace(col=guests.rows[pairs.col]))
         return Pairs.join(found)
 
     def close_to(
@@ -160,85 +139,37 @@ class Index(NamedTuple):
 
         `among` marks the points that count.
         """
-        each, home, gap = nearest(queries, self.centres, 1)
-        radius, bound = (OFF_CENTRE * np.sqrt(gap) + reach) ** 2, np.full(len(queries), np.inf)
-        found = []
-        for span in self._spans(queries):
-            visits = within(queries[span], self.centres, radius[span])
-            others = visits.where(visits.col != home[span][visits.row])
-            visits = Pairs.join([Pairs(each[span] - span.start, home[span], gap[span]), others])
-            pairs = self._open(queries[span], visits, bound[span], k, among).best(k)
-            found.append(pairs._replace(row=pairs.row + span.start))
-        row, col, _ = Pairs.join(found)
+        if among is not None:
+            kept = np.flatnonzero(among)
+            fewer = Index(self.points[kept], np.searchsorted(kept, self.starts), self.centres)
+            found = fewer.close_to(queries, reach, k)
+            return found._replace(col=kept[found.col])
+        gap = nearest(queries, self.centres, 1).distances(0)
+        radius = (OFF_CENTRE * np.sqrt(gap) + reach) ** 2
+        row, col, _ = self.search(queries, radius, np.full(len(queries), np.inf), k)
         return Pairs(row, col, separation(queries, self.points, row, col))
 
-    def _spans(self, queries: Matrix) -> list[slice]:
-        most = min(PAIRS_AT_ONCE // len(self.centres), NUMBERS_AT_ONCE // queries.shape[1])
-        return list(spans(len(queries), max(1, most)))
+    def first_within(self, positions: Vector, radius: float) -> Pairs:
+        """Each of these points that has others of its cell within the radius, with the first."""
+        tour = self._tour(
+            self.points, positions, self.cell_of(positions), np.arange(len(self.points))
+        )
+        first = first_within(tour, radius**2)
+        rows = np.flatnonzero(first != NOBODY)
+        return Pairs(rows, first[rows], np.zeros(len(rows)))
 
-    def _plan(
-        self, queries: Matrix, home: Vector, bound: Vector, slack: float
-    ) -> tuple[Vector, Vector, Pairs]:
-        """Each query's gap and unit, and its visits to cells other than its home."""
-        gap, unit = np.empty((2, len(queries)))
-        visits, rank = [], min(SPACING_RANK, len(self.centres) - 1)
-        for rows, D in self._to_centres(queries, home, bound):
-            gap[rows], ninth = D.min(axis=1), np.partition(D, rank, axis=1)[:, rank]
-            spacing = np.maximum(ninth - gap[rows], LEAST_SPACING * bound[rows])
-            unit[rows] = np.sqrt(bound[rows]) * np.sqrt(spacing if rank else bound[rows]) + TINY
-            with np.errstate(over="ignore"):
-                is_open = (gap[rows] + slack * unit[rows]).astype(D.dtype)[:, None] >= D
-            is_open[np.arange(len(rows)), home[rows]] = False
-            row, col = np.divmod(np.flatnonzero(is_open).astype(np.int32), len(self.centres))
-            visits.append(Pairs(rows[row], col, np.empty(len(row))))
-        return gap, unit, Pairs.join(visits)
+    def _visits(
+        self, queries: Matrix, radius: Vector, most: int = VISITS_AT_ONCE
+    ) -> Iterator[Pairs]:
+        """Each query with the cells whose centres are within its radius, a batch at a time."""
+        for span in spans(len(queries), max(1, VISITS_AT_ONCE // len(self.centres))):
+            visits = within(queries[span], self.centres, radius[span])
+            visits.row[:] += span.start
+            yield from map(visits.where, spans(len(visits.row), most))
 
-    def _to_centres(
-        self, queries: Matrix, home: Vector, bound: Vector
-    ) -> Iterator[tuple[Vector, Matrix]]:
-        """Tiles of queries with their distances to all centres, about a centre near enough."""
-        by_home = np.argsort(home, kind="stable").astype(np.int32)
-        for tile in spans(len(home), max(256, TILE // len(self.centres))):
-            rows = by_home[tile]
-            while len(rows):
-                origin = home[rows[len(rows) // 2]]
-                D = squared_distances(queries[rows], self.centres, np.inf, origin)
-                sure = (D[:, origin] / SINGLE_RANGE <= bound[rows]) | (home[rows] == origin)
-                yield (rows, D) if sure.all() else (rows[sure], D[sure])
-                rows = rows[~sure]
-
-    def _visit(self, queries: Matrix, visits: Pairs, bound: Vector, k: int) -> Pairs:
-        """The points within each query's bound in the cells that it visits, or its k nearest."""
-        if not len(visits.row):
-            return visits
-        bound = (1 + TIED) * bound if self.is_small else bound
-        sieve = Sieve(queries, bound, self.is_small)
-        if sieve.sure.all():
-            return self._sift(sieve, visits, k)
-        sure = sieve.sure[visits.row]
-        careful = self._open(queries, visits.where(~sure), bound, k)
-        return Pairs.join([self._sift(sieve, visits.where(sure), k), careful])
-
-    def _sift(self, sieve: Sieve, visits: Pairs, k: int) -> Pairs:
-        found = []
-        for cell, these in groups(visits.col):
-            first, end = self.starts[cell : cell + 2].tolist()
-            for pairs in sieve.hits(visits.row[these], self.points[first:end], k):
-                found.append(pairs._replace(col=pairs.col + np.int32(first)))
-        return Pairs.join(found)
-
-    def _open(
-        self, queries: Matrix, visits: Pairs, bound: Vector, k: int, among: Vector | None = None
-    ) -> Pairs:
-        found = []
-        for cell, these in groups(visits.col):
-            rows, (first, end) = visits.row[these], self.starts[cell : cell + 2]
-            own, X = np.arange(first, end, dtype=np.int32), self.points[first:end]
-            if among is not None:
-                own, X = own[among[first:end]], X[among[first:end]]
-            pairs = within(queries[rows], X, bound[rows], k, self.is_small)
-            found.append(Pairs(rows[pairs.row], own[pairs.col], pairs.d2))
-        return Pairs.join(found)
+    def _tour(self, queries: Matrix, row: Vector, cell: Vector, own: Vector | None = None) -> Tour:
+        visits = Visits.of(row, cell, len(self.centres))
+        return Tour.of(queries, self.points, self.starts, visits, own)
 
 
 def _cell_rows(k: int) -> int:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from sslspark.maths.arrays import Matrix, Vector, softmax
+from sslspark.maths.arrays import Matrix, Vector, group_means, softmax
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
@@ -50,16 +49,9 @@ def principal_components(X: Matrix) -> Projection:
     return Projection(centre, unit, axes / (length or np.float32(1)))
 
 
-def class_means(Z: Matrix, label: Vector, classes: int) -> Matrix:
-    members = sparse.csr_array(
-        (np.ones(len(Z), Z.dtype), (label, np.arange(len(Z)))), shape=(classes, len(Z))
-    )
-    return members @ Z / np.maximum(members.sum(axis=1), 1)[:, None]
-
-
 def whitening(Z: Matrix, label: Vector, classes: int) -> Matrix:
     """A such that ZA varies about equally in every direction within a class."""
-    within = Z - class_means(Z, label, classes)[label]
+    within = Z - group_means(Z, label, classes)[label]
     variances, axes = np.linalg.eigh((within.T @ within).astype(float) / len(Z))
     variances = (1 - SHRINKAGE) * variances + SHRINKAGE * max(variances.mean(), 1e-8)
     return (axes / np.sqrt(variances)).astype(np.float32)
@@ -68,7 +60,7 @@ def whitening(Z: Matrix, label: Vector, classes: int) -> Matrix:
 def discriminant(Z: Matrix, label: Vector, classes: int) -> Affine:
     """Fisher's linear discriminant: log densities of Gaussians that share a covariance."""
     A = whitening(Z, label, classes)
-    means = class_means(Z, label, classes) @ A
+    means = group_means(Z, label, classes) @ A
     is_empty = np.bincount(label, minlength=classes) == 0
     return Affine(A @ means.T, np.where(is_empty, -1e4, -np.square(means).sum(axis=1) / 2))
 

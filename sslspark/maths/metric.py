@@ -9,60 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sslspark.maths import linear, methods, solvers, weights
-from sslspark.maths.arrays import Matrix, Vector, groups, shares, spans
+from sslspark.maths import methods, solvers, weights
+from sslspark.maths.arrays import Matrix, Vector, shares
+from sslspark.maths.index import Index
 from sslspark.maths.product import Sparse
 
 NEIGHBOURS = 10
-CELL_POINTS = 200
-LISTINGS = 6  # cells that list each point, so that a row need search only its own cell
-DISTANCES_AT_ONCE = 2**17  # so that the passes over them stay in cache
+SLACK = 0.3  # of the search, which then finds about nine neighbours in ten
 FAR, NEAR = (0.99, 30), (0.8, 8)  # α, and rounds enough for two digits
 VOTERS = 4  # of a row's nearest points, whose scores it takes
-
-
-class Anchors(NamedTuple):
-    """Points, each listed in the cells whose centres are nearest to it."""
-
-    points: Matrix
-    centres: Matrix
-    listed: Matrix  # a row of flags for each cell
-
-    @classmethod
-    def of(cls, points: Matrix) -> "Anchors":
-        centres = points[::CELL_POINTS]
-        for _ in range(3):  # of Lloyd's steps
-            cell = np.unique(_nearest(points, centres, 1)[0], return_inverse=True)[1].ravel()
-            centres = linear.class_means(points, cell, cell.max() + 1)
-        listed = np.zeros((len(centres), len(points)), bool)
-        listed[_nearest(points, centres, LISTINGS)[0].T, np.arange(len(points))] = True
-        listed[np.arange(len(centres))[:, None], _nearest(centres, points, 4 * NEIGHBOURS)[0]] = (
-            True
-        )
-        return cls(points, centres, listed)
-
-    def nearest(self, rows: Matrix, k: int) -> tuple[Matrix, Matrix]:
-        """About the k nearest points of each row, nearest first, and their squared distances."""
-        k = min(k, len(self.points))
-        near, d2 = np.empty((len(rows), k), np.int32), np.empty((len(rows), k))
-        for cell, these in groups(_nearest(rows, self.centres, 1)[0][:, 0]):
-            candidates, centre = np.flatnonzero(self.listed[cell]), self.centres[cell]
-            found, d2[these] = _nearest(rows[these] - centre, self.points[candidates] - centre, k)
-            near[these] = candidates[found]
-        return near, d2
-
-
-def _nearest(rows: Matrix, points: Matrix, k: int) -> tuple[Matrix, Matrix]:
-    """By k passes of argmin, which beat a partition for small k and break ties by position."""
-    k, half = min(k, len(points)), np.square(points).sum(axis=1) / 2
-    near, gaps = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
-    for span in spans(len(rows), max(1, DISTANCES_AT_ONCE // len(points))):
-        table = half - rows[span] @ points.T
-        each = np.arange(len(table))
-        for place in range(k):
-            near[span, place] = best = table.argmin(axis=1)
-            gaps[span, place], table[each, best] = table[each, best], np.inf
-    return near, np.maximum(2 * gaps + np.square(rows).sum(axis=1)[:, None], 0)
 
 
 class Spreader(NamedTuple):
@@ -70,16 +25,16 @@ class Spreader(NamedTuple):
 
     whitening: Matrix
     points: Matrix
+    starts: Vector
     centres: Matrix
-    listed: Matrix
     sigma: Vector
     far: Matrix
     near: Matrix
 
     def __call__(self, Z: Matrix) -> tuple[Matrix, Matrix]:
         """Each row's far and near lift: the weighted mean of its nearest points'."""
-        anchors = Anchors(self.points, self.centres, self.listed)
-        voters, d2 = anchors.nearest(Z @ self.whitening, VOTERS)
+        index = Index(self.points, self.starts, self.centres)
+        voters, d2 = _nearest(index, Z @ self.whitening, VOTERS)
         sigma = self.sigma[voters[:, :1]]
         weight = shares(weights.locally_scaled(d2 - d2[:, :1], sigma, sigma))
         votes = _rows(weight, voters, len(self.points))
@@ -88,12 +43,17 @@ class Spreader(NamedTuple):
 
 def spread(Z: Matrix, whitening: Matrix, Y: Matrix) -> Spreader:
     """Link the whitened rows as the stored graph's are linked, and spread the labels Y."""
-    anchors = Anchors.of(Z @ whitening)
-    near, d2 = (found[:, 1:] for found in anchors.nearest(anchors.points, NEIGHBOURS + 1))
+    index, order = Index.build(Z @ whitening, NEIGHBOURS + 1)
+    near, d2 = _nearest(index, index.points, NEIGHBOURS, np.arange(len(Z)))
     sigma = np.sqrt(d2[:, -1])
     W = _rows(weights.locally_scaled(d2, sigma[:, None], sigma[near]), near, len(Z))
     W = (W + W.T) / 2
-    return Spreader(whitening, *anchors, sigma, _lift(W, Y, *FAR), _lift(W, Y, *NEAR))
+    return Spreader(whitening, *index, sigma, *(_lift(W, Y[order], *how) for how in (FAR, NEAR)))
+
+
+def _nearest(index: Index, X: Matrix, k: int, own: Vector | None = None) -> tuple[Matrix, Matrix]:
+    _, lists = index.around(X, min(k, len(index.points) - 1), SLACK, own)
+    return lists.cols, lists.distances()
 
 
 def _lift(W: sparse.csr_array, Y: Matrix, alpha: float, rounds: int) -> Matrix:

@@ -13,9 +13,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from sslspark.maths.arrays import Matrix, Vector, shares, sigmoid, softmax
+from sslspark.maths.arrays import Matrix, Vector, group_sums, shares, sigmoid, softmax
 
 LOG_EDGES = np.arange(np.log(1e-6), np.log(3), 0.15)
 RANKS = np.geomspace(1e-8, 1, 800)
@@ -79,16 +78,14 @@ def class_sizes(rank: Vector, label: Vector, given: Vector) -> Sizes:
     averaged over, each by how well it explains all the ranks.
     """
     classes = len(given)
-    by_class = sparse.csr_array(
-        (independence(given)[label], (label, np.arange(len(label)))), shape=(classes, len(label))
-    )
     totals = np.linspace(np.log(2e-4), np.log(2), 50)
     apart = LOG_EDGES[:, None] - (totals - np.log(classes))
     evidence, moments = [], []
     for centre in (np.zeros(classes), np.log(classes * shares(np.maximum(given, 1)))):
         log_edges = LOG_EDGES + centre[:, None]
         for sharpness in SHARPNESS:
-            fit = by_class @ log_likelihood(rank, log_edges[label], sharpness)
+            fit = log_likelihood(rank, log_edges[label], sharpness)
+            fit = group_sums(fit, label, classes, independence(given)[label])
             best = fit.max(axis=1, keepdims=True)
             likelihood, log_size = np.exp(fit - best), np.log(area(log_edges, sharpness))
             for spread in SPREADS:

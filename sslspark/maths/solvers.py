@@ -14,11 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.methods import System
-from sslspark.maths.product import Sparse, product
-
-TILE = 2**17  # scores updated at once, so that the several passes stay in cache
+from sslspark.maths.product import Sparse, product, relaxed
 
 
 class State(NamedTuple):
@@ -89,15 +87,9 @@ def chebyshev(rows: Transitions, system: System, state: State, halo: Matrix, sum
     P's eigenvalues lie in [−1, 1], which fixes the weights ω: no sums across blocks are needed.
     """
     G, before = state.G, state.before
-    following = system.update(product(rows.P, G, halo))
     omega = 1 / (1 - system.gain**2 * float(state.omega) / 4) if before is not None else 1.0
-    moved = 0.0
-    for tile in spans(len(G), max(1, TILE // G.shape[1])):
-        plain = following[tile]
-        moved = float(np.maximum(moved, change(plain - G[tile], G[tile])))
-        if before is not None:
-            plain *= omega
-            plain += (1 - omega) * before[tile]
+    earlier = G if before is None else before
+    following, moved = relaxed(rows.P, system, G, halo, omega, earlier, floor(G.dtype))
     if state.plain:
         return Round(State(following, plain=state.plain - 1), following, sums, moved)
     return Round(State(following, G, 2.0 if before is None else omega), following, sums, moved)

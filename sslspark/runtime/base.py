@@ -26,6 +26,10 @@ class Messages(ABC):
     @abstractmethod
     def only(self, *kinds: type) -> Self: ...
 
+    def once(self) -> Self:
+        """For their last reading, which may free each of them as it goes."""
+        return self
+
     @abstractmethod
     def __add__(self, other: Self) -> Self: ...
 

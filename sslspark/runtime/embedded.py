@@ -57,6 +57,11 @@ class EmbeddedMessages(Messages):
         tags = {kind.__name__ for kind in kinds}
         return EmbeddedMessages([each for each in self.held if each.tag in tags])
 
+    def once(self) -> "EmbeddedMessages":
+        for each in self.held:
+            each.is_read_once = True
+        return self
+
     def __add__(self, other: "EmbeddedMessages") -> "EmbeddedMessages":
         return EmbeddedMessages(self.held + other.held)
 

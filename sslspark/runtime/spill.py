@@ -55,37 +55,37 @@ class SpillFile:
 
 
 class Held:
-    """A message's address, and the means to get its body."""
+    """A message's address, and its body or the means to get that."""
 
-    def __init__(self, message: Message, size: int) -> None:
+    def __init__(self, message: Message, size: int, body: "InMemory | Spilled") -> None:
         self.to, self.tag, _, self.sender = message
-        self.size = size
+        self.size, self._body, self.is_read_once = size, body, False
 
     def open(self) -> Message:
-        raise NotImplementedError
+        body = self._body
+        if self.is_read_once:
+            del self._body
+        return Message(self.to, self.tag, body.read(), self.sender)
 
 
-class InMemory(Held):
-    def __init__(self, message: Message, size: int, budget: Budget) -> None:
-        super().__init__(message, size)
-        self._message, self._budget = message, budget
+class InMemory:
+    def __init__(self, body: tuple, size: int, budget: Budget) -> None:
+        self._body, self._size, self._budget = body, size, budget
 
-    def open(self) -> Message:
-        return self._message
+    def read(self) -> tuple:
+        return self._body
 
     def __del__(self) -> None:
-        self._budget.release(self.size)
+        self._budget.release(self._size)
 
 
-class Spilled(Held):
-    def __init__(self, message: Message, file: SpillFile) -> None:
-        data = wire.encode(message.body)
-        super().__init__(message, len(data))
-        self._file, self._offset = file, file.append(data)
+class Spilled:
+    def __init__(self, body: tuple, file: SpillFile) -> None:
+        data = wire.encode(body)
+        self._file, self._offset, self._size = file, file.append(data), len(data)
 
-    def open(self) -> Message:
-        body = wire.decode(self._file.read(self._offset, self.size))
-        return Message(self.to, self.tag, body, self.sender)
+    def read(self) -> tuple:
+        return wire.decode(self._file.read(self._offset, self._size))
 
 
 def hold(messages: Iterable[Message], budget: Budget, folder: Path | None) -> list[Held]:
@@ -95,10 +95,10 @@ def hold(messages: Iterable[Message], budget: Budget, folder: Path | None) -> li
     for message in messages:
         size = sum(getattr(field, "nbytes", 0) for field in message.body)
         if folder is None:
-            held.append(InMemory(message, size, Budget(0)))
+            held.append(Held(message, size, InMemory(message.body, size, Budget(0))))
         elif budget.reserve(size):
-            held.append(InMemory(message, size, budget))
+            held.append(Held(message, size, InMemory(message.body, size, budget)))
         else:
             file = file or SpillFile(folder)
-            held.append(Spilled(message, file))
+            held.append(Held(message, size, Spilled(message.body, file)))
     return held

@@ -58,24 +58,26 @@ def to_rows(
 
     With `whole`, each message is one row, so it can be read without a shuffle.
     """
-    rows, size = [], 0
+    batches, size = [], 0
     for mark, each in enumerate(messages, first_mark):
         data = encode(each.body)
-        pieces = spans(len(data), len(data) if whole or each.to == DRIVER else PIECE)
-        for number, piece in enumerate(pieces):
-            # As bytes: pyarrow never frees a memoryview that it has made an array from.
-            rows.append((each.to, each.tag, each.sender, mark, number, data[piece].to_pybytes()))
-            size += piece.stop - piece.start
+        piece = len(data) if whole or each.to == DRIVER else PIECE
+        for span in spans(len(data), max(piece, BATCH_BYTES)):
+            batches.append(_batch(each, mark, data[span], span.start // piece, piece))
+            size += span.stop - span.start
             if size >= BATCH_BYTES:
-                yield _batch(rows)
-                rows, size = [], 0
-    if rows:
-        yield _batch(rows)
+                yield from pa.Table.from_batches(batches).combine_chunks().to_batches()
+                batches, size = [], 0
+    yield from pa.Table.from_batches(batches, MESSAGE_ROWS).combine_chunks().to_batches()
 
 
-def _batch(rows: list[tuple]) -> pa.RecordBatch:
-    columns = [list(column) for column in zip(*rows, strict=True)]
-    return pa.record_batch(columns, schema=MESSAGE_ROWS)
+def _batch(message: Message, mark: int, data: pa.Buffer, first: int, piece: int) -> pa.RecordBatch:
+    """Consecutive pieces of a message, from number `first` on. Their bytes are not copied."""
+    offsets = np.r_[np.arange(0, len(data), piece), len(data)].astype(np.int32)
+    count = len(offsets) - 1
+    pieces = pa.Array.from_buffers(pa.binary(), count, [None, pa.py_buffer(offsets), data])
+    address = ([value] * count for value in (message.to, message.tag, message.sender, mark))
+    return pa.record_batch([*address, range(first, first + count), pieces], schema=MESSAGE_ROWS)
 
 
 def from_rows(rows: Iterable[tuple]) -> list[Message]:

@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.graph.adjacency import borders, row_of_each
+from sslspark.graph.adjacency import borders, leaving
 from sslspark.maths.arrays import Matrix, Vector, groups, owner
+from sslspark.maths.product import Sparse, transitions
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.settings import MAX_BLOCKS
@@ -55,6 +56,11 @@ class Block(NamedTuple):
     indptr: Vector
     indices: Vector
     data: Vector
+
+
+class Range(NamedTuple):
+    """A block's first vertex, and its vertices' degrees."""
+
     first: int
     degree: Vector
 
@@ -157,19 +163,18 @@ def _block(how: Cut, starts: Vector, inbox: Inbox) -> Iterator[Message]:
         sent += len(rows)
         yield send(inbox.partition, Border(block, rows))
 
-    away = (vertices < first) | (vertices >= end)
+    away = leaving(W, first, end)
     halo, place = np.unique(vertices[away], return_inverse=True)
     indices = vertices - np.int32(first)
     indices[away] = end - first + place
-    row = row_of_each(W.indptr)
-    degree = np.bincount(row, weights, end - first)
+    P, degree = transitions(Sparse(*W), how.dtype)
     if not how.damped:
-        weights = np.where(weights < UNSEEN_EDGE * degree[row], 0, weights)
-        degree = np.bincount(row, weights, end - first)
-    P: Vector = (weights / degree[row]).astype(how.dtype)
+        seen = np.where(P < UNSEEN_EDGE, 0, weights)
+        P, degree = transitions(Sparse(W.indptr, W.indices, seen), how.dtype)
     # The answer does not depend on the unit of the degrees, but overflow does.
     degree = np.where(degree > 0, degree / how.layout.most_degree, 1.0)
-    yield send(inbox.partition, Block(W.indptr, indices, P, first, degree))
+    yield send(inbox.partition, Block(W.indptr, indices, P))
+    yield send(inbox.partition, Range(first, degree))
     yield send(inbox.partition, own_seeds(inbox, first))
     yield from (send(inbox.partition, start) for start in inbox.all(Start))
     yield to_driver(Weight(how.size(len(P), end - first, len(halo) + sent)))

@@ -24,7 +24,7 @@ from sslspark.maths.product import Sparse
 from sslspark.maths.solvers import State
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, to_driver
-from sslspark.solve.blocks import Block, Blocks, Border, Seeds, Start
+from sslspark.solve.blocks import Block, Blocks, Border, Range, Seeds, Start
 
 log = logging.getLogger(__name__)
 
@@ -92,14 +92,18 @@ def solve(
     count = len(blocks.starts) - 1
     changes: list[float] = []
     name = f"{name}-in-{count}"  # a state fits only the blocks that it was saved from
+    fixed = blocks.messages.only(Block, Range, Border)
+    fixed += runtime.step(partial(_system, problem), count, blocks.messages.only(Range, Seeds))
     if earlier := runtime.restore(name, Progress):
         state, changes = earlier[0], earlier[1].changes
         log.info("resuming from round %d, which an earlier run saved", len(changes))
     else:
-        state = runtime.step(partial(_begin, problem, count), count, blocks.messages)
+        state = runtime.step(
+            partial(_begin, problem, count), count, fixed + blocks.messages.only(Start)
+        )
 
     older = None  # the round at which the stride before began
-    with runtime.cached(blocks.messages.only(Block, Border, Seeds), count) as cached:
+    with runtime.cached(fixed, count) as cached:
         while len(changes) < problem.max_rounds and not settled(changes, problem.tolerance):
             done, stalls = len(changes), _stalls(changes, problem.patience)
             if problem.momentum and stalls > 2 * problem.patience:
@@ -115,7 +119,7 @@ def solve(
             older = done
             if not problem.quiet:
                 report(changes, done, problem.tolerance)
-    last = state.only(State) + blocks.messages.only(Block, Seeds)
+    last = state.only(State) + blocks.messages.only(Range, Seeds)
     return runtime.step(partial(_finish, finish), count, last), changes
 
 
@@ -167,16 +171,20 @@ def report(changes: list[float], done: int, tolerance: float) -> None:
         log.debug("round %d: change %.2g", number, change, extra={"progress": float(progress)})
 
 
-def _equations(problem: Problem, inbox: Inbox) -> tuple[solvers.Transitions, System]:
-    block = inbox.one(Block)
-    rows = solvers.Transitions(Sparse(block.indptr, block.indices, block.data), block.degree)
-    return rows, problem.system(block.first, block.degree, inbox.one(Seeds))
+def _system(problem: Problem, inbox: Inbox) -> Iterator[Message]:
+    yield send(inbox.partition, problem.system(*inbox.one(Range), inbox.one(Seeds)))
+
+
+def _equations(inbox: Inbox) -> tuple[solvers.Transitions, System]:
+    return solvers.Transitions(Sparse(*inbox.one(Block)), inbox.one(Range).degree), inbox.one(
+        System
+    )
 
 
 def _begin(problem: Problem, blocks: int, inbox: Inbox) -> Iterator[Message]:
-    result = solvers.first_round(*_equations(problem, inbox))
+    result = solvers.first_round(*_equations(inbox))
     for start in inbox.all(Start):
-        result.state.G[start.vertex - inbox.one(Block).first] = start.G
+        result.state.G[start.vertex - inbox.one(Range).first] = start.G
     if Start in inbox:
         result = result._replace(state=result.state._replace(plain=SMOOTHING_ROUNDS))
     return _share(problem, blocks, inbox, result)
@@ -193,7 +201,7 @@ def _advance(
         rows = np.concatenate([state.G[:0], *(halo.rows for halo in heard)])
         sums = np.sum([halo.sums for halo in heard], axis=0)
         solver = solvers.chebyshev if problem.momentum else solvers.conjugate_gradients
-        result = solver(*_equations(problem, inbox), state, rows, sums)
+        result = solver(*_equations(inbox), state, rows, sums)
         if problem.row_sum:
             shortfall = solvers.shortfall(result.state.G, *problem.row_sum) / SUM_TOLERANCE
             result = result._replace(change=float(np.maximum(result.change, shortfall)))
@@ -214,5 +222,5 @@ def _share(problem: Problem, blocks: int, inbox: Inbox, result: solvers.Round) -
 
 
 def _finish(finish: Callable[[Solution], Iterator[Message]], inbox: Inbox) -> Iterator[Message]:
-    G, block = np.maximum(inbox.one(State).G, 0), inbox.one(Block)
+    G, block = np.maximum(inbox.one(State).G, 0), inbox.one(Range)
     return finish(Solution(int(block.first), G, block.degree, inbox.one(Seeds)))

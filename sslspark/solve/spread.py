@@ -10,16 +10,15 @@ from math import ceil, inf
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from sslspark.maths import solvers
-from sslspark.maths.arrays import Matrix, Vector, groups
+from sslspark.maths.arrays import Matrix, Vector, group_sums, groups
 from sslspark.maths.methods import METHODS, ROW_SUMS, System, Targets
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take
 from sslspark.settings import SolveSettings
 from sslspark.solve import rounds
-from sslspark.solve.blocks import Block, Border, Cut, Seeds, cut
+from sslspark.solve.blocks import Block, Border, Cut, Range, Seeds, cut
 from sslspark.store.format import Layout
 
 SLICE_SCORES = 2**25
@@ -126,10 +125,9 @@ class Columns(NamedTuple):
         if seeds.weight is None:
             return Targets(seeds.vertex, Y, seen)
         rows, row = np.unique(seeds.vertex, return_inverse=True)
-        summing = sparse.csr_array(
-            (seeds.weight, (row, np.arange(len(row)))), (len(rows), len(row))
-        )
-        return Targets(rows, summing @ Y, seen[: len(rows)])  # no guess is hidden
+        return Targets(
+            rows, group_sums(Y, row, len(rows), seeds.weight), seen[: len(rows)]
+        )  # no guess is hidden
 
 
 class Totals(NamedTuple):
@@ -189,7 +187,7 @@ def _solve(
         warm = replace(problem, max_rounds=min(job.cold_rounds, job.max_rounds))
         finished, changes = rounds.solve(runtime, warm, blocks, finish, "warm")
     if not rounds.settled(changes, job.tolerance):
-        cold = blocks._replace(messages=blocks.messages.only(Block, Border, Seeds))
+        cold = blocks._replace(messages=blocks.messages.only(Block, Range, Border, Seeds))
         finished, changes = rounds.solve(runtime, problem, cold, finish)
     if not job.rough:
         rounds.require_settled(changes, job.tolerance, job.patience)

@@ -63,7 +63,7 @@ def test_float16_rounding_and_multiples_under_cosine():
 
 @pytest.mark.usefixtures("small_shards")
 def test_clumps_that_straddle_shards_are_joined(monkeypatch):
-    X, pick = repeated(normal(1500, 24), 12 * (np.arange(1500) < 80), 0.05)
+    X, pick = repeated(normal(1500, 24, seed=2), 12 * (np.arange(1500) < 80), 0.05)
     assert_one_vertex_each(LocalGraph.of_points(X), pick)
     monkeypatch.setattr(twins, "call", lambda *_: [])
     assert LocalGraph.of_points(X).layout.vertices > 1500

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from sslspark.maths import cells
-from sslspark.maths.distances import nearest
+from sslspark.maths.distances import nearest, within
 from sslspark.maths.index import Index
 
 SHAPES = {
@@ -15,6 +15,9 @@ SHAPES = {
     "a tight cluster": lambda X: np.r_[X[:900] * 1e-7 + 50, X[900:]],
     "float32, two far clusters": lambda X: np.r_[X[:900] + 3000, X[900:]].astype(np.float32),
     "float32 and tiny": lambda X: (X * 1e-17).astype(np.float32),
+    "float32, too tiny to square": lambda X: (X * 1e-30).astype(np.float32),
+    "float32, too huge to square": lambda X: (X * 1e30).astype(np.float32),
+    "float32 outliers": lambda X: np.r_[X, [[3e38] * 5, [-3e38] * 5]].astype(np.float32),
     "an outlier": lambda X: np.r_[X, [[1e12] * 5]],
 }
 
@@ -26,9 +29,7 @@ def test_exact_search_finds_the_true_distances(shape):
     true = np.sort(cdist(index.points, index.points, "sqeuclidean"), axis=1)[:, :6]
 
     for found in index.around(index.points, 6, np.inf)[1], nearest(index.points, index.points, 6):
-        np.testing.assert_allclose(
-            found.d2.reshape(-1, 6) / true[:, -1:], true / true[:, -1:], atol=2e-3
-        )
+        np.testing.assert_allclose(found.distances(), true, rtol=1e-6)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -41,3 +42,39 @@ def test_cells_are_bounded_whatever_the_skew(shape):
 
 def test_equidistant_points_are_still_cut():
     assert max(map(len, cells.cut(np.eye(300), size=10, least=1))) <= 10 * cells.OVERSIZE
+
+
+def points_and_distances(seed):
+    rng = np.random.default_rng(seed)
+    rows, count, features = rng.integers(1, [40, 150, 70])
+    types = rng.choice([np.float32, np.float64], 2)
+    Q = rng.standard_normal((rows, features)).astype(types[0])
+    X = np.asfortranarray(rng.standard_normal((count, features)), types[1])
+    return Q, X, cdist(Q, X, "sqeuclidean")
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("k", [1, 3, 8, 9, 200])
+def test_the_nearest_within_a_bound_at_any_shape(seed, k):
+    Q, X, D = points_and_distances(seed)
+    bound = np.where(np.arange(len(Q)) % 2, np.inf, 1.001 * np.median(D, axis=1))
+    row, col, d2 = nearest(Q, X, k, bound).pairs()
+    order = np.argsort(D, axis=1)[:, :k]
+    kept = np.take_along_axis(D, order, axis=1) <= bound[:, None]
+    np.testing.assert_array_equal([row, col], [np.nonzero(kept)[0], order[kept]])
+    np.testing.assert_allclose(d2, D[row, col], rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_all_pairs_within_a_bound(seed):
+    Q, X, D = points_and_distances(seed)
+    bound = 1.001 * np.median(D, axis=1)
+    found = within(Q, X, bound)
+    expected = np.argwhere(bound[:, None] >= D).tolist()
+    assert sorted(np.c_[found.row, found.col].tolist()) == expected
+
+
+def test_a_tie_favours_no_points_but_copies_agree_on_their_nearest():
+    Q, X = np.zeros((500, 100)), np.eye(100)
+    assert np.bincount(nearest(Q, X, 10).cols.ravel(), minlength=100).min() > 20
+    assert len(np.unique(nearest(Q, X, 1).cols)) == 1

@@ -74,12 +74,12 @@ def test_principal_components_keep_the_distances_of_low_rank_rows():
     np.testing.assert_allclose(cdist(Z, Z) * np.sqrt(X.var(axis=0).sum()), cdist(X, X), rtol=1e-3)
 
 
-def test_anchors_find_most_nearest_points():
-    points, rows = np.split(np.random.default_rng(0).standard_normal((6500, 6), np.float32), [6000])
-    near, d2 = metric.Anchors.of(points).nearest(rows, 4)
-    exact = cdist(rows, points, "sqeuclidean")
-    assert np.mean(near == np.argsort(exact)[:, :4]) > 0.95
-    np.testing.assert_allclose(d2, np.take_along_axis(exact, near, axis=1), atol=1e-4)
+def test_any_row_takes_the_scores_of_the_sampled_rows_near_it():
+    Z, rows = np.split(np.random.default_rng(0).standard_normal((6500, 6), np.float32), [6000])
+    Y = np.eye(2, dtype=np.float32)[1 * (Z[:, 0] > 0)]
+    _, near = metric.spread(Z, np.eye(6, dtype=np.float32), Y)(rows)
+    clear = np.abs(rows[:, 0]) > 0.5
+    np.testing.assert_array_equal(near.argmax(axis=1)[clear], rows[clear, 0] > 0)
 
 
 def test_of_many_equal_scores_the_lowest_classes_are_kept():

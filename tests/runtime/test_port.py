@@ -43,9 +43,18 @@ def test_attach_joins_by_key_and_keeps_rows_that_match_nothing(where, tmp_path, 
 def test_messages_past_the_budget_go_to_files_that_die_with_them(tmp_path):
     budget, arrays = spill.Budget(20_000), np.random.default_rng(0).random((5, 1000))
     held = spill.hold((send(0, Scale(each, None, 1)) for each in arrays), budget, tmp_path)
-    assert [type(each).__name__ for each in held] == ["InMemory"] * 2 + ["Spilled"] * 3
+    (file,) = tmp_path.iterdir()
+    assert (budget.used, file.stat().st_size // 8000) == (2 * 8000, 3)
     np.testing.assert_array_equal([each.open().body[0] for each in held], arrays)
     del held
+    assert (budget.used, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_messages_that_are_read_once_are_freed_by_that(tmp_path):
+    budget = spill.Budget(20_000)
+    held = spill.hold((send(0, Scale(np.ones(1000), None, 1)) for _ in range(5)), budget, tmp_path)
+    messages = embedded.EmbeddedMessages(held).once()
+    assert sum(each.body[0].sum() for each in messages.opened()) == 5000
     assert (budget.used, list(tmp_path.iterdir())) == (0, [])
 
 

@@ -203,11 +203,11 @@ def test_a_float32_solve_that_stalls_goes_on_in_float64(monkeypatch):
 
 
 def test_a_tolerance_out_of_reach_is_given_up_early_with_advice_that_works():
-    leaves = np.arange(1, 20_000)
+    leaves = np.arange(1, 100_000)
     graph = LocalGraph.of_edges(
         0 * leaves, leaves, np.random.default_rng(0).random(len(leaves)), shards=1
     )
-    truth, known = np.arange(20_000) % 2, np.arange(20_000) < 4
+    truth, known = np.arange(100_000) % 2, np.arange(100_000) < 4
     with pytest.raises(NotConverged, match=r"after \d{3} rounds.*unlikely to help") as caught:
         graph.label(truth, known, tol=2e-14)
     assert "--max-rounds" not in str(caught.value)
