@@ -107,7 +107,7 @@ def ask(
     """Search at home, and send Queries on. If the points are the index's `own`, X is its `rows`."""
     shard = partition % search.shards
     start, lists = index.around(X, search.k, search.cell_slack, rows if own else None)
-    queries = Queries(rows, X, start.radius(search.cell_slack), lists.distances(search.k - 1))
+    queries = Queries(rows, X, start.radius(search.cell_slack), lists.at(search.k - 1).d2)
 
     found = lists.pairs()
     vertex = found.col + np.int32(search.starts[shard])

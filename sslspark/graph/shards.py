@@ -49,11 +49,11 @@ class ShardMap:
         return take(Landmarks(self.landmarks, self.shard), self.shard == shard)
 
     def home(self, X: Matrix) -> Vector:
-        return self.shard[self.tree.nearest(X, 1).cols[:, 0]]
+        return self.shard[self.tree.nearest(X, 1).at(0).col]
 
     def distance(self, X: Matrix, shard: int) -> Vector:
         """The squared distance from each point to a shard's nearest landmark."""
-        return nearest(X, self.of_shard(shard).landmarks, 1).distances(0)
+        return nearest(X, self.of_shard(shard).landmarks, 1).at(0).d2
 
     def visits(self, X: Matrix, home: int, margin: Vector) -> Iterator[tuple[int, Vector]]:
         """Each other shard, with the points for which it is within `margin` of being nearest."""

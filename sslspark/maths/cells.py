@@ -74,7 +74,7 @@ def _kmeans(X: Matrix, rows: Vector, count: int, least: int) -> Vector:
     sample = X[rows[np.random.RandomState(0).permutation(len(rows))[: count * SAMPLE_PER_CELL]]]
     means = sample[:count]
     for _ in range(LLOYD_ROUNDS):
-        cell = np.unique(nearest(sample, means, 1).cols[:, 0], return_inverse=True)[1]
+        cell = np.unique(nearest(sample, means, 1).at(0).col, return_inverse=True)[1]
         means = group_means(sample, cell, cell.max() + 1)
 
     cell = _closest(X, rows, means)
@@ -88,4 +88,4 @@ def _kmeans(X: Matrix, rows: Vector, count: int, least: int) -> Vector:
 def _closest(X: Matrix, rows: Vector, means: Matrix) -> Vector:
     lists, visits = Shortlists(np.full(len(X), np.inf), 1), Visits(rows, np.array([0, len(rows)]))
     lists.search(Tour.of(X, means, np.array([0, len(means)]), visits))
-    return lists.cols[rows, 0]
+    return lists.at(0).col[rows]

@@ -1,7 +1,7 @@
 """The nearest points to each query, and all within a bound, by squared Euclidean distance."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,17 @@ from sslspark.maths.kernels import (
     aligned,
     filled,
     kernel,
+    least,
     loop,
+    most,
     when,
     where,
 )
 from sslspark.maths.tiles import NOBODY, Tour, close_pairs
 
 PAIRS_AT_ONCE = 2**20
-LUCK = 2**24 - 1  # the last bits of a float64 d², which leaves it eight digits
+TICKET = 2**31 - 1  # the last bits of a float64 d², which leaves it between six and seven digits
+BY_POINT, BY_QUERY = 0x4F1BBCDD, 0x2545F491  # odd, so that multiplying by them can be undone
 LANES = 8
 
 
@@ -63,41 +66,66 @@ class Pairs(NamedTuple):
 class Shortlists:
     """Each query's k nearest points so far, nearest first, of those within its bound.
 
-    A key is the bits of d², which sort as it does, with a hash of the pair in the last of them.
-    That settles ties, so a row that is as far from very many others favours no region. A lone
-    nearest point is chosen by its own hash, so that copies of a query agree on it.
+    An entry is one number: the bits of d², which sort as it does, ending in the point's ticket.
+    Tickets settle ties. They scramble the points in another way for each query, so one that is as
+    far from very many favours no region. Where k is 1 they do not, so that copies agree.
     """
 
     def __init__(self, bound: Vector, k: int) -> None:
         self.k, self._lanes = k, 1 if k == 1 else LANES
-        self._bound = np.clip(bound, 0, np.finfo(float).max / 2)
-        shape = len(bound), k + -k % self._lanes
-        self._keys = aligned(shape[0] * shape[1], np.int64).reshape(shape)
-        self._cols = aligned(shape[0] * shape[1], np.int32).reshape(shape)
-        self._keys[:] = (self._bound.view(np.int64)[:, None] + LUCK // 2) | LUCK
-        self._cols[:] = NOBODY
+        bound = np.clip(bound, 0, np.finfo(float).max / 2)
+        width = k + -k % self._lanes
+        entries = aligned(len(bound) * width, np.int64).reshape(len(bound), width)
+        self._table = _Table(entries, bound, k, BY_QUERY * (k > 1))
+        _clear(self._table)
 
     def search(self, tour: Tour) -> None:
-        _search(tour, self._bound, self._keys, self._cols, self.k, lanes=self._lanes)
+        _search(self._table, tour, lanes=self._lanes)
 
     def offer(self, pairs: Pairs) -> None:
         pairs = Pairs(*map(np.ascontiguousarray, pairs, (np.int32, np.int32, np.float64)))
-        _offer(*pairs, self._bound, self._keys, self._cols, self.k, lanes=self._lanes)
+        _offer(self._table, pairs, lanes=self._lanes)
 
-    @property
-    def cols(self) -> Matrix:
-        """NOBODY where a list is short."""
-        return self._cols[:, : self.k]
-
-    def distances(self, place: int | slice = slice(None)) -> Matrix:
-        """Those at one place of each list, or at all. Infinite where a list is short."""
-        d2 = (self._keys[:, : self.k][:, place] & ~LUCK).view(np.float64)
-        return np.where(self.cols[:, place] == NOBODY, np.inf, d2)
+    def at(self, place: int) -> Pairs:
+        """One place of every list. Where a list is shorter, it has NOBODY, infinitely far."""
+        return self._read(place, place + 1, is_padded=True)
 
     def pairs(self) -> Pairs:
-        found, count = Pairs.empty(self.cols.size), np.zeros(1, np.int64)
-        _read_out(self._keys, self._cols, self.k, *found, count)
+        return self._read(0, self.k, is_padded=False)
+
+    def _read(self, first: int, end: int, is_padded: bool) -> Pairs:
+        found, count = Pairs.empty(len(self._table.bound) * (end - first)), np.zeros(1, np.int64)
+        _read_out(self._table, first, end, int(is_padded), found, count)
         return found.where(slice(count[0]))
+
+
+class _Table(NamedTuple):
+    """Shortlists, as their kernels see them."""
+
+    entries: Any
+    bound: Any
+    k: Any
+    by_query: Any
+
+    def entry(self, row: Value, col: Value | int, d2: Value) -> Value:
+        ticket = (col * BY_POINT + row * self.by_query) & TICKET
+        return ((d2.view(np.int64) + TICKET // 2) & ~TICKET) | ticket
+
+    def col_of(self, row: Value, entry: Value) -> Value:
+        col = ((entry - row * self.by_query) * pow(BY_POINT, -1, TICKET + 1)) & TICKET
+        return where(col < TICKET, col, NOBODY)
+
+    def insert(self, row: Value, col: Value, d2: Value, lanes: int) -> None:
+        """With no branch: each place keeps its entry, takes the one before, or takes the new."""
+        new, own = self.entry(row, col, d2), self.entries.row(row)
+        passed = Variable(filled(0, lanes, np.int64))
+        for first in loop(0, self.k, lanes):
+            here = own[Run(first, lanes)]
+            own[Run(first, lanes)] = least(here, most(here.after(passed), new))
+            passed.set(here)
+
+    def tighten(self, row: Value) -> None:
+        self.bound[row] = (self.entries.row(row)[self.k - 1] | TICKET).view(np.float64)
 
 
 def best(parts: Sequence[Pairs], k: int) -> Pairs:
@@ -121,7 +149,7 @@ def within(queries: Matrix, points: Matrix, bound: Vector) -> Pairs:
     step, parts = max(256, PAIRS_AT_ONCE // max(len(points), 1)), []
     found, count = Pairs.empty(min(step, len(queries)) * len(points)), np.zeros(1, np.int64)
     for span in spans(len(queries), step):
-        _keep_all(Tour.of_all(queries[span], points), bound[span].astype(float), *found, count)
+        _keep_all(Tour.of_all(queries[span], points), bound[span].astype(float), found, count)
         row, col, d2 = found.where(slice(count[0]))
         parts.append(Pairs(row + np.int32(span.start), col.copy(), d2.copy()))
     return Pairs.join(parts)
@@ -151,68 +179,47 @@ def separation(A: Matrix, B: Matrix, in_A: Vector, in_B: Vector) -> Vector:
 
 
 @kernel
-def _search(tour: Tour, bound: Array, keys: Array, cols: Array, k: Value, *, lanes: int) -> None:
-    for row, col, d2 in close_pairs(tour, bound):
-        _insert(row, col, d2, bound, keys, cols, k, lanes)
+def _clear(table: _Table) -> None:
+    for row in loop(0, table.entries.shape[0]):
+        beyond = table.entry(row, NOBODY, table.bound[row]) + (TICKET + 1)
+        for place in loop(0, table.entries.shape[1]):
+            table.entries.row(row)[place] = beyond
 
 
 @kernel
-def _offer(
-    row: Array,
-    col: Array,
-    d2: Array,
-    bound: Array,
-    keys: Array,
-    cols: Array,
-    k: Value,
-    *,
-    lanes: int,
-) -> None:
-    for i in loop(0, row.shape[0]):
-        _insert(row[i], col[i], d2[i], bound, keys, cols, k, lanes)
+def _search(table: _Table, tour: Tour, *, lanes: int) -> None:
+    for row, col, d2 in close_pairs(tour, table.bound):
+        table.insert(row, col, d2, lanes)
+        table.tighten(row)
 
 
-def _insert(
-    row: Value, col: Value, d2: Value, bound: Array, keys: Array, cols: Array, k: Value, lanes: int
-) -> None:
-    """With no branch: each place keeps its entry, takes the one before, or takes the new one."""
-    mixed = ((where(k > 1, row, 0) << 32) + col + 1) * -0x61C8864680B583EB
-    luck = ((mixed ^ (mixed >> 32)) * -0x2917014799A6026D) >> 41
-    key = ((d2.view(np.int64) + LUCK // 2) & ~LUCK) | luck
-    own_keys, own_cols = keys.row(row), cols.row(row)
-    passed_keys, passed_cols = (Variable(filled(0, lanes, each.dtype)) for each in (keys, cols))
-    for first in loop(0, k, lanes):
-        places = Run(first, lanes)
-        keys_here, cols_here = own_keys[places], own_cols[places]
-        keys_before, cols_before = keys_here.after(passed_keys), cols_here.after(passed_cols)
-        stays, moves = keys_here <= key, keys_before > key
-        own_keys[places] = where(stays, keys_here, where(moves, keys_before, key))
-        own_cols[places] = where(stays, cols_here, where(moves, cols_before, col))
-        passed_keys.set(keys_here)
-        passed_cols.set(cols_here)
-    bound[row] = (own_keys[k - 1] | LUCK).view(np.float64)
+@kernel
+def _offer(table: _Table, pairs: Any, *, lanes: int) -> None:
+    for i in loop(0, pairs.row.shape[0]):
+        table.insert(pairs.row[i], pairs.col[i], pairs.d2[i], lanes)
 
 
 @kernel
 def _read_out(
-    keys: Array, cols: Array, k: Value, row: Array, col: Array, d2: Array, count: Array
+    table: _Table, first: Value, end: Value, is_padded: Value, found: Any, count: Array
 ) -> None:
     size = Variable(0)
-    for i in loop(0, keys.shape[0]):
-        for place in loop(0, k):
-            with when(cols.row(i)[place] > NOBODY):
-                row[size], col[size] = i, cols.row(i)[place]
-                d2[size] = (keys.row(i)[place] & ~LUCK).view(np.float64)
-                size += 1
+    for row in loop(0, table.entries.shape[0]):
+        for place in loop(first, end):
+            entry = table.entries.row(row)[place]
+            col, d2 = table.col_of(row, entry), (entry & ~TICKET).view(np.float64)
+            found.row[size], found.col[size] = row, col
+            found.d2[size] = where(col > NOBODY, d2, np.inf)
+            size += where(col > NOBODY, 1, is_padded)
     count[0] = size
 
 
 @kernel
-def _keep_all(tour: Tour, bound: Array, row: Array, col: Array, d2: Array, count: Array) -> None:
+def _keep_all(tour: Tour, bound: Array, found: Any, count: Array) -> None:
     size = Variable(0)
-    for query, point, distance in close_pairs(tour, bound):
-        row[size], col[size], d2[size] = query, point, distance
-        size += where(distance <= bound[query], 1, 0)
+    for row, col, d2 in close_pairs(tour, bound):
+        found.row[size], found.col[size], found.d2[size] = row, col, d2
+        size += where(d2 <= bound[row], 1, 0)
     count[0] = size
 
 

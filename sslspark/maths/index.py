@@ -98,12 +98,13 @@ class Index(NamedTuple):
     ) -> tuple[Start, Shortlists]:
         """Each query's k nearest. Queries that are the points at `own` do not find themselves."""
         centres = nearest(queries, self.centres, min(1 + SPACING_RANK, len(self.centres)))
-        home = centres.cols[:, 0] if own is None else self.cell_of(own)
+        _, closest, gap = centres.at(0)
+        home = closest if own is None else self.cell_of(own)
         lists = Shortlists(np.full(len(queries), np.inf), k)
         lists.search(self._tour(queries, np.arange(len(queries)), home, own))
 
-        gap, bound = centres.distances(0), lists.distances(k - 1)
-        spacing = np.maximum(centres.distances(-1) - gap, LEAST_SPACING * bound)
+        bound = lists.at(k - 1).d2
+        spacing = np.maximum(centres.at(centres.k - 1).d2 - gap, LEAST_SPACING * bound)
         unit = np.sqrt(bound) * np.sqrt(spacing if centres.k > 1 else bound) + TINY
         start = Start(gap, unit, bound)
         for visits in self._visits(queries, start.radius(slack)):
@@ -144,7 +145,7 @@ class Index(NamedTuple):
             fewer = Index(self.points[kept], np.searchsorted(kept, self.starts), self.centres)
             found = fewer.close_to(queries, reach, k)
             return found._replace(col=kept[found.col])
-        gap = nearest(queries, self.centres, 1).distances(0)
+        gap = nearest(queries, self.centres, 1).at(0).d2
         radius = (OFF_CENTRE * np.sqrt(gap) + reach) ** 2
         row, col, _ = self.search(queries, radius, np.full(len(queries), np.inf), k)
         return Pairs(row, col, separation(queries, self.points, row, col))

@@ -52,8 +52,8 @@ def spread(Z: Matrix, whitening: Matrix, Y: Matrix) -> Spreader:
 
 
 def _nearest(index: Index, X: Matrix, k: int, own: Vector | None = None) -> tuple[Matrix, Matrix]:
-    _, lists = index.around(X, min(k, len(index.points) - 1), SLACK, own)
-    return lists.cols, lists.distances()
+    found = index.around(X, min(k, len(index.points) - 1), SLACK, own)[1].pairs()
+    return found.col.reshape(len(X), -1), found.d2.reshape(len(X), -1)
 
 
 def _lift(W: sparse.csr_array, Y: Matrix, alpha: float, rounds: int) -> Matrix:

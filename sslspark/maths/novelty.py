@@ -57,7 +57,7 @@ def fit_curve(
     A share `unseen` is novel whatever the ranks say, and the more so the less its support.
     """
     prior = softmax(np.tile(sizes.log_prior(LOG_EDGES), len(SHARPNESS)))
-    fit = np.hstack([weight @ sizes.log_likelihood(rank, LOG_EDGES, k) for k in SHARPNESS])
+    fit = np.hstack([weight @ np.log(sizes.likelihood(rank, LOG_EDGES, k)) for k in SHARPNESS])
     # Uniform ranks have a likelihood of 1.
     closed = -np.inf if open_world else np.log(ALL_LABELLED / (1 - ALL_LABELLED))
     posterior = softmax(np.r_[fit + np.log(prior), closed])[:-1]

@@ -27,7 +27,7 @@ from sslspark.maths.kernels import (
 )
 from sslspark.maths.methods import System
 
-EDGES_AHEAD = 48  # whose rows are on their way from memory
+EDGES_AHEAD = 128  # whose rows are on their way from memory
 
 
 class Sparse(NamedTuple):
@@ -45,17 +45,19 @@ def product(P: Sparse, own: Matrix, halo: Matrix) -> Matrix:
     return out
 
 
-def relaxed(
+def relax(
     P: Sparse, system: System, G: Matrix, halo: Matrix, omega: float, before: Matrix, floor: float
-) -> tuple[Matrix, float]:
-    """ω U + (1−ω) before, where U = gain · P [G; halo] + B. And max_i ‖U_i − G_i‖₁ / ‖G_i‖₁."""
-    place = np.full(len(G), -1, np.int32)
+) -> float:
+    """before ← ω U + (1−ω) before, with U = gain · P [G; halo] + B.
+
+    Gives the largest ‖U_i − G_i‖₁ / ‖G_i‖₁, which is 1 while labels are still arriving at new rows.
+    """
+    place, changes = np.full(len(G), -1, np.int32), np.empty(len(G), G.dtype)
     place[system.rows] = np.arange(len(system.rows), dtype=np.int32)
-    out, changes = np.empty(G.shape, G.dtype), np.empty(len(G), G.dtype)
-    matrices = _as(G.dtype, G, halo, before, system.row_gain, system.B)
+    matrices = _as(G.dtype, G, halo, system.row_gain, system.B)
     numbers = float(system.gain), float(omega), float(1 - omega), floor
-    _relaxed(P, *matrices, place, *numbers, out, changes, width=G.shape[1])
-    return out, float(changes.max(initial=0))
+    _relax(P, *matrices, place, *numbers, before, changes, width=G.shape[1])
+    return float(changes.max(initial=0))
 
 
 def transitions(W: Sparse, dtype: Any) -> tuple[Vector, Vector]:
@@ -88,11 +90,10 @@ def _product(P: Any, own: Array, halo: Array, out: Array, *, width: int) -> None
 
 
 @kernel
-def _relaxed(
+def _relax(
     P: Any,
     G: Array,
     halo: Array,
-    before: Array,
     row_gain: Array,
     B: Array,
     place: Array,
@@ -100,7 +101,7 @@ def _relaxed(
     omega: Value,
     momentum: Value,
     floor: Value,
-    out: Array,
+    before: Array,
     changes: Array,
     *,
     width: int,
@@ -108,11 +109,14 @@ def _relaxed(
     lanes = _lanes(width, G.dtype)
     for i in loop(0, G.shape[0]):
         moved, size = (Variable(filled(0, lanes, G.dtype)) for _ in range(2))
+        last = Run(width - lanes, lanes)
+        last_before = before.row(i)[last]  # read now, since the vector ahead of it may overlap it
         for columns, PG in _row_of_product(P, G, halo, i, width):
             U, now = Variable(PG * gain), G.row(i)[columns]
             with when(place[i] >= 0):
                 U.set(PG * row_gain.row(place[i])[columns] + B.row(place[i])[columns])
-            out.row(i)[columns] = U * omega + before.row(i)[columns] * momentum
+            earlier = last_before if columns == last else before.row(i)[columns]
+            before.row(i)[columns] = U * omega + earlier * momentum
             repeated = -columns.first % lanes
             moved += abs(U - now).without_first(repeated)
             size += abs(now).without_first(repeated)

@@ -10,6 +10,7 @@ The area under this curve is the class's size, and the curve over its area is th
 """
 
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ LOG_EDGES = np.arange(np.log(1e-6), np.log(3), 0.15)
 RANKS = np.geomspace(1e-8, 1, 800)
 SHARPNESS = (2, 4, 12)  # from classes that overlap widely to classes that lie apart
 STRAY = 0.02  # of labels are wrong, and may have any rank
+TWINNED = (0, 0.3, 0.7)  # of labels lie right beside another, which ranks them far too high
+TWIN_TOLL = 2.0  # log odds against each of those shares but the first
+TWIN_RANKS = 1e-5, 1e-2  # between which a twin's rank is as likely in any decade, at any size
 SPREADS = (0.1, 0.3, 0.7, 1.5, 3.0)  # of log size among classes, from equal to wildly unequal
 TAIL = 6  # degrees of freedom of that spread: one class may differ from all the others
 
@@ -59,10 +63,10 @@ def _areas(sharpness: float) -> tuple[Vector, Vector]:
     return tabled, (curves[:, 1:] + curves[:, :-1]) @ np.diff(RANKS) / 2
 
 
-def log_likelihood(rank: Vector, log_edges: Matrix, sharpness: float) -> Matrix:
+def likelihood(rank: Vector, log_edges: Matrix, sharpness: float) -> Matrix:
     """Of each rank (a row) under each edge (a column)."""
     density = membership(np.log(rank)[:, None] - log_edges, sharpness) / area(log_edges, sharpness)
-    return np.log((1 - STRAY) * density + STRAY)
+    return (1 - STRAY) * density + STRAY
 
 
 def independence(given: Vector) -> Vector:
@@ -74,26 +78,31 @@ def class_sizes(rank: Vector, label: Vector, given: Vector) -> Sizes:
     """The posterior of each class's size, from hidden labels' ranks and each class's label count.
 
     A few ranks say little, so the classes share a prior: log edges scatter about a common level,
-    or about each class's share of the labels. The level, the scatter and the sharpness are
-    averaged over, each by how well it explains all the ranks.
+    or about each class's share of the labels. The level, the scatter, the sharpness and the share
+    of twins are averaged over, each by how well it explains all the ranks.
     """
     classes = len(given)
     totals = np.linspace(np.log(2e-4), np.log(2), 50)
     apart = LOG_EDGES[:, None] - (totals - np.log(classes))
+    scatters = [(1 + (apart / spread) ** 2 / TAIL) ** (-(TAIL + 1) / 2) for spread in SPREADS]
+    scatters = [prior / prior.sum(axis=0) for prior in scatters]
+    first, last = TWIN_RANKS
+    as_twin = ((rank < last) / (np.log(last / first) * np.maximum(rank, first)))[:, None]
+    centres = np.zeros(classes), np.log(classes * shares(np.maximum(given, 1)))
     evidence, moments = [], []
-    for centre in (np.zeros(classes), np.log(classes * shares(np.maximum(given, 1)))):
+    for centre, sharpness in product(centres, SHARPNESS):
         log_edges = LOG_EDGES + centre[:, None]
-        for sharpness in SHARPNESS:
-            fit = log_likelihood(rank, log_edges[label], sharpness)
+        alone = likelihood(rank, log_edges[label], sharpness)
+        log_size = np.log(area(log_edges, sharpness))
+        for twinned in TWINNED:
+            fit = np.log((1 - twinned) * alone + twinned * as_twin)
             fit = group_sums(fit, label, classes, independence(given)[label])
             best = fit.max(axis=1, keepdims=True)
-            likelihood, log_size = np.exp(fit - best), np.log(area(log_edges, sharpness))
-            for spread in SPREADS:
-                prior = (1 + (apart / spread) ** 2 / TAIL) ** (-(TAIL + 1) / 2)
-                prior /= prior.sum(axis=0)
-                marginal = likelihood @ prior  # a row for each class, a column for each total
-                evidence.append(np.log(marginal).sum(axis=0) + best.sum() + log_prior(totals))
-                moments.append([(likelihood * log_size**k) @ prior / marginal for k in (1, 2)])
+            by_edge, level = np.exp(fit - best), best.sum() - TWIN_TOLL * bool(twinned)
+            for prior in scatters:
+                marginal = by_edge @ prior  # a row for each class, a column for each total
+                evidence.append(np.log(marginal).sum(axis=0) + level + log_prior(totals))
+                moments.append([(by_edge * log_size**k) @ prior / marginal for k in (1, 2)])
     mean, square = np.tensordot(np.concatenate(moments, axis=2), softmax(np.hstack(evidence)), 1)
     return Sizes(mean, np.sqrt(np.maximum(square - mean**2, 0)))
 

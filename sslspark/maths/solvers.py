@@ -16,7 +16,10 @@ import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.methods import System
-from sslspark.maths.product import Sparse, product, relaxed
+from sslspark.maths.product import Sparse, product, relax
+
+# Stored scores are wrong mostly in spots, and full momentum would send those out as waves.
+EASING_ROUNDS, EASED = 13, 0.9
 
 
 class State(NamedTuple):
@@ -31,7 +34,7 @@ class State(NamedTuple):
     s: Any = None
     rr: Any = None
     step: Any = None
-    plain: int = 0  # rounds to go before momentum sets in
+    easing: int = 0  # rounds to go with less momentum
 
 
 class Transitions(NamedTuple):
@@ -85,14 +88,21 @@ def chebyshev(rows: Transitions, system: System, state: State, halo: Matrix, sum
         G⁺ = ω (αPG + B) + (1−ω) G⁻        ω ← 1 / (1 − α²ω/4), from ω = 2
 
     P's eigenvalues lie in [−1, 1], which fixes the weights ω: no sums across blocks are needed.
+    G⁺ is written over G⁻.
     """
-    G, before = state.G, state.before
-    omega = 1 / (1 - system.gain**2 * float(state.omega) / 4) if before is not None else 1.0
-    earlier = G if before is None else before
-    following, moved = relaxed(rows.P, system, G, halo, omega, earlier, floor(G.dtype))
-    if state.plain:
-        return Round(State(following, plain=state.plain - 1), following, sums, moved)
-    return Round(State(following, G, 2.0 if before is None else omega), following, sums, moved)
+    G, before, easing = state.G, state.before, int(state.easing)
+    bound = system.gain * (EASED if easing else 1)
+    omega = 1 / (1 - bound**2 * float(state.omega) / 4) if before is not None else 1.0
+    following = G.copy() if before is None else np.require(before, G.dtype, ["C", "W"])
+    moved = relax(rows.P, system, G, halo, omega, following, floor(G.dtype))
+    if (
+        easing == EASING_ROUNDS
+    ):  # rows with no scores take their neighbours', before those miss them
+        np.copyto(following, G, where=row_sums(G)[:, None] != 0)
+    state = State(following, G, 2.0 if before is None else omega)
+    if easing in (1, EASING_ROUNDS):
+        state = State(following)
+    return Round(state._replace(easing=max(easing - 1, 0)), following, sums, moved)
 
 
 def rough(rows: Transitions, system: System, rounds: int) -> Matrix:

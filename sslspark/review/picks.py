@@ -16,7 +16,7 @@ from sslspark.review.choosing import Choice
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.solve import rounds
-from sslspark.solve.blocks import Seeds, cut
+from sslspark.solve.blocks import Seeds, Start, cut
 from sslspark.solve.placing import Skipped
 from sslspark.solve.seeds import Labelled
 from sslspark.solve.spread import NONE, Job
@@ -25,6 +25,7 @@ from sslspark.store.format import Adjacency, Top
 log = logging.getLogger(__name__)
 
 SOLVES = 16  # a batch: after each, the picks so far count as labelled
+CHEAP_EDGES = 1e8  # that each later solve may follow. On a large graph a pick acts only nearby
 CANDIDATES_PER_PICK = 64
 EXPLORING = 4  # labels a class, after the first, over which picks turn to the borders
 MOST_EXPONENT = 0.75
@@ -37,7 +38,9 @@ class Candidates(NamedTuple):
     h: Vector
 
     def best(self, most: int) -> "Candidates":
-        return take(self, np.argsort(-self.h, kind="stable")[:most])
+        least = np.partition(self.h, -most)[-most] if len(self.h) > most else -np.inf
+        some = take(self, np.flatnonzero(self.h >= least))
+        return take(some, np.argsort(-some.h, kind="stable")[:most])
 
 
 class Doubt(NamedTuple):
@@ -82,15 +85,17 @@ def pick(job: Job, focus: Focus | None, count: int, runtime: Runtime, messages: 
         doubts, _ = runtime.save(runtime.step(work, focus.pages, messages.only(Top)), "doubts")
     picked: list[int] = []
     covered: set[int] = set()
+    begun, limit = blocks, job.max_rounds
     for turn in range(min(SOLVES, count), 0, -1):
         wanted, so_far = ceil((count - len(picked)) / turn), np.array(picked, int)
         system = partial(_system, job.alpha, so_far)
-        problem = rounds.Problem(
-            system, True, job.tolerance, job.max_rounds, job.patience, quiet=True
-        )
+        problem = rounds.Problem(system, True, job.tolerance, limit, job.patience, quiet=True)
         most = CANDIDATES_PER_PICK * max(wanted, 8)
         finish = partial(_free_rows, so_far, starts)
-        offers, _ = rounds.solve(runtime, problem, blocks, finish, f"turn-{turn}")
+        solved, _ = rounds.solve(runtime, problem, begun, finish, f"turn-{turn}")
+        begun = blocks._replace(messages=blocks.messages + solved.only(Start))
+        limit = max(rounds.STRIDE, int(CHEAP_EDGES / max(job.layout.edges, 1)))
+        offers = solved.only(Candidates)
         offers = offers + doubts if doubts else offers
         offers = runtime.step(partial(_candidates, most), len(starts) - 1, offers)
         best = runtime.collect(runtime.step(partial(_gather, most), 1, offers)).one(Candidates)
@@ -135,6 +140,7 @@ def _free_rows(picked: Vector, starts: Vector, solution: rounds.Solution) -> Ite
     free = np.delete(np.arange(len(h)), _taken(picked, solution.first, len(h), solution.seeds))
     block = int(owner(starts, np.array(solution.first)))
     yield send(block, Candidates(solution.first + free, h[free]))
+    yield send(block, Start(solution.first + np.arange(len(h)), solution.G))
 
 
 def _candidates(most: int, inbox: Inbox) -> Iterator[Message]:

@@ -92,7 +92,8 @@ def from_rows(rows: Iterable[tuple]) -> list[Message]:
 
 
 def assembled(to: int, tag: str, sender: int, pieces: dict[int, Any]) -> Message:
-    return Message(to, tag, decode(b"".join(pieces[i] for i in sorted(pieces))), sender)
+    data = np.concatenate([np.frombuffer(pieces[i], np.uint8) for i in sorted(pieces)])
+    return Message(to, tag, decode(pa.py_buffer(data)), sender)
 
 
 def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple]:

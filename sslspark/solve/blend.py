@@ -41,11 +41,17 @@ class Blend(NamedTuple):
     def reaches(self, lifts: Mapping[str, Matrix]) -> Vector:
         return is_reached(lifts[FAR]) | (self.uses_guesses and is_reached(lifts[GUESSES]))
 
-    def log_scores(self, members: Mapping[str, Matrix]) -> Matrix:
-        """From the log scores of these members. Any that are missing give way to the others."""
+    def log_scores(self, members: Mapping[str, Matrix], novelty: Vector | None = None) -> Matrix:
+        """From the log scores of these members. Any that are missing give way to the others.
+
+        The weights suit rows like the hidden labels. A row that is unlike them, by the log odds of
+        its `novelty`, goes back toward spreading, which holds up best far from any label.
+        """
         names = [name for name in self.weights if name in members] or [FAR]
         weights = shares(np.array([self.weights.get(name, 1.0) for name in names]))
         L = blend.combine([members[name] for name in names], weights)
+        if novelty is not None and names != [FAR] and not self.uses_guesses:
+            L = L + sigmoid(novelty)[:, None] * (blend.tempered(members[FAR]) - L)
         if 0 < len(self.only_guessed) < len(self.bias):
             # Labels cannot speak of such a class, so the guesses set its odds against the best.
             only, guessed = np.isin(range(len(self.bias)), self.only_guessed), members[GUESSES]
@@ -148,13 +154,14 @@ def _matched(
     members = graph_opinions(rule, lifts)
     members |= {str(each.name): each.log_scores for each in opinions if each.fold == NONE}
     counted = chosen.reaches(lifts)
+    novelty = rule.novelty(lifts[FAR], sample.roster.degree[free])
     if plan.open_world:
-        counted &= sigmoid(rule.novelty(lifts[FAR], sample.roster.degree[free])) <= 0.5
+        counted &= novelty <= 0
     if counted.sum() < 2:
         return chosen
     rows = given.sum() + counted.mean() * (plan.job.layout.vertices - given.sum())
     wanted = shares(np.maximum(known * rows - given, 0) * (np.array(chosen.bias) > NEVER))
-    bias = priors.matching_biases(chosen.log_scores(members)[counted], wanted)
+    bias = priors.matching_biases(chosen.log_scores(members, novelty)[counted], wanted)
     return chosen._replace(bias=(chosen.bias + bias).tolist())
 
 

@@ -29,7 +29,6 @@ from sslspark.solve.blocks import Block, Blocks, Border, Range, Seeds, Start
 log = logging.getLogger(__name__)
 
 STRIDE = 8  # rounds in one Spark action, after which the state is saved
-SMOOTHING_ROUNDS = 6  # with no momentum, which quickly even out the local errors of a Start
 STALLED = 0.5  # of the least change so far, which some rounds failed to get under
 ARRIVED = 0.1  # a larger change may only mean that labels are still on their way
 SUM_TOLERANCE = 100  # how far out of its range, in units of the tolerance, a row may sum
@@ -110,7 +109,7 @@ def solve(
                 break
             work = partial(_advance, problem, count, stalls > 0)
             for turn in range(min(_stride(changes, problem.tolerance), problem.max_rounds - done)):
-                state = runtime.step(partial(work, turn), count, state, cached)
+                state = runtime.step(partial(work, turn), count, state.once(), cached)
             state, reports = runtime.save(state, f"{name}-{done}")
             changes += np.max([each.changes for each in reports.all(Changes)], axis=0).tolist()
             gives_up = len(changes) == problem.max_rounds and not problem.quiet
@@ -119,7 +118,7 @@ def solve(
             older = done
             if not problem.quiet:
                 report(changes, done, problem.tolerance)
-    last = state.only(State) + blocks.messages.only(Range, Seeds)
+    last = state.only(State).once() + blocks.messages.only(Range, Seeds)
     return runtime.step(partial(_finish, finish), count, last), changes
 
 
@@ -186,7 +185,7 @@ def _begin(problem: Problem, blocks: int, inbox: Inbox) -> Iterator[Message]:
     for start in inbox.all(Start):
         result.state.G[start.vertex - inbox.one(Range).first] = start.G
     if Start in inbox:
-        result = result._replace(state=result.state._replace(plain=SMOOTHING_ROUNDS))
+        result = result._replace(state=result.state._replace(easing=solvers.EASING_ROUNDS))
     return _share(problem, blocks, inbox, result)
 
 
@@ -222,5 +221,6 @@ def _share(problem: Problem, blocks: int, inbox: Inbox, result: solvers.Round) -
 
 
 def _finish(finish: Callable[[Solution], Iterator[Message]], inbox: Inbox) -> Iterator[Message]:
-    G, block = np.maximum(inbox.one(State).G, 0), inbox.one(Range)
+    G, block = np.require(inbox.one(State).G, requirements="W"), inbox.one(Range)
+    np.maximum(G, 0, out=G)
     return finish(Solution(int(block.first), G, block.degree, inbox.one(Seeds)))

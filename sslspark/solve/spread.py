@@ -183,8 +183,9 @@ def _solve(
     blocks = cut(runtime, job.cut(len(columns.label)), graph)
     changes: list[float] = []
     if job.cold_rounds and not job.rough:
-        # Scores that have lost their label only fade, so a Start gets no longer than it saves.
-        warm = replace(problem, max_rounds=min(job.cold_rounds, job.max_rounds))
+        # Scores that have lost their label only fade, so a Start gets little longer than none.
+        allowed = job.cold_rounds + solvers.EASING_ROUNDS + rounds.STRIDE
+        warm = replace(problem, max_rounds=min(allowed, job.max_rounds))
         finished, changes = rounds.solve(runtime, warm, blocks, finish, "warm")
     if not rounds.settled(changes, job.tolerance):
         cold = blocks._replace(messages=blocks.messages.only(Block, Range, Border, Seeds))

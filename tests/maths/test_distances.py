@@ -29,7 +29,7 @@ def test_exact_search_finds_the_true_distances(shape):
     true = np.sort(cdist(index.points, index.points, "sqeuclidean"), axis=1)[:, :6]
 
     for found in index.around(index.points, 6, np.inf)[1], nearest(index.points, index.points, 6):
-        np.testing.assert_allclose(found.distances(), true, rtol=1e-6)
+        np.testing.assert_allclose(found.pairs().d2, true.ravel(), rtol=1e-6)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -76,5 +76,5 @@ def test_all_pairs_within_a_bound(seed):
 
 def test_a_tie_favours_no_points_but_copies_agree_on_their_nearest():
     Q, X = np.zeros((500, 100)), np.eye(100)
-    assert np.bincount(nearest(Q, X, 10).cols.ravel(), minlength=100).min() > 20
-    assert len(np.unique(nearest(Q, X, 1).cols)) == 1
+    assert np.bincount(nearest(Q, X, 10).pairs().col, minlength=100).min() > 20
+    assert len(np.unique(nearest(Q, X, 1).at(0).col)) == 1

@@ -11,5 +11,5 @@ def test_points_find_their_landmark_among_many_without_meeting_them_all(monkeypa
     monkeypatch.setattr(
         landmarks, "within", lambda *a: compared.append(len(a[0]) * len(a[1])) or within(*a)
     )
-    assert np.mean(Tree(marks).nearest(X, 1).cols[:, 0] == cdist(X, marks).argmin(axis=1)) > 0.97
+    assert np.mean(Tree(marks).nearest(X, 1).at(0).col == cdist(X, marks).argmin(axis=1)) > 0.97
     assert sum(compared) / len(X) < 1000

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from sslspark.maths.methods import System
-from sslspark.maths.product import Sparse, product, relaxed
+from sslspark.maths.product import Sparse, product, relax
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -32,8 +32,9 @@ def test_the_fused_update_and_its_change_are_those_of_numpy(dtype, width):
     for row in np.argsort(np.abs(U - G[:40]).sum(axis=1) / G[:40].sum(axis=1))[:5]:
         one = P._replace(indptr=P.indptr[row : row + 2])
         ordinary = System(0.9, np.empty(0, int), *np.empty((2, 0, width)))
-        change = relaxed(one._replace(indices=P.indices + 1), ordinary, G[[row]], G, 1, G, 0)[1]
+        one = one._replace(indices=P.indices + 1)
+        change = relax(one, ordinary, G[[row]], G, 1, G[[row]], 0)
         moved = np.abs(0.9 * (W @ G)[row] - G[row]).sum()
         assert change == pytest.approx(min(moved / G[row].sum(), 1), rel=1e-4)
-    found, _ = relaxed(P, system, G[:40], G[40:], 1.7, before, 0)
+    relax(P, system, G[:40], G[40:], 1.7, found := before.copy(), 0)
     np.testing.assert_allclose(found, 1.7 * U - 0.7 * before, atol=100 * np.finfo(dtype).eps)
