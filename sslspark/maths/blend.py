@@ -1,5 +1,8 @@
 """Weigh several members' log scores by how well their sum foretells held-out labels."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, shares, softmax
@@ -14,14 +17,14 @@ LEAST_WEIGHT = 0.02  # a member with less is not worth its cost
 
 def tempered(L: Matrix) -> Matrix:
     """Log scores below the row's best, compressed so that no member alone can veto a class."""
-    return -KNEE * np.log1p((L.max(axis=1, keepdims=True) - L) / KNEE)
+    return -KNEE * np.log(1 + (L.max(axis=1, keepdims=True) - L) / KNEE)
 
 
 def combine(members: list[Matrix], weights: Vector) -> Matrix:
     """The weighted sum of tempered log scores. A member alone keeps its own."""
     if len(members) == 1:
         return members[0]
-    return np.sum([w * tempered(L) for L, w in zip(members, weights.tolist(), strict=True)], axis=0)
+    return reduce(add, (w * tempered(L) for L, w in zip(members, weights.tolist(), strict=True)))
 
 
 def fit_weights(members: list[Matrix], label: Vector, weight: Vector, usual: Vector) -> Vector:

@@ -48,7 +48,9 @@ class System(NamedTuple):
         return G
 
     def first_guess(self, size: int, dtype: np.dtype) -> Matrix:
-        return self.update(np.zeros((size, self.B.shape[1]), dtype))
+        G = np.zeros((size, self.B.shape[1]), dtype)
+        G[self.rows] = self.B
+        return G
 
     def inner(self, degree: Vector, U: Matrix, V: Matrix) -> Vector:
         """Σ_i (d_i / gain_i) U_i V_i by column: the product in which I − gain · P is symmetric."""

@@ -256,7 +256,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         new = self.step(partial(attach.make_rows, rows), rows.partitions, rows.messages)
         row_bytes = new.size / max(1, table.rows) + max(piece.row_bytes for piece in pieces)
         chunk_rows = max(1, int(self.partition_bytes / 4 / row_bytes))
-        partitions = ceil((new.size + 1) / self.partition_bytes)
+        partitions = ceil((new.size + 1) / (self.partition_bytes / 4))
 
         keys = table.select({key: key})
         sizes = (piece.rows.stop - piece.rows.start for piece in pieces)

@@ -25,7 +25,7 @@ from sslspark.solve.spread import Engine, Job
 from sslspark.solve.study import Study, study
 from sslspark.store.format import Calibration, Field, HeldOut, Member, Points, Top
 
-SCORES_AT_ONCE = 2**20
+SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 
 
 @dataclass(frozen=True)

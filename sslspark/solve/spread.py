@@ -21,7 +21,7 @@ from sslspark.solve import rounds
 from sslspark.solve.blocks import Block, Border, Cut, Range, Seeds, cut
 from sslspark.store.format import Layout
 
-SLICE_SCORES = 2**25
+SLICE_SCORES = 2**26
 PAGE_SCORES = 2**23
 PAGE_ROWS = 2**17
 LEAST_PATIENCE = 500
@@ -73,8 +73,8 @@ class Job:
 
     @property
     def width(self) -> int:
-        """Columns in a slice."""
-        return int(np.clip(SLICE_SCORES // self.layout.vertices, 32, 512))
+        """Classes in a slice. With the column for all the others, they fill whole vectors."""
+        return 16 * int(np.clip(round(SLICE_SCORES / self.layout.vertices / 16), 2, 32)) - 1
 
     @property
     def restarts(self) -> bool:
