@@ -144,5 +144,16 @@ def edge_list(hub: bool) -> tuple[Path, Path]:
     return edges, labels
 
 
+def between_neighbours(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """New rows: each of these, moved half way to the nearest of 20,000 others."""
+    others = np.delete(X, rows, axis=0)[:: max(1, len(X) // 20_000)]
+    return (X[rows] + others[vq(X[rows], others)[0]]) / 2
+
+
+def probed(rows: int) -> np.ndarray:
+    """The rows on which recall is measured."""
+    return np.random.default_rng(0).choice(rows, 1000, replace=False)
+
+
 def matrix(table: pa.Table) -> np.ndarray:
     return table["features"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)

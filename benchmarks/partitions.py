@@ -8,6 +8,7 @@ wordnet-base, beside that of a cut by hash.
 import os
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import inputs
@@ -29,13 +30,15 @@ SHARD_ROWS = 128
 
 
 def landmark_work(X: np.ndarray, counts: list[int]) -> None:
-    tally, within, runtime = Counter(), landmarks.within, EmbeddedRuntime(cores=1)
+    tally, runtime = Counter(), EmbeddedRuntime(cores=1)
 
-    def counted(rows, marks, *rest):
+    def counted(compare, rows, marks, *rest):
         tally.update(compared=len(rows) * len(marks))
-        return within(rows, marks, *rest)
+        return compare(rows, marks, *rest)
 
-    landmarks.within, knn.EXACT_ROWS = counted, 0
+    landmarks.within = partial(counted, landmarks.within)
+    landmarks.nearest = partial(counted, landmarks.nearest)
+    knn.EXACT_ROWS = 0
     shards.SHARD_ROWS = shards.ONE_SHARD_ROWS = SHARD_ROWS
     shards.SAMPLE_PER_LANDMARK = SHARD_ROWS // shards.LANDMARKS_PER_SHARD
     print("shards  landmarks  comparisons a row  with every landmark  recall")

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from inputs import matrix
+from inputs import matrix, probed
 from scipy import sparse
 
 
@@ -24,21 +24,47 @@ def graphlearning(X, label):
     return gl.ssl.poisson(gl.weightmatrix.knn(X, 10)).fit_predict(known, label[known])
 
 
-def script(X, label):
-    """faiss HNSW, the same weights as sslspark, and SciPy's conjugate gradients."""
+def hnsw(X):
     import faiss
-    from scipy.sparse.linalg import cg
 
     index = faiss.IndexHNSWFlat(X.shape[1], 16)
     index.hnsw.efSearch = 32
     index.add(X)
-    d2, near = (found[:, 1:] for found in index.search(X, 11))
+    return index.search(X, 11)
+
+
+def ivf(X):
+    """With as few lists opened as give 256 rows a recall of 0.96."""
+    import faiss
+
+    index = faiss.index_factory(X.shape[1], f"IVF{round(2 * len(X) ** 0.5)},Flat")
+    index.cp.max_points_per_centroid, index.cp.niter = 40, 6
+    index.train(X)
+    index.add(X)
+    probes = X[:: len(X) // 256]
+    kth = faiss.knn(probes, X, 11)[0][:, -1:]
+    while np.mean(index.search(probes, 11)[0][:, 1:] <= 1.0001 * kth) < 0.96:
+        index.nprobe += 1
+    return index.search(X, 11)
+
+
+def pipnn(X):
+    from pipnn import self_knn_graph
+
+    near, distances = self_knn_graph(X, 10, beam_L=24)
+    return distances**2, near.astype(np.int64)
+
+
+def spreading(d2, near, label):
+    """The same weights as sslspark, and SciPy's conjugate gradients."""
+    from scipy.sparse.linalg import cg
+
     sigma = np.sqrt(d2[:, -1]) + 1e-12
     weights = np.maximum(np.exp(-4 * d2 / (sigma[:, None] * sigma[near])), 1e-8)
-    W = sparse.csr_array((weights.ravel(), near.ravel(), np.arange(len(X) + 1) * 10))
+    W = sparse.csr_array((weights.ravel(), near.ravel(), np.arange(len(d2) + 1) * 10))
     W = (W + W.T) / 2
     scale = sparse.diags_array(W.sum(axis=1) ** -0.5)
-    A = (sparse.eye_array(len(X), dtype=np.float32) - 0.99 * scale @ W @ scale).tocsr()
+    A = (sparse.eye_array(len(d2), dtype=np.float32) - 0.99 * scale @ W @ scale).tocsr()
     F = np.array([cg(A, np.float32(label == c), rtol=1e-4)[0] for c in range(label.max() + 1)]).T
     return (F / F.sum(axis=0)).argmax(axis=1)
 
@@ -105,9 +131,16 @@ def edge_join(graph, out):
 
 if __name__ == "__main__":
     name, source, out = sys.argv[1:]
+    searches = {"script": hnsw, "ivf": ivf, "pipnn": pipnn}
     if name in ("lsh", "edge_join"):
         globals()[name](source, out)
     else:
         rows = pq.read_table(source)
-        said = globals()[name](matrix(rows), rows["label"].fill_null(-1).to_numpy())
+        X, label = matrix(rows), rows["label"].fill_null(-1).to_numpy()
+        if name in searches:
+            d2, near = (found[:, 1:] for found in searches[name](X))
+            np.save(f"{out}.npy", near[probed(len(X))])
+            said = spreading(d2, near, label)
+        else:
+            said = globals()[name](X, label)
         pq.write_table(rows.drop(["features"]).append_column("prediction", pa.array(said)), out)

@@ -6,17 +6,20 @@ command of an earlier release, which then runs beside this one.
 """
 
 import os
-import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+import faiss
 import inputs
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 from scipy.spatial.distance import cdist
 from timing import Run, peer, released, sslspark, watch
 
+SEARCHES = ("script", "ivf", "pipnn")
 SPREADING = ("--method", "spreading")
 LOCAL_SPARK = ("--master", "local[2]")
 IN_STAGES = ("--conf", "spark.sslspark.taskMemoryMb=0")
@@ -39,14 +42,36 @@ def _show(name: str, run: Run, beside: Run | None = None) -> Run:
     return run
 
 
-def _beside(source: Path, name: str, **patience: float) -> None:
+def _recall(source: Path) -> Callable[[Run], float]:
+    """Of a run's neighbours, on rows that set none of its parameters. Ids are row numbers."""
+    X = inputs.matrix(pq.read_table(source, columns=["features"]))
+    rows = inputs.probed(len(X))
+    true = rows[:, None] * len(X) + faiss.knn(X[rows], X, 11)[1][:, 1:]
+    count = len(X)
+
+    def recall(run: Run) -> float:
+        if not run.out.is_dir():
+            return np.isin(true, rows[:, None] * count + np.load(f"{run.out}.npy")).mean()
+        edges = pq.read_table(run.out / "_graph/edges", filters=[("src", "in", rows)])
+        return np.isin(true, edges["src"].to_numpy() * count + edges["dst"].to_numpy()).mean()
+
+    return recall
+
+
+def _beside(source: Path, name: str, *peers: str) -> None:
     """Ratios are to `--method spreading`, which does what the peers do."""
+    recall = _recall(source)
     ours = _show("--method spreading", sslspark("run", source, f"{name}-spreading", *SPREADING))
-    print(f"  recall {ours.manifest()['recall']:.3f}")
+    print(f"  recall {ours.manifest()['recall']:.3f}, and on other rows {recall(ours):.3f}")
     _show("default", sslspark("run", source, name), ours)
-    for other, multiple in patience.items():
-        _show(other, peer(other, source, multiple * ours.seconds), ours)
+    for other in peers:
+        if (theirs := _show(other, peer(other, source, 10 * ours.seconds), ours)).status == 0:
+            print(f"  recall {recall(theirs):.3f}")
     _show("on Spark", sslspark("run", source, "spark", *SPREADING, *LOCAL_SPARK), ours)
+    _beside_released(source, ours)
+
+
+def _beside_released(source: Path, ours: Run) -> None:
     if "RELEASED" in os.environ:
         _show("released", released(os.environ["RELEASED"], source), ours)
 
@@ -57,7 +82,7 @@ def _run(source: Path, name: str) -> Path:
 
 
 def fashion() -> None:
-    _beside(inputs.fashion(), "fashion", script=10)
+    _beside(inputs.fashion(), "fashion", *SEARCHES)
 
 
 def libraries() -> None:
@@ -67,7 +92,11 @@ def libraries() -> None:
 
 
 def million() -> None:
-    _beside(inputs.shifted(15), "million", script=10)
+    _beside(inputs.shifted(15), "million", *SEARCHES)
+
+
+def texts() -> None:
+    _beside(inputs.texts(), "texts", *SEARCHES)
 
 
 def wide() -> None:
@@ -75,34 +104,64 @@ def wide() -> None:
     _show("1 M x 768", sslspark("run", source, "wide", "--memory", "4G"))
 
 
+def _python(*arguments: object, times: int = 1) -> float:
+    runs = (watch([sys.executable, *arguments], inputs.DATA, np.inf) for _ in range(times))
+    return float(np.median([run.seconds for run in runs]))
+
+
 def demo() -> None:
-    commands = {
-        "demo": ["-m", "sslspark", "demo"],
-        "import": ["-c", "import sklearn.semi_supervised"],
-    }
-    for name, arguments in commands.items():
-        times = [watch([sys.executable, *arguments], inputs.DATA, np.inf).seconds for _ in range(5)]
-        print(f"{name}: {np.median(times):.2f} s")
+    print(f"demo: {_python('-m', 'sslspark', 'demo', times=5):.2f} s")
+    print(f"import: {_python('-c', 'import sklearn.semi_supervised', times=5):.2f} s")
+
+
+def _loop(source: Path, name: str, beside: float) -> None:
+    """A new run, a batch of suggestions, their true labels, the other steps, and 1% more rows."""
+    run = _show("run", sslspark("run", source, name))
+    sheet, labels, new, doubts = (
+        inputs.DATA / name for name in ("next.csv", "next.parquet", "new.parquet", "doubts.csv")
+    )
+
+    def step(*arguments: object) -> float:
+        seconds = _python("-m", "sslspark", *arguments)
+        print(f"{arguments[0]}: {seconds:.1f} s, {seconds / beside:.2f}x")
+        return seconds
+
+    sheet.unlink(missing_ok=True)
+    step("suggest", run.out, sheet, "-n", 50)
+    rows = pq.read_table(source)
+    answers = rows.select(["id", "truth"]).take(csv.read_csv(sheet)["id"])
+    pq.write_table(answers.rename_columns(["id", "label"]), labels)
+    some = np.random.default_rng(0).choice(len(rows), len(rows) // 100, replace=False)
+    X = inputs.between_neighbours(inputs.matrix(rows), some)
+    features = pa.FixedSizeListArray.from_arrays(X.ravel(), X.shape[1])
+    pq.write_table(pa.table({"id": -1 - np.arange(len(X)), "features": features}), new)
+    del rows
+
+    step("propagate", run.out, "--labels", labels)
+    print(f"  accuracy {run.accuracy():.1%}, {run.manifest()['seconds']}")
+    step("audit", run.out, doubts, "--overwrite")
+    step("explain", run.out, 1000)
+    print(
+        f"  {step('add', run.out, new) / run.seconds:.2f} of a new run, {run.manifest()['seconds']}"
+    )
 
 
 def loop() -> None:
-    """On a copy of the run of `million`: a batch of suggestions, their labels, and 1% more rows."""
-    source, out = inputs.shifted(15), inputs.DATA / "out" / "loop"
-    shutil.rmtree(out, ignore_errors=True)
-    shutil.copytree(_run(source, "million"), out)
-    sheet, labels, new = (
-        inputs.DATA / name for name in ("next.csv", "next.parquet", "new.parquet")
-    )
-    sheet.unlink(missing_ok=True)
-    rows = pq.read_table(source / "001.parquet")[:10_500]
-    pq.write_table(rows[:50].select(["id", "truth"]).rename_columns(["id", "label"]), labels)
-    X = inputs.matrix(rows) + np.random.default_rng(0).normal(0, 60, (len(rows), 64)).astype("f4")
-    features = pa.FixedSizeListArray.from_arrays(X.ravel(), 64)
-    pq.write_table(pa.table({"id": -1 - np.arange(len(X)), "features": features}), new)
-    for step in ["suggest", out, sheet], ["propagate", out, "--labels", labels], ["add", out, new]:
-        print(
-            f"{step[0]}: {watch([sys.executable, '-m', 'sslspark', *step], out, np.inf).seconds:.1f} s"
-        )
+    """Ratios are to the script's whole job."""
+    _loop(inputs.shifted(15), "loop", _show("script", peer("script", inputs.shifted(15))).seconds)
+
+
+def small_loop() -> None:
+    """Ratios are to an import."""
+    imports = _python("-c", "import pandas, scipy, sklearn", times=5)
+    print(f"importing pandas, SciPy and scikit-learn: {imports:.2f} s")
+    _loop(inputs.banking77(), "small-loop", imports)
+
+
+def exchanges() -> None:
+    graph = _run(inputs.fashion(), "fashion") / "_graph"
+    run = sslspark("propagate", graph, "blocks", *SPREADING, "--blocks", 2, *LOCAL_SPARK)
+    print(f"{run.manifest()['rounds']} exchanges between two blocks: {run.describe()}")
 
 
 def pregel() -> None:
@@ -173,7 +232,8 @@ def scale() -> None:
 
 
 def classes() -> None:
-    _show("1,000 classes", sslspark("run", inputs.shifted(15, "classes"), "classes"))
+    source = inputs.shifted(int(os.environ.get("COPIES", 15)), "classes")
+    _beside_released(source, _show("1,000 classes", sslspark("run", source, "classes")))
 
 
 def skew() -> None:
@@ -191,10 +251,13 @@ BENCHMARKS = (
     fashion,
     libraries,
     million,
+    texts,
     wide,
     loop,
+    small_loop,
     scale,
     classes,
+    exchanges,
     pregel,
     join,
     lsh,

@@ -23,12 +23,13 @@ from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driv
 from sslspark.settings import Options, SolveSettings
 from sslspark.solve import blend, guesses, run, scores
 from sslspark.solve.blend import Blend
+from sslspark.solve.blocks import NONE
 from sslspark.solve.guesses import Guess
 from sslspark.solve.layers import Means, Roster, ScoredRows, Scores
 from sslspark.solve.models import Opinion
 from sslspark.solve.plan import FOLDS, Folds, Plan
 from sslspark.solve.rule import Rule
-from sslspark.solve.spread import NONE, on_blocks
+from sslspark.solve.spread import on_blocks
 from sslspark.solve.study import SAMPLE, study
 from sslspark.store.format import Top
 

@@ -16,8 +16,9 @@ from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take
 from sslspark.solve import placing
+from sslspark.solve.blocks import NONE
 from sslspark.solve.placing import PageRows, Placing
-from sslspark.solve.spread import NONE, Job
+from sslspark.solve.spread import Job
 from sslspark.store.format import Adjacency, Points, Top
 
 

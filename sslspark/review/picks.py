@@ -16,10 +16,10 @@ from sslspark.review.choosing import Choice
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.solve import rounds
-from sslspark.solve.blocks import Seeds, Start, cut
+from sslspark.solve.blocks import NONE, Seeds, Start, cut
 from sslspark.solve.placing import Skipped
 from sslspark.solve.seeds import Labelled
-from sslspark.solve.spread import NONE, Job
+from sslspark.solve.spread import Job
 from sslspark.store.format import Adjacency, Top
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from sslspark.maths import blend, calibration, metrics, priors
 from sslspark.maths.arrays import Matrix, Vector, shares, sigmoid, softmax
 from sslspark.maths.decisions import best_first
 from sslspark.solve import models
+from sslspark.solve.blocks import NONE
 from sslspark.solve.layers import FAR, GUESSES, NEAR_GUESSES, SOURCES, Layer, ScoredRows, is_reached
 from sslspark.solve.models import Opinion
 from sslspark.solve.plan import Folds, Plan
 from sslspark.solve.rule import Rule, label_weights, rows_for_each, unlabelled, worth
-from sslspark.solve.spread import NONE
 from sslspark.store.format import Calibration, Confusion, HeldOut, Member
 
 # Any other member must earn its place. Those of guesses are for a source that is always right.

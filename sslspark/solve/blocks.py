@@ -26,6 +26,7 @@ from sslspark.store.format import Adjacency, Layout
 
 log = logging.getLogger(__name__)
 
+NONE = -1
 BLOCK_PARTITIONS = 4  # a block's working memory, in units of the runtime's `partition_bytes`
 LARGEST_BLOCK = 2**31  # less than this travels in one Arrow batch, whose limit is 2 GiB
 WORTH_A_CORE = 2**23
@@ -40,6 +41,13 @@ class Seeds(NamedTuple):
     label: Vector
     fold: Vector
     weight: Vector | None = None  # of a guess; 0 for a label among guesses
+
+    def of_each(self, vertices: int) -> tuple[Vector, Vector]:
+        """Every vertex's label and place in the deal, or NONE."""
+        seeds = self if self.weight is None else take(self, self.weight == 0)
+        label, deal = np.full((2, vertices), NONE, np.int32)
+        label[seeds.vertex], deal[seeds.vertex] = seeds.label, seeds.fold
+        return label, deal
 
 
 class Slice(NamedTuple):

@@ -11,10 +11,10 @@ from sslspark.maths.arrays import Vector, shares
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
 from sslspark.solve import layers
-from sslspark.solve.blocks import Seeds, own_seeds
+from sslspark.solve.blocks import NONE, Seeds, own_seeds
 from sslspark.solve.layers import GUESSES, NEAR_GUESSES, Layers, Request
 from sslspark.solve.plan import Folds, Plan
-from sslspark.solve.spread import NONE, to_pages
+from sslspark.solve.spread import to_pages
 from sslspark.store.format import Adjacency, Top
 
 UNCHECKED, PRIOR_LABELS = 0.5, 2  # the belief in a source before any label, and what that is worth
@@ -57,9 +57,7 @@ def _agreement(plan: Plan, label_shares: Vector, inbox: Inbox) -> Iterator[Messa
     if Guess not in inbox:
         return
     guess, (first, end) = inbox.joined(Guess), plan.job.layout.starts[inbox.partition :][:2]
-    seeds, given = own_seeds(inbox, first), np.full(end - first, NONE)
-    given[seeds.vertex] = seeds.label
-    given = given[guess.vertex - first]
+    given = own_seeds(inbox, first).of_each(end - first)[0][guess.vertex - first]
     checked = (given != NONE) * _share_of_vertex(guess)
 
     def by_source(values: Vector) -> Vector:

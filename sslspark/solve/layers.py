@@ -20,9 +20,10 @@ from sslspark.maths.arrays import Matrix, Vector, groups, spans
 from sslspark.maths.priors import per_unit_mass
 from sslspark.runtime.base import Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.solve.blocks import NONE
 from sslspark.solve.plan import Folds, Plan
 from sslspark.solve.rounds import Solution
-from sslspark.solve.spread import NONE, Columns, Engine, Job, on_blocks, to_pages, totals
+from sslspark.solve.spread import Columns, Engine, Job, on_blocks, to_pages, totals
 
 log = logging.getLogger(__name__)
 
@@ -145,11 +146,8 @@ def _file(request: Request, columns: Columns, solution: Solution) -> Iterator[Me
 
 
 def _roster(solution: Solution) -> Roster:
-    count, seeds = len(solution.G), solution.seeds
-    seeds = seeds if seeds.weight is None else take(seeds, seeds.weight == 0)
-    label, deal = np.full((2, count), NONE, np.int32)
-    label[seeds.vertex], deal[seeds.vertex] = seeds.label, seeds.fold
-    return Roster(solution.first + np.arange(count, dtype=np.int32), solution.degree, label, deal)
+    vertex = solution.first + np.arange(len(solution.G), dtype=np.int32)
+    return Roster(vertex, solution.degree, *solution.seeds.of_each(len(vertex)))
 
 
 def _rows(roster: Roster, G: Matrix, size: Vector, rows: Vector) -> tuple[Vector, Matrix, Vector]:

@@ -13,11 +13,10 @@ from sslspark.maths import linear, metric
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.linear import Affine, Projection
 from sslspark.runtime.messages import Inbox, Message, send
-from sslspark.solve.blocks import own_seeds
+from sslspark.solve.blocks import NONE, own_seeds
 from sslspark.solve.layers import FAR, GUESSES, ScoredRows, is_reached
 from sslspark.solve.plan import Folds, Plan
 from sslspark.solve.rule import FAINT_LIFT, Rule, unlabelled
-from sslspark.solve.spread import NONE
 from sslspark.store.format import Points
 
 METRIC, NEAR_METRIC = "learned metric", "short learned metric"
@@ -86,10 +85,8 @@ class Models(NamedTuple):
 def sampled_features(plan: Plan, inbox: Inbox) -> Iterator[Message]:
     """From a shard's Points and Seeds."""
     points, first = inbox.one(Points).points, plan.job.layout.starts[inbox.partition]
-    seeds, vertex = own_seeds(inbox, first), first + np.arange(len(points))
-    label, deal = np.full((2, len(points)), NONE)
-    label[seeds.vertex], deal[seeds.vertex] = seeds.label, seeds.fold
-    sampled = plan.is_sampled(vertex, label, deal)
+    vertex = first + np.arange(len(points))
+    sampled = plan.is_sampled(vertex, *own_seeds(inbox, first).of_each(len(points)))
     yield send(0, Features(vertex[sampled], points[sampled]))
 
 

@@ -21,7 +21,8 @@ from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.settings import GraphSettings
-from sslspark.solve.spread import NONE, PAGE_SCORES
+from sslspark.solve.blocks import NONE
+from sslspark.solve.spread import PAGE_SCORES
 from sslspark.store.format import Landmarks, Points, Scale, Top
 
 SAME = 1e-3  # d² / σ² below which a new row is taken for a stored one, and gets its scores

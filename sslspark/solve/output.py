@@ -16,8 +16,8 @@ from sslspark.maths.decisions import KEPT
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Message, to_driver
+from sslspark.solve.blocks import NONE
 from sslspark.solve.placing import RowCount
-from sslspark.solve.spread import NONE
 from sslspark.store.format import DECISIONS, STATUSES, Calibration, Top
 from sslspark.store.location import Location
 

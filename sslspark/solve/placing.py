@@ -20,9 +20,10 @@ from sslspark.maths.arrays import Vector, groups
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
+from sslspark.solve.blocks import NONE
 from sslspark.solve.guesses import Guess
 from sslspark.solve.seeds import Labelled, to_shards
-from sslspark.solve.spread import NONE, Job
+from sslspark.solve.spread import Job
 from sslspark.store.format import FINGERPRINT, VERTEX, Adjacency
 
 BYTES_PER_ROW = 150

@@ -8,7 +8,8 @@ import numpy as np
 
 from sslspark.maths import metric
 from sslspark.maths.arrays import Vector, scramble
-from sslspark.solve.spread import NONE, Job
+from sslspark.solve.blocks import NONE
+from sslspark.solve.spread import Job
 
 SAMPLE_ROWS = 2**15
 SAMPLE_LABELS = 10_000

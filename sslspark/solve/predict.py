@@ -25,9 +25,9 @@ from sslspark.runtime.base import Batches, Rows, Runtime
 from sslspark.runtime.messages import Inbox, Message
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.solve import new_rows, output
+from sslspark.solve.blocks import NONE
 from sslspark.solve.output import Reading
 from sslspark.solve.placing import RowCount
-from sslspark.solve.spread import NONE
 from sslspark.store import manifests
 from sslspark.store.format import Landmarks, Points, PredictionManifest, Scale, Top
 from sslspark.store.location import Location

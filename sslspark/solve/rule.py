@@ -6,9 +6,9 @@ import numpy as np
 
 from sslspark.maths import novelty, priors, sizes
 from sslspark.maths.arrays import Matrix, Vector, groups, log, shares, sigmoid
+from sslspark.solve.blocks import NONE
 from sslspark.solve.layers import FAR, GUESSES, NEAR, Layer, ScoredRows, is_reached
 from sslspark.solve.plan import Folds, Plan
-from sslspark.solve.spread import NONE
 
 FAINT_DEGREE = 1e-4  # of the median: the row is three times as far as its neighbours' k-th
 FAINT_LIFT = 0.1  # under which a lesser spreading leaves a row to the other members

@@ -23,14 +23,14 @@ from sslspark.runtime.base import Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox, take
 from sslspark.settings import LABEL, REMEMBERED, LabelSettings, Options, SolveSettings
 from sslspark.solve import output, placing, scores
-from sslspark.solve.blocks import Start
+from sslspark.solve.blocks import NONE, Start
 from sslspark.solve.guesses import Guess
 from sslspark.solve.output import Reading
 from sslspark.solve.placing import Ledger, PageRows, Placing, RowCount
 from sslspark.solve.plan import Plan
 from sslspark.solve.restart import Earlier
 from sslspark.solve.seeds import Labelled
-from sslspark.solve.spread import NONE, Engine, Job, on_blocks
+from sslspark.solve.spread import Engine, Job, on_blocks
 from sslspark.store import manifests
 from sslspark.store.format import (
     GUESS_LEDGER,

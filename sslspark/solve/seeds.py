@@ -9,8 +9,8 @@ import numpy as np
 from sslspark.maths.arrays import Vector, groups, owner, rank_in_run, scramble
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
-from sslspark.solve.blocks import Seeds
-from sslspark.solve.spread import NONE, Job
+from sslspark.solve.blocks import NONE, Seeds
+from sslspark.solve.spread import Job
 from sslspark.store.format import Adjacency, Layout
 
 GATHERED = 2**20  # labels of one class that a task deals

@@ -18,14 +18,13 @@ from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take
 from sslspark.settings import SolveSettings
 from sslspark.solve import rounds
-from sslspark.solve.blocks import Block, Border, Cut, Range, Seeds, cut
+from sslspark.solve.blocks import NONE, Block, Border, Cut, Range, Seeds, cut
 from sslspark.store.format import Layout
 
 SLICE_SCORES = 2**26
 PAGE_SCORES = 2**23
 PAGE_ROWS = 2**17
 LEAST_PATIENCE = 500
-NONE = -1
 
 
 @dataclass(frozen=True)

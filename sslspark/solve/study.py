@@ -23,14 +23,14 @@ from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, to_driver
 from sslspark.solve import blend, guesses, layers, models
 from sslspark.solve.blend import Assessment
-from sslspark.solve.blocks import Seeds, Start
+from sslspark.solve.blocks import NONE, Seeds, Start
 from sslspark.solve.guesses import Guess
 from sslspark.solve.layers import FAR, NEAR, Layers, Means, Request, ScoredRows
 from sslspark.solve.models import Features, Lesson, Opinion
 from sslspark.solve.plan import FOLDS, Folds, Plan
 from sslspark.solve.rule import Rule, fit_rule
 from sslspark.solve.seeds import deal_seeds
-from sslspark.solve.spread import NONE, Engine
+from sslspark.solve.spread import Engine
 from sslspark.store.format import Points
 from sslspark.store.manifests import from_plain, to_plain
 

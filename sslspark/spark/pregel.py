@@ -24,7 +24,8 @@ from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.runtime.base import Batches, Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take
 from sslspark.solve import blocks, rounds
-from sslspark.solve.spread import NONE, Columns, Finish, Job, Spread
+from sslspark.solve.blocks import NONE
+from sslspark.solve.spread import Columns, Finish, Job, Spread
 from sslspark.spark.jars import require_graphframes
 from sslspark.spark.runtime import SparkMessages, SparkRuntime
 from sslspark.spark.tables import SparkTable

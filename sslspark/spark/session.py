@@ -44,6 +44,11 @@ JAVA_OPTIONS = (
     "-XX:NewRatio=15",  # a small nursery is used again, where a large one must first be paged in
     "-XX:NewSize=384m",
     "-XX:MetaspaceSize=256m",  # or loading Spark's classes sets off full collections
+    "-XX:FreqInlineSize=100",  # with full inlining, the compiler takes a fifth of a job's cycles
+    "-XX:InlineSmallCode=700",
+    "-XX:MaxInlineLevel=6",
+    "-XX:+IgnoreUnrecognizedVMOptions",  # the next is only on Linux
+    "-XX:+UseTransparentHugePages",
     "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each feature copied to Arrow
     "-Darrow.enable_null_check_for_get=false",
 )
