@@ -93,7 +93,7 @@ def chebyshev(rows: Transitions, system: System, state: State, halo: Matrix, sum
     G, before, easing = state.G, state.before, int(state.easing)
     bound = system.gain * (EASED if easing else 1)
     omega = 1 / (1 - bound**2 * float(state.omega) / 4) if before is not None else 1.0
-    following = np.require(np.zeros(G.shape, G.dtype) if before is None else before, G.dtype, "CW")
+    following = np.zeros(G.shape, G.dtype) if before is None else np.require(before, G.dtype, ["W"])
     moved = relax(rows.P, system, G, halo, omega, following, floor(G.dtype))
     if (
         easing == EASING_ROUNDS

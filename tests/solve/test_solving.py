@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sslspark.errors import NotConverged
-from sslspark.maths import methods
+from sslspark.maths import methods, solvers
 from sslspark.solve import blocks, rounds, seeds, spread
 
 from support import SYSTEMS, LocalGraph, cloud, clusters, dense_affinity, dense_scores, normalised
@@ -202,16 +202,14 @@ def test_a_float32_solve_that_stalls_goes_on_in_float64(monkeypatch):
     np.testing.assert_allclose(scores, expected, atol=1e-5)
 
 
-def test_a_tolerance_out_of_reach_is_given_up_early_with_advice_that_works():
-    leaves = np.arange(1, 100_000)
-    graph = LocalGraph.of_edges(
-        0 * leaves, leaves, np.random.default_rng(0).random(len(leaves)), shards=1
-    )
-    truth, known = np.arange(100_000) % 2, np.arange(100_000) < 4
+def test_a_tolerance_out_of_reach_is_given_up_early_with_advice_that_works(monkeypatch):
+    """How low rounding lets the change go depends on the processor, so here it is set."""
+    relax, graph = solvers.relax, LocalGraph.of_matrix(W)
+    monkeypatch.setattr(solvers, "relax", lambda *arguments: max(relax(*arguments), 1e-9))
     with pytest.raises(NotConverged, match=r"after \d{3} rounds.*unlikely to help") as caught:
-        graph.label(truth, known, tol=2e-14)
+        graph.label(TRUTH, KNOWN, tol=1e-12)
     assert "--max-rounds" not in str(caught.value)
-    graph.label(truth, known, tol=float(re.findall(r"--tol to (\S+),", str(caught.value))[0]))
+    graph.label(TRUTH, KNOWN, tol=float(re.findall(r"--tol to (\S+),", str(caught.value))[0]))
 
 
 def test_labels_that_are_still_on_their_way_are_no_stall():
