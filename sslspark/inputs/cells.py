@@ -57,9 +57,8 @@ class Cells(NamedTuple):
         """One after another, in one array."""
         wanted = np.array(places)[:, None]
         missing = (self.counts <= wanted).ravel()
-        return self.values.take(pa.array((self.starts + wanted).ravel(), mask=missing)).fill_null(
-            ""
-        )
+        positions = pa.array((self.starts + wanted).ravel(), mask=missing)
+        return self.values.take(positions).fill_null("")
 
     def where(self, keep: Mask) -> "Cells":
         return Cells(self.values, self.starts[keep], self.counts[keep], self.filled[keep])

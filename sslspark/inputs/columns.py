@@ -1,5 +1,6 @@
 """Column names, which may hold any character."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sslspark.errors import InputError, some
@@ -30,13 +31,27 @@ def names_in_a_file(name: str, usual: str, columns: Sequence[str]) -> list[str]:
     The usual name will not do if it means another column of the rows.
     """
     is_taken = find(columns, usual) not in (None, find(columns, name))
-    return [name, f"input_{name}"] + [usual] * (not is_taken)
+    own = [name, f"input_{name}"]
+    return own if is_taken else [*own, usual]
+
+
+def refuse_twins(names: Sequence[str], source: str, among: Iterable[str] | None = None) -> None:
+    """No name, or none `among` those that are used, may stand twice."""
+    counts = Counter(names)
+    for name in names if among is None else among:
+        if counts[name] > 1:
+            raise InputError(
+                f"each column needs a name of its own, but {source} has two called {name!r}. "
+                "Rename one."
+            )
 
 
 def without_clashes(names: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
     """A new name for each: `input_NAME` where it is reserved, in any letter case."""
-    names, reserved = list(names), {name.casefold() for name in reserved}
-    taken, renamed = reserved | {name.casefold() for name in names}, {}
+    names = list(names)
+    reserved = {name.casefold() for name in reserved}
+    taken = reserved | {name.casefold() for name in names}
+    renamed = {}
     for name in names:
         renamed[name] = name
         while name.casefold() in reserved and renamed[name].casefold() in taken:

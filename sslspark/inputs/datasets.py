@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sslspark.errors import InputError
-from sslspark.inputs.columns import find
+from sslspark.inputs.columns import find, refuse_twins
 from sslspark.inputs.footers import Footer, read_footer
 from sslspark.inputs.paths import Files
 from sslspark.inputs.types import carried, fits_a_float, wider
@@ -26,7 +26,7 @@ PARTITION_TYPES = {
 
 
 class NoRows(InputError):
-    """Which is no fault in a table of labels."""
+    """A table is empty, which is no fault in a table of labels."""
 
 
 class BrotliFragment(Fragment):
@@ -39,7 +39,7 @@ def of_files(files: Files, may_be_empty: bool = False) -> Dataset:
     footers = {file: footer for file, footer in footers.items() if footer.rows or may_be_empty}
     fragments = []
     for file, (rows, schema, blank, _, is_brotli) in footers.items():
-        _refuse_twins(schema.names, str(file.location))
+        refuse_twins(schema.names, str(file.location))
         filled = pa.schema([f for f in schema if f.name not in blank], schema.metadata)
         kind = BrotliFragment if is_brotli else Fragment
         fragments.append(kind(file, rows, filled, files.partitions(file)))
@@ -62,18 +62,9 @@ def _refuse_rounding(schema: pa.Schema, footers: dict[File, Footer]) -> None:
 
 
 def of_table(table: pa.Table, name: str) -> Dataset:
-    _refuse_twins(table.column_names, name)
+    refuse_twins(table.column_names, name)
     fragments = [Fragment(table, len(table), table.schema)] if len(table) else []
     return Dataset(name, _common_schema(name, fragments, [table.schema]), fragments)
-
-
-def _refuse_twins(names: list[str], source: str) -> None:
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(
-            f"each column needs a name of its own, but {source} has two called {twice!r}. "
-            "Rename one."
-        )
 
 
 def _common_schema(name: str, fragments: list[Fragment], schemas: list[pa.Schema]) -> pa.Schema:

@@ -30,7 +30,8 @@ def read_delimited(
     file: File, encoding: str | None, recognises: Recognises, is_named: Recognises
 ) -> Grid:
     """`recognises` a header by all the names that are needed, and `is_named` by any usual ones."""
-    name, lines = str(file.location), first_lines(file, encoding)
+    name = str(file.location)
+    lines = first_lines(file, encoding)
     has_attributes = any(map(ATTRIBUTES.search, lines))
     lines = [ATTRIBUTES.sub("{}", line) for line in lines]
     for delimiter in DELIMITERS:
@@ -111,9 +112,11 @@ def _read(
     file: File, encoding: str | None, delimiter: str, skipped: int, most_cells: int | None
 ) -> Iterator[Cells]:
     """Arrow splits the lines until a quote appears. From there on they need a CSV parser."""
-    pieces, done = text.pieces(file, encoding), skipped
+    pieces = text.pieces(file, encoding)
+    done = skipped
     for piece in pieces:
-        piece, skipped = piece.split("\n", skipped)[-1], 0
+        piece = piece.split("\n", skipped)[-1]
+        skipped = 0  # the header lies in the first piece
         if '"' in piece and not most_cells:
             yield from _parse(chain([piece], pieces), delimiter, done, str(file.location))
         elif piece:

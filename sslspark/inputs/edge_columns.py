@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from sslspark.errors import InputError, some
+from sslspark.inputs.columns import refuse_twins
 from sslspark.inputs.names import folded, place_of
 from sslspark.settings import EdgeSettings
 
@@ -42,23 +43,17 @@ def edge_columns(
 ) -> tuple[str, str, str | None]:
     """The two ends, and the weight if there is one: as they are given, or by their usual names."""
     ends = named_ends(names, settings)
-    options = {"--src-col": settings.src_col, "--dst-col": settings.dst_col}
     weight = _weight(names, settings, ends or (), source_name)
     rest = [name for name in names if name != weight and folded(name)]
-    if not ends and len(rest) == 2 and not any(options.values()):
+    if not ends and len(rest) == 2 and not (settings.src_col or settings.dst_col):
         ends = None if set(map(folded, rest)) & set(NEVER_END) else (rest[0], rest[1])
     if not ends:
-        needed = " and ".join(repr(name or flag[2:5]) for flag, name in options.items())
+        needed = f"{settings.src_col or 'src'!r} and {settings.dst_col or 'dst'!r}"
         raise InputError(
             f"{source_name} needs the columns {needed}, but its columns are {some(names, 40)}. "
             "Name the two ends with --src-col and --dst-col."
         )
-    for name in filter(None, (*ends, weight)):
-        if names.count(name) > 1:
-            raise InputError(
-                f"each column needs a name of its own, but {source_name} has two called {name!r}. "
-                "Rename one."
-            )
+    refuse_twins(names, source_name, among=filter(None, (*ends, weight)))
     if not weight and not settings.weight_col:
         _mind_others([name for name in names if name not in ends], source_name)
     return *ends, weight

@@ -34,14 +34,14 @@ class EdgeFile(NamedTuple):
     attribute: str | None = None  # the weight's key, if its cell is a dict from networkx
 
     def __str__(self) -> str:
-        names, shown = self.grid.header.names, repr if self.grid.header.line else str
+        header = self.grid.header
         weights = "every weight 1"
         if self.attribute:
             weights = f"weights from the attribute {self.attribute!r}, or else 1"
         elif self.weight is not None:
-            weights = f"weights from column {shown(names[self.weight])}"
-        ends = f"ends from columns {shown(names[self.src])} and {shown(names[self.dst])}"
-        return f"{self.grid.header}, {ends}, {weights}"
+            weights = f"weights from column {header.shown(self.weight)}"
+        ends = f"ends from columns {header.shown(self.src)} and {header.shown(self.dst)}"
+        return f"{header}, {ends}, {weights}"
 
 
 def read_edge_text(
@@ -117,8 +117,9 @@ def _by_place(grid: Grid, settings: EdgeSettings) -> EdgeSettings:
 
 
 def _from_networkx(grid: Grid, settings: EdgeSettings) -> EdgeFile:
-    first = next(lines for lines in grid.read() if len(lines.starts)).column(2)[:1000].to_pylist()
-    keys = sorted(set(re.findall(r"[{ ]'([^']+)': ", " ".join(first))) - {"src", "dst"})
+    first_lines = next(lines for lines in grid.read() if len(lines.starts))
+    dicts = " ".join(first_lines.column(2)[:1000].to_pylist())
+    keys = sorted(set(re.findall(r"[{ ]'([^']+)': ", dicts)) - {"src", "dst"})
     named = replace(settings, src_col="src", dst_col="dst")
     _, _, key = edge_columns(["src", "dst", *keys], named, grid.name)
     if settings.weight_col == NO_WEIGHT:
@@ -128,7 +129,8 @@ def _from_networkx(grid: Grid, settings: EdgeSettings) -> EdgeFile:
 
 def _refuse_two_sides(grid: Grid) -> None:
     """A bipartite graph numbers each side from 1, so one number would mean two vertices."""
-    banner, size = " ".join(grid.first_lines[0]), grid.sample[0]
+    banner = " ".join(grid.first_lines[0])
+    size = grid.sample[0]
     is_oblong = _is_matrix_market(grid) and (len(size) != 3 or size[0] != size[1])
     if is_oblong or re.match(r"% bip\b", banner):
         raise InputError(
@@ -144,15 +146,17 @@ def _is_matrix_market(grid: Grid) -> bool:
 
 def _lines(part: EdgeFile, are_integers: bool) -> Iterator[Cells]:
     """The lines that are edges. A repeated header is one, if it could be."""
-    grid, skipped = part.grid, int(_is_matrix_market(part.grid))
+    grid = part.grid
+    awaits_size_line = _is_matrix_market(grid)
     for lines in grid.read():
         is_edge = (lines.filled > 0) & ~grid.comments(lines, 0 in (part.src, part.dst))
         if grid.header.line and (are_integers or part.weight is not None):
             places = [place for place in (part.src, part.dst, part.weight) if place is not None]
             same = [mask(pc.equal(lines.column(at), grid.header.names[at])) for at in places]
             is_edge &= ~np.all(same, axis=0)
-        if skipped and is_edge.any():
-            is_edge[np.argmax(is_edge)], skipped = False, 0
+        if awaits_size_line and is_edge.any():
+            is_edge[np.argmax(is_edge)] = False
+            awaits_size_line = False
         lines = lines.where(is_edge)
         width = len(grid.header.names)
         if grid.delimiter:
@@ -160,9 +164,8 @@ def _lines(part: EdgeFile, are_integers: bool) -> Iterator[Cells]:
         for end in (part.src, part.dst):
             ids = lines.column(end)
             _refuse(part, lines, mask(pc.equal(ids, "")), "two ends for every edge")
-            _refuse(
-                part, lines, mask(pc.match_substring(ids, "\n")), "each quote closed on its line"
-            )
+            runs_on = mask(pc.match_substring(ids, "\n"))
+            _refuse(part, lines, runs_on, "each quote closed on its line")
         yield lines
 
 

@@ -35,7 +35,9 @@ class EdgeTable(NamedTuple):
 
 
 def open_edges(opener: Opener, edges: Any, vertices: Any, settings: EdgeSettings) -> EdgeTable:
-    name, readings, named = "the edge list", [], settings
+    name = "the edge list"
+    readings = []
+    named = settings  # until a reader has given the columns their usual names
     if objects.is_path(edges):
         edges = files = opener.files(edges)
         name = files.name
@@ -89,7 +91,9 @@ def _scan_extent(batches: Batches) -> Iterator[Message]:
 def _check_ends(runtime: Runtime, ends: Table, source: str) -> None:
     found = runtime.collect(runtime.scan(_scan_extent, ends)).all(Extent)
     fewer, more = sorted(sum((each.minus_ones for each in found), np.zeros(2, int)))
-    if not fewer and more == sum(each.negatives for each in found) > 1:
+    negatives = sum(each.negatives for each in found)
+    is_padding = fewer == 0 and more > 1 and more == negatives
+    if is_padding:
         raise InputError(
             f"every edge needs two ends, but {more:,} in {source} go to -1, as a search pads a "
             "table of neighbours. Drop those rows. If -1 is a vertex, turn one of its edges round."
@@ -104,9 +108,9 @@ def _check_ends(runtime: Runtime, ends: Table, source: str) -> None:
 
 def _open_vertices(opener: Opener, vertices: Any) -> Table:
     name = "`vertices`"
-    table = opener.table(
-        opener.files(vertices) if objects.is_path(vertices) else vertices, name, [ID]
-    )
+    if objects.is_path(vertices):
+        vertices = opener.files(vertices)
+    table = opener.table(vertices, name, [ID])
     id_col = require(table.names, [ID], "a column of that name", name)
     check_id(table.schema.field(id_col), "a column of that name")
     return table.select({ID if own == id_col else own: own for own in table.names})

@@ -54,7 +54,8 @@ class FeatureTable(NamedTuple):
 def open_features(
     opener: Opener, rows: Any, settings: FeatureSettings, label_col: str
 ) -> FeatureTable:
-    name, is_matrix = "the input", isinstance(rows, np.ndarray)
+    name = "the input"
+    is_matrix = isinstance(rows, np.ndarray)
     if objects.is_path(rows):
         rows = files = opener.files(rows)
         name = files.name
@@ -74,22 +75,23 @@ def open_features(
     spared = {id_col, find(names, label_col), *filter(IS_UNNAMED.fullmatch, names)}
     features = _feature_names(names, settings, spared, name)
     _check_features(opener, dataset, features)
-    if id_col is None:
+    numbered = id_col is None
+    if numbered:
         dataset = datasets.numbered(dataset, ID)
-    check_id(dataset.schema.field(id_col or ID), "--id-col")
-    return FeatureTable(
-        opener.open(dataset), id_col or ID, features, id_col is None, settings, dataset
-    )
+    id_col = id_col or ID
+    check_id(dataset.schema.field(id_col), "--id-col")
+    return FeatureTable(opener.open(dataset), id_col, features, numbered, settings, dataset)
 
 
 def _feature_names(
     names: list[str], settings: FeatureSettings, spared: set[str | None], source: str
 ) -> list[str]:
     """A pattern takes no id, label or index. It gives px_2 before px_10, in any file."""
-    wanted, chosen = settings.features_col, []
+    wanted = settings.features_col
     if isinstance(wanted, str):
         wanted = [wanted] if wanted in names else [part.strip() for part in wanted.split(",")]
     exact = set(names)
+    chosen = []
     for pattern in wanted:
         matched = [pattern] if pattern in exact else []
         matched = matched or [n for n in names if fnmatchcase(n, pattern) and n not in spared]

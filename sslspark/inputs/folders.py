@@ -85,7 +85,8 @@ class StoredRun:
         """Those that it was given. Format 1 records only what they came to, defaults and all."""
         if self.manifest.options is not None:
             return self.manifest.options
-        used, defaults = self.manifest.settings, {"mu": None, "alpha": ALPHA, "fit": "all"}
+        used = self.manifest.settings
+        defaults = {"mu": None, "alpha": ALPHA, "fit": "all"}
         options = {name: value for name, value in used.items() if value != defaults.get(name)}
         if options.pop("tol") != Options(options | {"mu": None}).settings(SolveSettings).tolerance:
             options["tol"] = used["tol"]
@@ -102,7 +103,8 @@ class StoredRun:
 
     @cached_property
     def graph(self) -> StoredGraph:
-        link, rebuilt = self.manifest.graph, None
+        link = self.manifest.graph
+        rebuilt = None
         for folder in self._graph_places():
             if manifest := manifests.find(GraphManifest, folder):
                 if manifest.uid == link.uid:

@@ -60,14 +60,13 @@ def read_footer(file: File) -> Footer:
 def _is_short(rows: int, found: pq.Statistics | None) -> bool:
     if found is None or not found.has_min_max:
         return found is not None and found.null_count == rows
-    return (
-        found.max_raw - found.min_raw >= 0 and max(-found.min_raw, found.max_raw) <= EXACT_IN_FLOAT
-    )
+    return -EXACT_IN_FLOAT <= found.min_raw <= found.max_raw <= EXACT_IN_FLOAT
 
 
 def _with_spark_types(metadata: pq.FileMetaData, schema: pa.Schema) -> pa.Schema:
     for field in json.loads((metadata.metadata or {}).get(SPARK_SCHEMA, "{}")).get("fields", []):
-        kind, place = field["type"], schema.get_field_index(field["name"])
+        kind = field["type"]
+        place = schema.get_field_index(field["name"])
         if place >= 0 and (kind["type"] if isinstance(kind, dict) else kind).startswith(SPARK_ONLY):
             schema = schema.set(place, schema[place].with_metadata({SPARK_TYPE: json.dumps(kind)}))
     return schema

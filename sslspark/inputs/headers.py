@@ -30,6 +30,10 @@ class Header(NamedTuple):
         """How many lines come before the data."""
         return self.line or 0
 
+    def shown(self, place: int) -> str:
+        """A column, for a message: its name in quotes, or else its number."""
+        return repr(self.names[place]) if self.line else self.names[place]
+
     def __str__(self) -> str:
         return f"header on line {self.line}" if self.line else "no header"
 
@@ -141,7 +145,8 @@ def _recurs(line: Line, below: Sequence[Line]) -> bool:
 
 def _refuse_data_above(lines: Sequence[Line], place: int, source: str) -> None:
     """Sorting a file can move its header down, and a word graph can have an edge "from to"."""
-    width, below = filled(lines[place]), [line for line in lines[place + 1 :] if is_data(line)]
+    width = filled(lines[place])
+    below = [line for line in lines[place + 1 :] if is_data(line)]
     alike = [line for line in lines[:place] if is_data(line) and filled(line) == width]
     numeric = [at for at in range(width) if are_numbers(column(below or alike, at))]
     if numeric:

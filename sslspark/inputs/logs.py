@@ -48,10 +48,10 @@ def refuse_tables_with_logs(
     for table, root in (*_tables_below(found), *_tables_above(matches)):
         if any(file.location.url.startswith(f"{root}/") for file in data):
             path = root.removeprefix("file://")
-            name_it = f"Give exactly {path}, or " if table.folder == DELTA_LOG else ""
+            lead = f"Give exactly {path}, or in" if table.folder == DELTA_LOG else "In"
             raise InputError(
                 f"{table.name} must be read through its log, or its deleted rows come back, but "
-                f"{asked} names the files of one. {name_it}{'in' if name_it else 'In'} Python, "
+                f"{asked} names the files of one. {lead} Python, "
                 f'pass it as a DataFrame: sslspark.knn_graph({table.reader}("{path}"))'
             )
 
@@ -87,9 +87,8 @@ def _uncommitted(folder: Location) -> Iterator[str]:
     names = {child.name for child in folder.children()}
     commits = [name for name in names if re.fullmatch(r"_committed_\d+", name)]
     lists = [json.loads((folder / name).read() or "{}") for name in commits]
-    added, removed = (
-        {n for one in lists for n in one.get(key, ())} for key in ("added", "removed")
-    )
+    added = {name for one in lists for name in one.get("added", ())}
+    removed = {name for one in lists for name in one.get("removed", ())}
     for name in names:
         write = TRANSACTION.search(name)
         is_tracked = write and {f"_started_{write[1]}", f"_committed_{write[1]}"} & names

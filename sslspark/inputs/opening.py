@@ -47,7 +47,8 @@ class Opener:
         elif isinstance(data, Iterator):
             dataset = self._staged(data, name)
         elif objects.is_spark_frame(data):
-            self.runtime.snapshot(data, folder := self._new_folder())
+            folder = self._new_folder()
+            self.runtime.snapshot(data, folder)
             dataset = datasets.of_files(replace(Files.at(folder), name=name))
         else:
             dataset = datasets.of_table(staging.widened(objects.as_arrow(data, name)), name)

@@ -30,7 +30,8 @@ class Files:
 
     @classmethod
     def at(cls, location: Location) -> "Files":
-        base, matches = location, location.matches()
+        matches = location.matches()
+        base = location
         while not base.exists() and base.parent != base:
             base = base.parent
         found = list(dict.fromkeys(file for match in matches for file in match.files()))

@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError, some
 from sslspark.inputs import cells, formats, headers, text
 from sslspark.inputs.cells import Cells, Mask, mask
-from sslspark.inputs.columns import find, require
+from sslspark.inputs.columns import find, refuse_twins, require
 from sslspark.inputs.delimited import SPACES, read_grids
 from sslspark.inputs.headers import Grid, Line
 from sslspark.inputs.names import folded, place_of
 from sslspark.store.location import File
 
 MAX_SHEET_BYTES = 2**28
-FINGERPRINT = "row_fingerprint"
-EXTRAS = {"fingerprint": FINGERPRINT, "weight": "weight"}
+FINGERPRINT_HEADING = "row_fingerprint"
+EXTRAS = {"fingerprint": FINGERPRINT_HEADING, "weight": "weight"}
 
 USUAL_NAMES = re.compile(
     r"((node|vertex|row|item|user|paper|doc)(id|idx|index)?|id|idx|index|key|name)"
@@ -107,13 +107,10 @@ def _as_text(values: pa.Array, source: str) -> pa.Array:
 
 def _match(names: Line, choices: list[str]) -> tuple[int, str] | None:
     """The place of the first of the choices that is there, and that choice."""
-    names = cells.unguarded(pa.array(names, pa.string())).to_pylist() if _guards(names) else names
+    if any(name.startswith("'") for name in names):
+        names = cells.unguarded(pa.array(names, pa.string())).to_pylist()
     places = ((place_of(names, choice), choice) for choice in choices)
     return next(((place, choice) for place, choice in places if place is not None), None)
-
-
-def _guards(names: Line) -> bool:
-    return any(name.startswith("'") for name in names)
 
 
 def _has_all(wanted: Wanted, line: Line) -> bool:
@@ -131,23 +128,21 @@ def _places(grid: Grid, wanted: Wanted) -> Places:
     """By name. Otherwise a table of just two columns has the id first, and the label second."""
     names, has_header = grid.header.names, bool(grid.header.line)
     id_, label = (_match(names, choices) for choices in wanted.values())
-    for place, _ in filter(None, (id_, label)):
-        if [name.casefold() for name in names].count(names[place].casefold()) > 1:
-            raise InputError(
-                f"each column needs a name of its own, but {grid.name} has two called "
-                f"{names[place].casefold()!r}. Rename one."
-            )
+    caseless = [name.casefold() for name in names]
+    used = [caseless[place] for place, _ in filter(None, (id_, label))]
+    refuse_twins(caseless, grid.name, among=used)
     if id_ and label:
         return Places(id_[0], label[0], label[1] if has_header else None)
     if headers.filled(names) == 2:
         id_place = id_[0] if id_ else 1 - label[0] if label else 0
-        id_name, label_name = folded(names[id_place]), folded(names[1 - id_place])
+        label_place = 1 - id_place
+        id_name, label_name = folded(names[id_place]), folded(names[label_place])
         # Where `id` and `label` are not wanted, they mean other columns of the rows.
         is_id = id_ or id_name not in ("id", "text")
         is_label = label or not (label_name == "label" or NOT_LABELS.fullmatch(label_name))
         if is_id and is_label:
-            name = label[1] if label else names[1 - id_place]
-            return Places(id_place, 1 - id_place, name if has_header else None)
+            name = label[1] if label else names[label_place]
+            return Places(id_place, label_place, name if has_header else None)
     if len(names) == 1 and not has_header and (_is_konect(grid) or _holds_numbers(grid)):
         return Places(None, 0, None)
     needed = " and ".join(repr(choices[0]) for choices in wanted.values())
@@ -170,23 +165,22 @@ def _holds_numbers(grid: Grid) -> bool:
 
 
 def _read(grid: Grid, wanted: Wanted) -> Answers:
-    places, names = _places(grid, wanted), grid.header.names
+    header = grid.header
+    places = _places(grid, wanted)
     if places.id is None:
         return _read_numbered(grid)
     columns = {"id": places.id, "label": places.label}
     for name, heading in EXTRAS.items():
-        if (place := place_of(names, heading)) is not None and place not in columns.values():
+        if (place := place_of(header.names, heading)) is not None and place not in columns.values():
             columns[name] = place
     schema = pa.schema(dict.fromkeys(columns, pa.string()))
     rows = pa.Table.from_batches(_labelled(grid, columns), schema)
-    shown = repr if grid.header.line else str
+    rows = _without_headers(rows, grid, places.id, places.label)
     reading = (
-        f"{grid.header}, ids from column {shown(names[places.id])}, "
-        f"labels from column {shown(names[places.label])}"
+        f"{header}, ids from column {header.shown(places.id)}, "
+        f"labels from column {header.shown(places.label)}"
     )
-    return Answers(
-        _without_headers(rows, grid, places.id, places.label), places.label_column, reading
-    )
+    return Answers(rows, places.label_column, reading)
 
 
 def _labelled(grid: Grid, columns: dict[str, int]) -> Iterator[pa.RecordBatch]:
@@ -241,7 +235,7 @@ def _without_headers(rows: pa.Table, grid: Grid, id_place: int, label_place: int
 
 def _read_numbered(grid: Grid) -> Answers:
     """A label a line, as OGB, KONECT and numpy.savetxt write them. A blank line counts."""
-    first, parts = int(_is_konect(grid)), []
+    parts = []
     for lines in grid.read():
         lines = lines.where(~grid.comments(lines, starts_with_id=True))
         if (lines.filled > 1).any():
@@ -251,7 +245,7 @@ def _read_numbered(grid: Grid) -> Answers:
                 "Give every line an id and a label."
             )
         parts.append(cells.plain_integers(lines.column(0)))
-    return _numbered(pa.concat_arrays(parts), first)
+    return _numbered(pa.concat_arrays(parts), first=1 if _is_konect(grid) else 0)
 
 
 def _numbered(labels: pa.Array, first: int) -> Answers:

@@ -21,7 +21,8 @@ def stage(batches: Iterable[pa.RecordBatch], folder: Location, halves: bool) -> 
     """The batches' schemas may differ. Without `halves`, float16 is written as float32."""
     files = []
     for number, table in enumerate(_in_files(batches)):
-        content, file = pa.BufferOutputStream(), folder / f"part-{number:07}.parquet"
+        file = folder / f"part-{number:07}.parquet"
+        content = pa.BufferOutputStream()
         pq.write_table(widened(table, halves), content, compression="none", use_dictionary=False)
         file.write(content.getvalue().to_pybytes())
         files += file.files()
@@ -69,8 +70,10 @@ def _stored(fragment: Fragment) -> Iterator[pa.RecordBatch]:
 
 def is_narrow(field: pa.Field, halves: bool = True) -> bool:
     """Whether it holds floats that must be widened: bfloat16, and without `halves`, float16."""
-    if _is_bfloat16(field) or pa.types.is_float16(field.type):
-        return _is_bfloat16(field) or not halves
+    if _is_bfloat16(field):
+        return True
+    if pa.types.is_float16(field.type):
+        return not halves
     kind = getattr(field.type, "storage_type", field.type)
     return any(is_narrow(kind.field(place), halves) for place in range(kind.num_fields))
 
@@ -93,7 +96,8 @@ def _is_bfloat16(field: pa.Field) -> bool:
 
 def _widened(values: Any, field: pa.Field) -> pa.Array:
     values = getattr(values, "storage", values)
-    kind, nulls = values.type, values.is_null() if values.null_count else None
+    kind = values.type
+    nulls = values.is_null() if values.null_count else None
     if _is_bfloat16(field):  # the upper half of a float32
         bits = values.view(pa.uint16()).fill_null(0).to_numpy().astype(np.uint32) << 16
         return pa.array(bits.view(np.float32), mask=nulls)

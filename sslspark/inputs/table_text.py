@@ -12,18 +12,17 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError, some
 from sslspark.inputs import cells, headers
 from sslspark.inputs.cells import Cells
+from sslspark.inputs.columns import refuse_twins
 from sslspark.inputs.delimited import read_grids
 from sslspark.inputs.headers import Grid, Line
 from sslspark.inputs.names import UNNAMED, place_of
 from sslspark.store.location import File
 
 TOTAL = r"(?i:(grand )?totals?|sum):?$"
-MISSING = pa.array(
-    ["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"]
-)  # among numbers
-NOT_A_MEASURE = (
-    r"[+-]?(0\d|\d{16,}$)"  # a code with a leading zero, or more digits than floats keep
-)
+# What stands for a gap among numbers.
+MISSING = pa.array(["", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"])
+# A code with a leading zero, or more digits than floats keep.
+NOT_A_MEASURE = r"[+-]?(0\d|\d{16,}$)"
 
 
 class Kind(NamedTuple):
@@ -102,12 +101,7 @@ def _is_header(usual: list[str], line: Line) -> bool:
 def _names(grid: Grid) -> list[str]:
     written = grid.header.names[: headers.filled(grid.header.names)]
     names = [name or UNNAMED.format(place) for place, name in enumerate(written)]
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(
-            f"each column needs a name of its own, but {grid.name} has two called {twice!r}. "
-            "Rename one."
-        )
+    refuse_twins(names, grid.name)
     return names
 
 
@@ -116,10 +110,8 @@ def _lines(grid: Grid) -> Iterator[Cells]:
     is_numbered = headers.are_numbers(headers.column(grid.sample[:-1], 0))
     for lines in grid.read():
         lines = lines.where((lines.filled > 0) & ~grid.comments(lines, not grid.header.line))
-        if (
-            grid.delimiter
-            and (misfits := (lines.filled > width) | (2 * lines.counts < width)).any()
-        ):
+        misfits = (lines.filled > width) | (2 * lines.counts < width)
+        if grid.delimiter and misfits.any():
             line = [cell[:40] for cell in lines.line(int(np.argmax(misfits)))]
             raise InputError(
                 f"{grid.name} needs {width:,} cells a line, but one has {len(line):,}: "

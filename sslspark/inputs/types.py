@@ -70,7 +70,9 @@ def wider(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return pa.float64()
     scale = max(kind.scale for kind in decimals)
     whole = [kind.precision - kind.scale for kind in decimals]
-    digits = max(whole + [DIGITS_OF_INT64] * (len(decimals) == 1)) + scale
+    if len(decimals) == 1:  # the other is an integer
+        whole.append(DIGITS_OF_INT64)
+    digits = max(whole) + scale
     return pa.decimal128(digits, scale) if digits <= MOST_DIGITS else None
 
 

@@ -59,7 +59,8 @@ def dense(vectors: pa.Array, length: int) -> Matrix:
         values = vectors.flatten()
         return _numbers(values, _precision([values.type])).reshape(-1, length)
     _, size, indices, values = vectors.flatten()
-    X, sparse = np.zeros((len(vectors), length)), size.is_valid().to_numpy(zero_copy_only=False)
+    sparse = size.is_valid().to_numpy(zero_copy_only=False)
+    X = np.zeros((len(vectors), length))
     X[~sparse] = _numbers(values.filter(~sparse).flatten(), pa.float64()).reshape(-1, length)
     indices, values = indices.filter(sparse), values.filter(sparse)
     rows = np.flatnonzero(sparse)[pc.list_parent_indices(indices).to_numpy()]

@@ -52,13 +52,15 @@ def resolve(
     settled = {text for source in sources if source.settled for text in source.counts}
     for source in sources:
         _refuse_many(source.counts.keys() - settled, rows, source.name)
-    marks = [_mark(unlabeled)] * len(sources)
-    is_matched = not _mark(unlabeled) or any(
-        means(clean(raw), _mark(unlabeled)) for source in sources for raw in source.counts
+    given_mark = _mark(unlabeled)
+    marks = [given_mark] * len(sources)
+    is_matched = not given_mark or any(
+        means(clean(raw), given_mark) for source in sources for raw in source.counts
     )
-    is_open = unlabeled is None and "-1" not in listed
-    if is_open and any(_minus_one_is_blank(source, rows) for source in sources):
-        unlabeled, marks = -1, ["" if source.settled else "-1" for source in sources]
+    is_undecided = unlabeled is None and "-1" not in listed
+    if is_undecided and any(_minus_one_is_blank(source, rows) for source in sources):
+        unlabeled = -1
+        marks = ["" if source.settled else "-1" for source in sources]
     for source, mark in zip(sources, marks, strict=True):
         if not source.settled and unlabeled != "none":
             counts = _counted(source, _written(source, mark))

@@ -16,7 +16,6 @@ from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
 from sslspark.runtime.messages import Inbox, Message, take, to_driver
 
-COLUMN = "row_fingerprint"
 PREFIX = "f"  # so that no spreadsheet takes the digits for a number
 
 
@@ -87,7 +86,8 @@ def follow(partitions: int, inbox: Inbox) -> Iterator[Message]:
     stays = (by_id >= 0) & (np.r_[rows.fingerprint, 0][by_id] == given.fingerprint)
     row = np.select([stays, given.fingerprint != INVALID], [by_id, by_features], -1)
     for rank in np.unique(given.rank[~stays]):
-        moved, lost = ((given.rank == rank) & each for each in (~stays & (row >= 0), row < 0))
+        moved = (given.rank == rank) & ~stays & (row >= 0)
+        lost = (given.rank == rank) & (row < 0)
         example = shown(given.id.filter(lost if lost.any() else moved))
         yield to_driver(Followed(rank, moved.sum(), lost.sum(), example))
     found = take(Given(*given[:-1]), row >= 0)

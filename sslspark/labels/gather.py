@@ -94,17 +94,24 @@ def gather(
     guessed = guessing.scan(runtime, guesses) if guesses else None
 
     own = [*scanned.values[: len(sources)], *(guessed.values if guessed else [])]
-    given = settings.unlabeled, settings.classes, settings.new_class
-    found = classes.resolve(own, rows.table.rows, *given, open_ended=open_ended)
+    found = classes.resolve(
+        own,
+        rows.table.rows,
+        settings.unlabeled,
+        settings.classes,
+        settings.new_class,
+        open_ended=open_ended,
+    )
     label_type = _label_type([*sources, *guesses], found)
     guess_meanings = found.meaning[len(sources) :]
     found = found._replace(meaning=found.meaning[: len(sources)])
     recorded, origins = _record(sources, scanned.digests)
-    meanings, seen = _unless_repeated(sources, scanned.digests, found.meaning), set()
+    meanings = _unless_repeated(sources, scanned.digests, found.meaning)
+    seen = set()
     if replaced:
         meanings.append(_same_classes(scanned.values[-1], found.names))
-        origins.append(np.array([NO_LABEL if o.is_column else 0 for o in every[-1].origins]))
-        seen = {origin.digest for origin in every[-1].origins}
+        origins.append(np.array([NO_LABEL if o.is_column else 0 for o in replaced.origins]))
+        seen = {origin.digest for origin in replaced.origins}
     size = rows.table.rows + sum(source.table.rows for source in [*every, *guesses] if source.table)
     plan = merge.Plan(
         Meanings(meanings, origins, scanned.id_format),
@@ -122,10 +129,10 @@ def gather(
     )
 
     _refuse_conflicts(outcome, every, found.names)
-    dropped = _check_followed(outcome, every, plan.replaced, discard)
+    dropped = outcome.dropped + _check_followed(outcome, every, plan.replaced, discard)
     _refuse_unmatched(outcome, sources, scanned)
-    if replaced and outcome.dropped + dropped:
-        _refuse_dropping(replaced, outcome.dropped + dropped, outcome.dropped_example)
+    if replaced and dropped:
+        _refuse_dropping(replaced, dropped, outcome.dropped_example)
     _warn_of_idle_inputs(sources, found, settings)
     if guessed:
         deal = partial(guessing.deal, guess_meanings, scanned.id_format, plan.partitions)
@@ -194,7 +201,9 @@ def _record(sources: Sequence[Source], digests: list[str]) -> tuple[list[LabelSo
     places = []
     for source, digest in zip(sources, digests, strict=False):
         own = source.origins or [LabelSource(source.name, source.is_column, digest)]
-        recorded += [origin for i, origin in enumerate(own) if origin not in [*recorded, *own[:i]]]
+        for origin in own:
+            if origin not in recorded:
+                recorded.append(origin)
         places.append(np.array([recorded.index(origin) for origin in own]))
     return recorded, places
 
@@ -252,7 +261,8 @@ def _check_followed(
     """Gives how many of the replaced run's labels are for rows that are gone."""
     gone = 0
     for rank in sorted({each.rank for each in outcome.followed}):
-        own, name = [each for each in outcome.followed if each.rank == rank], sources[rank].name
+        name = sources[rank].name
+        own = [each for each in outcome.followed if each.rank == rank]
         moved, lost = sum(each.moved for each in own), sum(each.lost for each in own)
         if rank == replaced:
             gone = lost

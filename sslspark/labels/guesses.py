@@ -92,14 +92,16 @@ def scan(runtime: Runtime, tables: Sequence[Source]) -> Guesses:
                 "Mend it, or drop the column `weight`."
             )
         counts = sum((Counter(json.loads(tally.counts)) for tally in tallies), Counter[str]())
-        values.append(classes.Values(each.name, each.kind, counts, bool(each.origins), True))
+        settled = bool(each.origins)
+        values.append(classes.Values(each.name, each.kind, counts, settled, is_column=True))
     return Guesses(messages, names, values)
 
 
 def _scan(table: int, sources: Vector, batches: Batches) -> Iterator[Message]:
     counts, bad = Counter[str](), ""
     for batch in batches:
-        batch, names = batch.filter(batch["label"].is_valid()), batch.schema.names
+        names = batch.schema.names
+        batch = batch.filter(batch["label"].is_valid())
         if not len(batch) or len(counts) > MOST_VALUES:
             continue
         text = pc.dictionary_encode(batch["label"].cast(pa.string()))

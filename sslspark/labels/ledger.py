@@ -34,8 +34,8 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
         table = open_written(run.runtime, run.folder / LABELS)
         if same_graph or not run.manifest.numbered:
             table = table.select({name: name for name in ("id", "label", "source")})
-    label_type, label_col = run.scored.type_of("prediction"), run.manifest.label_col
-    return Source(str(run.folder), table, label_type, label_col, origins=origins)
+    label_type = run.scored.type_of("prediction")
+    return Source(str(run.folder), table, label_type, run.manifest.label_col, origins=origins)
 
 
 def of_replaced(
@@ -50,9 +50,8 @@ def of_replaced(
         return None
     if stored.format_version > 1 and all(source.is_column for source in stored.sources):
         return None
-    return of_run(
-        StoredRun(runtime, to.out, stored), to.scratch, rows.graph_uid == stored.graph.uid
-    )
+    same_graph = rows.graph_uid == stored.graph.uid
+    return of_run(StoredRun(runtime, to.out, stored), to.scratch, same_graph)
 
 
 def as_added(source: Source) -> Source:

@@ -81,12 +81,11 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
     followed: list[Followed] = []
     if plan.follows:
         dealt, _ = runtime.save(dealt, "dealt")
-        follow, marked = (
-            partial(fingerprints.follow, plan.partitions),
-            dealt.only(Marked, Fingerprints),
-        )
+        follow = partial(fingerprints.follow, plan.partitions)
+        marked = dealt.only(Marked, Fingerprints)
         found, reports = runtime.save(runtime.step(follow, plan.partitions, marked), "followed")
-        dealt, followed = dealt.only(Given, RowIds, Unparsed) + found, reports.all(Followed)
+        dealt = dealt.only(Given, RowIds, Unparsed) + found
+        followed = reports.all(Followed)
     merged = runtime.step(partial(_merge, plan), plan.partitions, dealt)
     merged, reports = runtime.save(merged, "merged")
 
@@ -95,7 +94,8 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
         name: np.sum([getattr(part, name) for part in parts], axis=0).tolist()
         for name in Report._fields[:-1]
     }
-    example, conflicts = max(part.dropped_example for part in parts), reports.all(Conflict)[:1]
+    example = max(part.dropped_example for part in parts)
+    conflicts = reports.all(Conflict)[:1]
     return merged, Outcome(**sums, dropped_example=example, conflicts=conflicts, followed=followed)
 
 
@@ -105,14 +105,14 @@ def _blank(plan: Plan) -> Report:
 
 
 def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
-    blank, ranks = _blank(plan), len(plan.meanings.labels)
+    blank = _blank(plan)
+    ranks = len(plan.meanings.labels)
     for rank, count in inbox.all(Unparsed):
-        if rank != plan.replaced:
-            yield to_driver(
-                blank._replace(sent=count * (np.arange(ranks) == rank), unmatched=count)
-            )
-        else:
+        if rank == plan.replaced:
             yield to_driver(blank._replace(dropped=count))
+        else:
+            sent = count * (np.arange(ranks) == rank)
+            yield to_driver(blank._replace(sent=sent, unmatched=count))
     if Given not in inbox or not len((given := inbox.joined(Given)).id):
         return
     code = pc.dictionary_encode(given.id, null_encoding="encode").indices.to_numpy()
@@ -125,19 +125,19 @@ def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
 
     known = np.full(len(code), not plan.matches_rows)
     if RowIds in inbox:
-        known = pc.is_in(inbox.joined(RowIds).id, given.id)  # hashes the labels, which are few
-        known = pc.is_in(given.id, inbox.joined(RowIds).id.filter(known)).to_numpy(False)
+        row_ids = inbox.joined(RowIds).id
+        labelled = row_ids.filter(pc.is_in(row_ids, given.id))  # hashes the labels, which are few
+        known = pc.is_in(given.id, labelled).to_numpy(zero_copy_only=False)
     is_last = np.diff(code, append=-1) != 0
     latest, is_row = take(given, is_last), known[is_last]
     yield send(inbox.partition, Merged(latest.id, latest.label, latest.source))
 
     is_label = latest.label != SKIPPED
+    is_counted = is_label & (is_row | plan.keeps_strays)
     dropped = _dropped(plan, earlier, earlier_code, latest, code[is_last])
     yield to_driver(
         Report(
-            counts=np.bincount(
-                latest.label[is_label & (is_row | plan.keeps_strays)], minlength=plan.classes
-            ),
+            counts=np.bincount(latest.label[is_counted], minlength=plan.classes),
             sent=np.bincount(given.rank, minlength=ranks),
             matched=np.bincount(given.rank[known], minlength=ranks),
             unmatched=np.sum(is_label & ~is_row),
@@ -150,11 +150,10 @@ def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
 
 def _conflict(given: Given, code: Vector) -> Iterator[Message]:
     """One id that has two labels in one source. They are sorted by id and then by source."""
-    is_same_line = (np.diff(code) == 0) & (np.diff(given.rank) == 0)
-    for row in np.flatnonzero(is_same_line & (np.diff(given.label) != 0))[:1]:
-        yield to_driver(
-            Conflict(given.rank[row], shown(given.id[row:]), *given.label[row : row + 2])
-        )
+    is_repeat = (np.diff(code) == 0) & (np.diff(given.rank) == 0)
+    for row in np.flatnonzero(is_repeat & (np.diff(given.label) != 0))[:1]:
+        first, second = given.label[row : row + 2]
+        yield to_driver(Conflict(given.rank[row], shown(given.id[row:]), first, second))
 
 
 def _dropped(

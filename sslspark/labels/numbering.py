@@ -41,12 +41,15 @@ def files_of(rows: FeatureTable) -> list[Span]:
 
 def going_on(opener: Opener, graph: StoredGraph, rows: FeatureTable) -> FeatureTable:
     """The rows of a numbered table, with their numbers in the graph."""
-    runtime, stored, new_files = opener.runtime, graph.manifest.numbered_files, files_of(rows)
-    number, known = _next_number(runtime, graph), {}
+    runtime = opener.runtime
+    number = _next_number(runtime, graph)
+    stored = graph.manifest.numbered_files
+    known = {}
     if stored and (identity := TargetRows.of_graph(graph).identity):
         known = dict(zip(_identities(runtime, identity, stored), stored, strict=True))
 
-    fragments, identities = [], _identities(runtime, rows.points, new_files)
+    identities = _identities(runtime, rows.points, files_of(rows))
+    fragments = []
     for fragment, content in zip(rows.dataset.fragments, identities, strict=True):
         first, count = known.pop(content, (number, fragment.rows))
         number = max(number, first + count)
@@ -57,7 +60,8 @@ def going_on(opener: Opener, graph: StoredGraph, rows: FeatureTable) -> FeatureT
 
 def _next_number(runtime: Runtime, graph: StoredGraph) -> int:
     """Format 1 does not say whether its rows were numbered, but their ids show it."""
-    ids, stored = graph.vertices.select({"id": "id"}), graph.manifest
+    stored = graph.manifest
+    ids = graph.vertices.select({"id": "id"})
     if ids.type_of("id") == pa.int64():
         extent = runtime.collect(runtime.scan(_extent, ids)).joined(Extent)
         least, greatest = np.min(extent.least), int(np.max(extent.greatest))
@@ -91,7 +95,6 @@ def _digests(firsts: Vector, counts: Vector, batches: Batches) -> Iterator[Messa
         file = owner(firsts, ids.to_numpy())
         line = ids.to_numpy() - firsts[file]
         inside = (line >= 0) & (line < counts[file])
-        np.add.at(
-            digests, file[inside], scramble(scramble(line).view(np.int64) ^ fingerprints)[inside]
-        )
+        hashes = scramble(scramble(line).view(np.int64) ^ fingerprints)
+        np.add.at(digests, file[inside], hashes[inside])
     yield to_driver(Digests(digests))

@@ -171,11 +171,13 @@ class Meanings(NamedTuple):
 def deal(meanings: Meanings, partitions: int, inbox: Inbox) -> Iterator[Message]:
     """One scanned message, by the hash of its ids, or of its fingerprints where it has them."""
     if RowIds in inbox:
-        yield from keys.deal(rows := inbox.one(RowIds), rows.id, partitions)
+        rows = inbox.one(RowIds)
+        yield from keys.deal(rows, rows.id, partitions)
     elif Fingerprints in inbox:
         yield from fingerprints.deal(inbox.one(Fingerprints), partitions)
     else:
-        given, prints = _interpreted(meanings, written := inbox.one(Written))
+        written = inbox.one(Written)
+        given, prints = _interpreted(meanings, written)
         if prints is not None:
             has_one = prints.is_valid().to_numpy(zero_copy_only=False)
             marked = Marked(*take(given, has_one), prints.drop_null().to_numpy())

@@ -41,19 +41,18 @@ class TargetRows(NamedTuple):
 
     @classmethod
     def of_graph(cls, graph: StoredGraph) -> "TargetRows":
-        stored, identity = graph.manifest, None
+        stored = graph.manifest
+        identity = None
         if graph.has_fingerprints:
             identity = graph.vertices.select({"id": "id", FINGERPRINT: FINGERPRINT})
-        in_order = graph.has_features and stored.runtime == graph.runtime.NAME == "embedded"
-        table = graph.vertices.select(stored.columns)
         return cls(
-            table,
-            graph.id_col,
-            identity,
-            stored.numbered,
-            in_order,
-            not graph.has_features,
-            stored.uid,
+            table=graph.vertices.select(stored.columns),
+            id_col=graph.id_col,
+            identity=identity,
+            numbered=stored.numbered,
+            in_order=graph.has_features and stored.runtime == graph.runtime.NAME == "embedded",
+            are_vertices=not graph.has_features,
+            graph_uid=stored.uid,
         )
 
     @property
@@ -65,9 +64,8 @@ def scan_fingerprints(batches: Batches) -> Iterator[Message]:
     """Of the rows of an `identity`."""
     for batch in batches:
         if FINGERPRINT in batch.schema.names:
-            yield send(
-                0, Fingerprints(batch["id"], batch[FINGERPRINT].fill_null(INVALID).to_numpy())
-            )
+            stored = batch[FINGERPRINT].fill_null(INVALID).to_numpy()
+            yield send(0, Fingerprints(batch["id"], stored))
         else:
             for body in (message.body for message in scan_points(False, [batch])):
                 if isinstance(body, Scanned):

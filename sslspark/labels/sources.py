@@ -40,7 +40,8 @@ class Source:
     @classmethod
     def in_column(cls, rows: TargetRows, label_col: str) -> "Source":
         table = rows.table.select({"id": rows.id_col, "label": label_col})
-        return cls(f"column {label_col!r}", table, table.type_of("label"), label_col, True)
+        name = f"column {label_col!r}"
+        return cls(name, table, table.type_of("label"), label_col, is_column=True)
 
     @property
     def kind(self) -> str | None:
@@ -81,7 +82,8 @@ def open_source(
     opener: Opener, labels: Any, rows: TargetRows, wanted: dict[str, list[str]]
 ) -> Source:
     """`wanted` gives the names that the id and the label may have, under their options."""
-    name, (id_names, label_names) = "the labels", wanted.values()
+    name = "the labels"
+    id_names, label_names = wanted.values()
     if objects.is_path(labels):
         labels = files = opener.files(labels)
         name = files.name

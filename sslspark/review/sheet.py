@@ -13,7 +13,7 @@ from sslspark.inputs.columns import find, names_in_a_file, without_clashes
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.opening import open_written
-from sslspark.inputs.sheets import read_sheet
+from sslspark.inputs.sheets import FINGERPRINT_HEADING, read_sheet
 from sslspark.labels import fingerprints
 from sslspark.labels.gather import Labels
 from sslspark.labels.reading import digest_of
@@ -114,7 +114,8 @@ class Sheet:
         """
         if self._runtime.NAME == "embedded":
             return self._table
-        content, folder = pa.BufferOutputStream(), self._runtime.workspace().location
+        folder = self._runtime.workspace().location
+        content = pa.BufferOutputStream()
         pq.write_table(self._table, content)
         (folder / "part-0.parquet").write(content.getvalue().to_pybytes())
         return self._runtime.frame(open_written(self._runtime, folder))
@@ -135,7 +136,8 @@ class Sheet:
         >>> sslspark.suggest(result, n=5).write("next.csv")
         5
         """
-        self.file, labels = self._form.new_file(self._runtime, path, overwrite), self._labels
+        self.file = self._form.new_file(self._runtime, path, overwrite)
+        labels = self._labels
         classes = [*labels.classes, *labels.unused]
         self.file.write(sheet_bytes(self._table, self.file.name, classes, labels.id_format.width))
         return len(self)
@@ -157,16 +159,15 @@ def make_sheet(
     own = {
         name: column for name, column in own.items() if name not in (form.id_col, form.label_col)
     }
-    renamed = without_clashes(own, [*added, form.label_col, fingerprints.COLUMN])
+    renamed = without_clashes(own, [*added, form.label_col, FINGERPRINT_HEADING])
     columns = {form.id_col: "id"} | {renamed[name]: column for name, column in own.items()}
     if graph.manifest.numbered:
-        columns[fingerprints.COLUMN] = FINGERPRINT
+        columns[FINGERPRINT_HEADING] = FINGERPRINT
 
     rows = rows_in_order(graph.runtime, graph.vertices.select(columns), form.id_col, ids)
     if graph.manifest.numbered:
-        rows = rows.set_column(
-            len(columns) - 1, fingerprints.COLUMN, fingerprints.to_text(rows.columns[-1])
-        )
+        written = fingerprints.to_text(rows.columns[-1])
+        rows = rows.set_column(len(columns) - 1, FINGERPRINT_HEADING, written)
     for name, values in (added | {form.label_col: pa.nulls(len(ids), pa.string())}).items():
         rows = rows.append_column(name, values)
     return Sheet(graph.runtime, form, rows, labels)

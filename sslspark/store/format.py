@@ -5,8 +5,8 @@
       vertices/     a row for each row        part-*      a row for each row
       edges/        with the user's ids       _labels/    each label, and its source
       _shards/      Adjacency                 _scores/    Top, Field
-                                              _guesses/   any guesses
-      _points/      Points, Landmarks, Scale  _graph/     the graph, unless it lies elsewhere
+      _points/      Points, Landmarks, Scale  _guesses/   any guesses
+                                              _graph/     the graph, unless it lies elsewhere
 
 A manifest's fields are stored by name, and a message's by position. A new field goes last and has
 a default, which is what an older folder reads as. Anything else here needs a new FORMAT_VERSION

@@ -19,7 +19,8 @@ MISSED_BEATS = 6  # after which a holder is taken for dead
 @contextmanager
 def lease(folder: Location) -> Iterator[Callable[[], bool]]:
     """Hold the folder, or raise Busy. Gives a test of still holding it."""
-    token, done = uuid.uuid4().hex, threading.Event()
+    token = uuid.uuid4().hex
+    done = threading.Event()
     turn = threading.Lock()  # a listing made during a beat may show neither its old nor new file
 
     def held() -> bool:

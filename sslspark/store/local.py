@@ -102,7 +102,8 @@ class LocalLocation(Location):
             _link(str(self.path), str(target.path))
 
     def exchange(self, other: "LocalLocation") -> bool:
-        libc, first, second = ctypes.CDLL(None), bytes(self.path), bytes(other.path)
+        libc = ctypes.CDLL(None)
+        first, second = bytes(self.path), bytes(other.path)
         if hasattr(libc, "renameat2"):
             return bool(libc.renameat2(AT_FDCWD, first, AT_FDCWD, second, SWAP) == 0)
         return hasattr(libc, "renamex_np") and libc.renamex_np(first, second, SWAP) == 0

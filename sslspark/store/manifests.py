@@ -59,7 +59,8 @@ def write(manifest: Manifest, folder: Location) -> None:
 
 def strangers(kind: type[Manifest], folder: Location) -> list[str]:
     """The files under a folder that sslspark did not write, by their paths from it."""
-    names, manifest = _names(folder), find(kind, folder)
+    names = _names(folder)
+    manifest = find(kind, folder)
     if manifest is None:
         return names
     if manifest.format_version == 1:

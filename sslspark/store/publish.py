@@ -6,6 +6,7 @@
     scratch/         saved steps and rounds
     staged/          the new result
     journal          present while a publish of several steps is under way
+    old              in such a publish, the old result, or a mark that its objects are gone
 """
 
 import json
