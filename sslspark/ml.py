@@ -66,9 +66,9 @@ class _Params(
             metric=GraphSettings.metric,
             exact=False,
             priors=SolveSettings.priors,
-        )
-        self._setDefault(
-            scale=GraphSettings.scale, skipInvalid=False, maxIter=SolveSettings.max_rounds
+            scale=GraphSettings.scale,
+            skipInvalid=False,
+            maxIter=SolveSettings.max_rounds,
         )
         self.setParams(**params)
 
@@ -133,10 +133,10 @@ class _Model(Model, _Params, DefaultParamsReadable, DefaultParamsWritable):
         rows = dataset.select(key.alias("id"), column(name).alias("features"))
         rows = rows.dropDuplicates(["id"])
         skip_invalid = self._value("skipInvalid")
-        self._outputs.append(
-            predict(self.result, rows, probabilities=True, skip_invalid=skip_invalid)
-        )
-        scored, prediction = self._outputs[-1].scored, F.col("prediction")
+        output = predict(self.result, rows, probabilities=True, skip_invalid=skip_invalid)
+        self._outputs.append(output)
+        scored = output.scored
+        prediction = F.col("prediction")
         if isinstance(scored.schema["prediction"].dataType, T.NumericType):
             prediction = F.coalesce(prediction.cast("double"), F.lit(float("nan")))
         probability = array_to_vector(self._probabilities())
@@ -198,10 +198,9 @@ class _ModelReader(DefaultParamsReader):
         model: _Model = super().load(path)
         runtime = SparkRuntime(self.sparkSession)
         workspace = runtime.workspace()
-        runtime.copy(
-            runtime.locate(_run_folder(self.sparkSession, path)), workspace.location / "run"
-        )
-        return model._holding(Result(runtime, workspace.location / "run", workspace))
+        folder = workspace.location / "run"
+        runtime.copy(runtime.locate(_run_folder(self.sparkSession, path)), folder)
+        return model._holding(Result(runtime, folder, workspace))
 
 
 class LabelSpreadingModel(_Model, _SpreadingParams):

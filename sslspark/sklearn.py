@@ -45,7 +45,8 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             codes_of = {name: code for code, name in enumerate(classes.tolist())}
             options["priors"] = {codes_of.get(k, k): v for k, v in options["priors"].items()}
         self._hold(run(X, labels=labels, method=self._method, probabilities=True, **options))
-        self.classes_, self.n_iter_ = classes, self._result.facts.rounds
+        self.classes_ = classes
+        self.n_iter_ = self._result.facts.rounds
         self.transduction_, self.label_distributions_, self.novelty_ = self._read(self._result)
         return self
 

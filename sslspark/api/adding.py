@@ -51,7 +51,8 @@ def add(
     True
     """
     given = Options.of(options, FeatureSettings, LabelSettings, SolveSettings)
-    solving, watch = given.settings(SolveSettings), Stopwatch()
+    solving = given.settings(SolveSettings)
+    watch = Stopwatch()
     runtime = runtime_for(
         result, rows, labels, guesses, out, spark=spark, memory=memory, engine=solving.engine
     )
@@ -78,10 +79,9 @@ def add(
             found, column = gather_labels(
                 opener, to, TargetRows.of_graph(graph), sources, chosen, run, own
             )
-        engine, start = jobs.engine(runtime, solving), Earlier(run, growth.moves)
-        jobs.publish(
-            work, Task(graph, found, column, chosen, engine, probabilities, start), to, watch
-        )
+        engine = jobs.engine(runtime, solving)
+        task = Task(graph, found, column, chosen, engine, probabilities, Earlier(run, growth.moves))
+        jobs.publish(work, task, to, watch)
         return Result(runtime, to.out, *to.owned)
 
 
@@ -103,8 +103,7 @@ def _own_labels(
     source = Source.in_column(rows, column)
     if "unlabeled" not in chosen:
         runtime = opener.runtime.within(opener.scratch / "own-labels")
-        found = gather_beside(runtime, rows, source, run.manifest, run.scored).unlabeled
-        chosen = Options(chosen | {"unlabeled": found}) if found == -1 else chosen
-    return [
-        replace(source, name=f"{source.name} of {new.dataset.name}", is_column=False, once=True)
-    ], chosen
+        if gather_beside(runtime, rows, source, run.manifest, run.scored).unlabeled == -1:
+            chosen = Options(chosen | {"unlabeled": -1})
+    added = replace(source, name=f"{source.name} of {new.dataset.name}", is_column=False, once=True)
+    return [added], chosen

@@ -56,7 +56,7 @@ class Graph(Stored):
         """
         settings = Options.of(columns, EdgeSettings).settings(EdgeSettings)
         runtime = runtime_for(edges, vertices, spark=spark, memory=memory)
-        with destination(runtime, None, GraphManifest, False) as out:
+        with destination(runtime, None, GraphManifest, overwrite=False) as out:
             opener = Opener(runtime, out.scratch / "input", encoding)
             table = open_edges(opener, edges, vertices, settings)
             build.from_edges(runtime.within(out.scratch), table, ID, out.staged)
@@ -140,10 +140,8 @@ def knn_graph(
     1.0
     """
     chosen = Options.of(options, FeatureSettings, GraphSettings)
-    settings, runtime = (
-        chosen.settings(GraphSettings),
-        runtime_for(rows, out, spark=spark, memory=memory),
-    )
+    settings = chosen.settings(GraphSettings)
+    runtime = runtime_for(rows, out, spark=spark, memory=memory)
     with destination(runtime, out, GraphManifest, overwrite, rows) as to:
         to.begin()
         opener = Opener(runtime, to.scratch / "input", encoding)

@@ -13,19 +13,11 @@ from sslspark.inputs.paths import Files
 from sslspark.labels import numbering
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Runtime
-from sslspark.settings import (
-    Options,
-    SolveSettings,
-)
+from sslspark.settings import Options, SolveSettings
 from sslspark.solve.run import Task, label_graph
 from sslspark.solve.spread import Engine
 from sslspark.store import manifests
-from sslspark.store.format import (
-    GRAPH_FILE,
-    INNER_GRAPH,
-    GraphLink,
-    RunManifest,
-)
+from sslspark.store.format import GRAPH_FILE, INNER_GRAPH, GraphLink, RunManifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.publish import Destination, Temporary
 from sslspark.store.workspace import is_temporary
@@ -66,6 +58,7 @@ def own_graph(
     watch: Stopwatch,
     link: Callable[[Runtime, Location], None],
 ) -> StoredGraph:
+    """The graph that `link` builds in the work folder, unless an earlier try has finished it."""
     folder, steps = to.scratch / "graph", to.scratch / "graph-steps"
     if (folder / GRAPH_FILE).exists():
         log.info("resuming with the graph that an earlier run finished")
@@ -111,8 +104,10 @@ def link_to(graph: StoredGraph, to: Destination | Temporary) -> GraphLink:
 
 def publish(runtime: Runtime, task: Task, to: Destination | Temporary, watch: Stopwatch) -> None:
     """Solve, and put the run in place with its graph: moved, kept, copied or left where it is."""
-    graph, inner = task.graph, to.staged / INNER_GRAPH
-    is_new, stays = graph.folder.parent == to.scratch, graph.folder == to.out / INNER_GRAPH
+    graph = task.graph
+    inner = to.staged / INNER_GRAPH
+    is_new = graph.folder.parent == to.scratch
+    stays = graph.folder == to.out / INNER_GRAPH
     link = GraphLink(INNER_GRAPH, graph.manifest.uid) if is_new else link_to(graph, to)
     label_graph(runtime, task, link, to.staged, watch)
     if is_new:

@@ -1,6 +1,6 @@
 """`run`, `propagate` and `predict`: the jobs that give rows their labels.
 
-Given `out`, each publishes there, and goes on from an earlier try at the same job.
+Given `out`, each publishes there. `run` and `propagate` go on from an earlier try at the same job.
 """
 
 from collections.abc import Callable
@@ -34,10 +34,7 @@ from sslspark.settings import (
 from sslspark.solve import predict as new_rows
 from sslspark.solve.restart import Earlier
 from sslspark.solve.run import Task
-from sslspark.store.format import (
-    PredictionManifest,
-    RunManifest,
-)
+from sslspark.store.format import PredictionManifest, RunManifest
 from sslspark.store.location import Location, PathLike
 
 
@@ -66,10 +63,12 @@ def run(
     runtime = runtime_for(
         rows, labels, guesses, out, spark=spark, memory=memory, engine=solving.engine
     )
-    engine, watch = jobs.engine(runtime, solving), Stopwatch()
+    engine = jobs.engine(runtime, solving)
+    watch = Stopwatch()
     with destination(runtime, out, RunManifest, overwrite, rows) as to:
-        inputs, guessing = [rows, *as_list(labels), *as_list(guesses)], len(as_list(guesses))
-        to.begin(jobs.identity(runtime, to, inputs, chosen, encoding, discard_labels, guessing))
+        inputs = [rows, *as_list(labels), *as_list(guesses)]
+        more = encoding, discard_labels, len(as_list(guesses))
+        to.begin(jobs.identity(runtime, to, inputs, chosen, *more))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
         with watch.stage("labels", "reading labels"):
@@ -122,21 +121,25 @@ def propagate(
     'harmonic'
     """
     given = Options.of(options, LabelSettings, SolveSettings, EdgeSettings)
-    given |= {"id_col": id_col} if id_col else {}
-    solving, watch = given.settings(SolveSettings), Stopwatch()
+    if id_col:
+        given["id_col"] = id_col
+    solving = given.settings(SolveSettings)
+    watch = Stopwatch()
     runtime = runtime_for(
         graph, labels, guesses, out, spark=spark, memory=memory, engine=solving.engine
     )
-    engine, in_place = jobs.engine(runtime, solving), jobs.is_in_place(runtime, graph, out)
+    engine = jobs.engine(runtime, solving)
+    in_place = jobs.is_in_place(runtime, graph, out)
     with destination(runtime, out, RunManifest, overwrite or in_place, graph) as to:
         stored, earlier = graph_and_run(runtime, graph)
-        if not stored and objects.is_path(graph) and not as_list(labels) + as_list(guesses):
+        labelling = [*as_list(labels), *as_list(guesses)]
+        if not stored and objects.is_path(graph) and not labelling:
             raise InputError(
                 f"an edge list needs --labels, and {graph} is neither a graph nor a run. "
                 "Give a file of ids and labels."
             )
         uids = [each.manifest.uid for each in (stored, earlier) if each]
-        inputs = [*([] if stored else [graph]), *as_list(labels), *as_list(guesses)]
+        inputs = labelling if stored else [graph, *labelling]
         more = encoding, discard_labels, uids, len(as_list(guesses))
         to.begin(jobs.identity(runtime, to, inputs, given, *more))
         work = runtime.within(to.scratch)
@@ -144,14 +147,15 @@ def propagate(
         stored = stored or jobs.own_graph(work, to, watch, _linking(opener, graph, given))
 
         chosen = given.over(earlier.options if earlier else stored.manifest.settings)
-        earlier = None if earlier and starts_afresh(earlier, given.get("label_col")) else earlier
+        if earlier and starts_afresh(earlier, given.get("label_col")):
+            earlier = None
         with watch.stage("labels", "reading labels"):
-            rows, sources = TargetRows.of_graph(stored), Given(labels, guesses, discard_labels)
+            rows = TargetRows.of_graph(stored)
+            sources = Given(labels, guesses, discard_labels)
             found, column = gather_labels(opener, to, rows, sources, chosen, earlier)
         start = Earlier(earlier) if earlier else None
-        jobs.publish(
-            work, Task(stored, found, column, chosen, engine, probabilities, start), to, watch
-        )
+        task = Task(stored, found, column, chosen, engine, probabilities, start)
+        jobs.publish(work, task, to, watch)
         return Result(runtime, to.out, *to.owned)
 
 
@@ -192,12 +196,9 @@ def predict(
 
 def _linking(opener: Opener, edges: Any, options: Options) -> Callable[[Runtime, Location], None]:
     def link(runtime: Runtime, folder: Location) -> None:
-        settings, tables = options.settings(EdgeSettings), (edges, None)
-        if is_graphframe(edges):
-            tables = edges.edges, edges.vertices
-        table = open_edges(opener, *tables, settings)
-        build.from_edges(
-            runtime, table, ID if table.vertices else options.get("id_col", ID), folder
-        )
+        pairs, vertices = (edges.edges, edges.vertices) if is_graphframe(edges) else (edges, None)
+        table = open_edges(opener, pairs, vertices, options.settings(EdgeSettings))
+        id_col = ID if table.vertices else options.get("id_col", ID)
+        build.from_edges(runtime, table, id_col, folder)
 
     return link

@@ -29,8 +29,9 @@ def report(
     >>> file = sslspark.report(result, "page.html", truth=truth_df)
     """
     runtime = runtime_for(result, path, truth, spark=spark, memory=memory)
-    run, measured = require_run(runtime, result), None
+    run = require_run(runtime, result)
     file = Form.of(run.graph, run).new_file(runtime, path, overwrite)
+    measured = None
     if truth is not None:
         where = {"spark": getattr(runtime, "spark", None), "memory": memory}
         measured = evaluate(result, truth, truth_col=truth_col, encoding=encoding, **where)

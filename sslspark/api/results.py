@@ -82,7 +82,8 @@ class Result(Scored):
         run = self.opened(runtime)
         with Destination(runtime.locate(path), RunManifest, overwrite) as to:
             to.begin()
-            runtime, rows = runtime.within(to.scratch), TargetRows.of_graph(run.graph)
+            runtime = runtime.within(to.scratch)
+            rows = TargetRows.of_graph(run.graph)
             if not discard_labels and (replaced := ledger.of_replaced(runtime, to, rows)):
                 own = ledger.of_run(self.opened(runtime), to.scratch, same_graph=True)
                 gather(runtime, rows, [own], LabelSettings(), replaced)

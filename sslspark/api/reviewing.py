@@ -65,10 +65,8 @@ def suggest(
     >>> sslspark.suggest(result, n=5).rows.column_names
     ['id', 'suggested', 'label']
     """
-    n, runtime = (
-        check_whole("n", n, 1, MAX_SHEET_ROWS),
-        runtime_for(source, out, spark=spark, memory=memory),
-    )
+    n = check_whole("n", n, 1, MAX_SHEET_ROWS)
+    runtime = runtime_for(source, out, spark=spark, memory=memory)
     graph, run = graph_and_run(runtime, source)
     graph = graph or require_run(runtime, source).graph
     if out is not None:
@@ -103,10 +101,8 @@ def audit(
     >>> sslspark.audit(result, n=3).rows.column_names
     ['id', 'given', 'suggested', 'suspicion', 'label']
     """
-    n, runtime = (
-        check_whole("n", n, 1, MAX_SHEET_ROWS),
-        runtime_for(result, out, spark=spark, memory=memory),
-    )
+    n = check_whole("n", n, 1, MAX_SHEET_ROWS)
+    runtime = runtime_for(result, out, spark=spark, memory=memory)
     run = require_run(runtime, result)
     if out is not None:
         Form.of(run.graph, run).new_file(runtime, out, overwrite)
@@ -134,15 +130,12 @@ def explain(
     >>> sslspark.explain(result, 80)["sources"][0]["label"]
     2
     """
-    n, runtime = (
-        check_whole("n", n, 1, MAX_SHEET_ROWS),
-        runtime_for(result, spark=spark, memory=memory),
-    )
+    n = check_whole("n", n, 1, MAX_SHEET_ROWS)
+    runtime = runtime_for(result, spark=spark, memory=memory)
     run = require_run(runtime, result)
     with working(runtime, run.folder, "tracing the row's scores to their labels") as opener:
-        return explaining.reasons(
-            opener.runtime, run, _labels(opener, run.graph, run), id, n, blocks
-        )
+        labels = _labels(opener, run.graph, run)
+        return explaining.reasons(opener.runtime, run, labels, id, n, blocks)
 
 
 def evaluate(
@@ -165,7 +158,8 @@ def evaluate(
     """
     runtime = runtime_for(result, truth, spark=spark, memory=memory)
     folder, stored = _scored(runtime, result)
-    scored, identity = open_written(runtime, folder), None
+    scored = open_written(runtime, folder)
+    identity = None
     if stored.numbered and isinstance(stored, RunManifest):
         with suppress(InputError):  # the graph may be gone
             identity = TargetRows.of_graph(require_run(runtime, result).graph).identity
@@ -210,7 +204,8 @@ def check(
             f"held-out accuracy is {run.held_out_accuracy:.1%}, which is no better than chance "
             f"({run.held_out.chance:.1%})"
         )
-        passed, reason = False, guessing if passed else f"{reason}; {guessing}"
+        reason = guessing if passed else f"{reason}; {guessing}"
+        passed = False
     return {
         "passed": passed,
         "reason": reason,
@@ -246,11 +241,14 @@ def _labels(
     opener: Opener, graph: StoredGraph, run: StoredRun | None, unlabeled: Any = None
 ) -> Labels:
     """A run's, or those in a graph's column. There may be none."""
-    rows, options = TargetRows.of_graph(graph), Options.of({"unlabeled": unlabeled}, LabelSettings)
-    options = Options().over(run.options) if run else options.over(graph.manifest.settings)
-    column = find(rows.table.names, options.get("label_col", LABEL))
-    sources = [Source.in_column(rows, column)] if column else []
+    rows = TargetRows.of_graph(graph)
     if run:
+        options = Options().over(run.options)
         sources = [ledger.of_run(run, opener.scratch, same_graph=True)]
-    guessed = guesses.of_run(run) if run else []
+        guessed = guesses.of_run(run)
+    else:
+        options = Options.of({"unlabeled": unlabeled}, LabelSettings).over(graph.manifest.settings)
+        column = find(rows.table.names, options.get("label_col", LABEL))
+        sources = [Source.in_column(rows, column)] if column else []
+        guessed = []
     return gather(opener.runtime, rows, sources, options.settings(LabelSettings), guesses=guessed)

@@ -17,7 +17,8 @@ def runtime_for(
     *inputs: Any, spark: Any = None, memory: int | str | None = None, engine: str | None = None
 ) -> Runtime:
     """A Graph or a Result passes on the runtime that made it."""
-    limit, given = memory_bytes(memory), list(_flattened(inputs))
+    limit = memory_bytes(memory)
+    given = list(_flattened(inputs))
     inherited = [each.runtime for each in given if objects.is_from("sslspark", each, "Stored")]
     frames = [each.edges if is_graphframe(each) else each for each in given]
     sessions = [frame.sparkSession for frame in frames if objects.is_spark_frame(frame)]
@@ -46,7 +47,9 @@ def is_graphframe(value: Any) -> bool:
 
 
 def as_list(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _flattened(inputs: Iterable[Any]) -> Iterator[Any]:

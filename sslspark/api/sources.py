@@ -78,10 +78,8 @@ class Given(NamedTuple):
 def starts_afresh(earlier: StoredRun, label_col: str | None) -> bool:
     """Naming another of its graph's columns than a run's own leaves the run's labels behind."""
     column = label_col and find(list(earlier.graph.manifest.columns), label_col)
-    return bool(column) and column not in (
-        earlier.manifest.label_source,
-        earlier.manifest.label_col,
-    )
+    own = earlier.manifest.label_source, earlier.manifest.label_col
+    return bool(column) and column not in own
 
 
 def gather_labels(
@@ -99,7 +97,7 @@ def gather_labels(
     """
     if earlier:
         column = earlier.manifest.label_source
-        first = [ledger.of_run(earlier, opener.scratch, True)]
+        first = [ledger.of_run(earlier, opener.scratch, same_graph=True)]
     else:
         column = find(rows.table.names, options.get("label_col", LABEL))
         first = [Source.in_column(rows, column)] if column else []
@@ -108,7 +106,8 @@ def gather_labels(
     guessed = _guess_sources(opener, rows, given, options, earlier)
     if "label_col" in options:
         named = (source.label_col for source in [*sources, *guessed] if source.label_col)
-        names, wanted = list(dict.fromkeys([*rows.table.names, *named])), options["label_col"]
+        names = list(dict.fromkeys([*rows.table.names, *named]))
+        wanted = options["label_col"]
         require(names, [wanted, f"input_{wanted}"], "--label-col", "the input or --labels")
 
     replaced = None if given.discard else ledger.of_replaced(opener.runtime, to, rows, earlier)
@@ -125,15 +124,15 @@ def gather_labels(
 def _guess_sources(
     opener: Opener, rows: TargetRows, given: Given, options: Options, earlier: StoredRun | None
 ) -> list[Source]:
-    kept = earlier and (given.guesses is None or given.keeps_guesses)
+    keeps_earlier = given.guesses is None or given.keeps_guesses
     wanted = _wanted(rows, options)
     wanted["--label-col"] += [name for name in GUESS_COLUMNS if name not in wanted["--label-col"]]
-    sources = guesses.of_run(earlier) if earlier and kept else []
+    sources = guesses.of_run(earlier) if earlier and keeps_earlier else []
     for number, each in enumerate(as_list(given.guesses), 1):
         source = open_source(opener, each, rows, wanted)
-        sources.append(
-            source if objects.is_path(each) else replace(source, name=f"guesses {number}")
-        )
+        if not objects.is_path(each):
+            source = replace(source, name=f"guesses {number}")
+        sources.append(source)
     return sources
 
 
@@ -147,10 +146,10 @@ def _wanted(rows: TargetRows, options: Options) -> dict[str, list[str]]:
 
 def _open(opener: Opener, given: Any, rows: TargetRows, options: Options) -> Source:
     """A run gives its labels, unless another of its table's columns is asked for."""
-    is_table = objects.is_path(given) and manifests.find(
+    is_prediction = objects.is_path(given) and manifests.find(
         PredictionManifest, opener.runtime.locate(given)
     )
-    run = None if is_table else as_run(opener.runtime, given)
+    run = None if is_prediction else as_run(opener.runtime, given)
     asked = run and "label_col" in options and find(run.scored.names, options["label_col"])
     if run is None or (asked and asked != run.manifest.label_col):
         return open_source(opener, run.folder.url if run else given, rows, _wanted(rows, options))

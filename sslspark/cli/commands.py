@@ -21,11 +21,13 @@ def demo(out: str | None = None, **options: Any) -> Outcome:
     from sslspark.cli.demo import digits
 
     where = {name: options.get(name) for name in ("spark", "memory")}
-    with sslspark.run(rows := digits(), out, **options) as result:
+    rows = digits()
+    with sslspark.run(rows, out, **options) as result:
         accuracy = sslspark.evaluate(result, rows, **where)["accuracy"]
         facts, lines, *_ = _published(result)
     if out is None:
-        facts["output"], lines[-1] = None, "to keep the output, name a folder: sslspark demo OUT"
+        facts["output"] = None
+        lines[-1] = "to keep the output, name a folder: sslspark demo OUT"
     labels = facts["labeled"]
     answer = f"accuracy {accuracy:.1%} on {len(rows) - labels:,} digits, from {labels} labels"
     return Outcome(facts | {"accuracy": accuracy}, lines, (answer,))
@@ -60,9 +62,11 @@ def explain(out: str, id: str, **options: Any) -> Outcome:
 
 def suggest(out: str, sheet: str, **options: Any) -> Outcome:
     written = sslspark.suggest(out, out=sheet, **options)
-    is_test_set = options.get("random")
-    then = f"evaluate {out} --truth" if is_test_set else f"propagate {out} --labels"
-    if not (written.is_of_a_run or is_test_set):
+    if options.get("random"):
+        then = f"evaluate {out} --truth"
+    elif written.is_of_a_run:
+        then = f"propagate {out} --labels"
+    else:
         then = f"propagate {out} OUT --labels"
     lines = [
         f"{len(written):,} rows written to {written.file}",

@@ -97,7 +97,8 @@ def _bars() -> _Bars | None:
 
 @contextmanager
 def showing_progress(verbose: bool) -> Iterator[None]:
-    log, bars = logging.getLogger("sslspark"), _bars() if sys.stderr.isatty() else None
+    log = logging.getLogger("sslspark")
+    bars = _bars() if sys.stderr.isatty() else None
     handler = bars or _Lines(verbose)
     log.setLevel(logging.DEBUG)
     log.addHandler(handler)

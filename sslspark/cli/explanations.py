@@ -14,12 +14,7 @@ WITHOUT_A_CLASS = {
 
 
 def lines(reasons: dict[str, Any]) -> Iterator[str]:
-    verdict = WITHOUT_A_CLASS.get(reasons["status"]) or f"{reasons['prediction']}, " + (
-        "as it was labelled"
-        if reasons["status"] == "labeled"
-        else f"{reasons['confidence']:.1%} sure"
-    )
-    yield printable(f"id {reasons['id']}: {verdict}")
+    yield printable(f"id {reasons['id']}: {_verdict(reasons)}")
     yield from _columns(reasons, indent=2)
     if sources := reasons["sources"]:
         yield ""
@@ -32,6 +27,14 @@ def lines(reasons: dict[str, Any]) -> Iterator[str]:
         each = ", ".join(f"{name} {share:.0%}" for name, share in others.items())
         yield ""
         yield f"other members have {sum(others.values()):.0%} of the blend's weight: {each}"
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    if row["status"] in WITHOUT_A_CLASS:
+        return WITHOUT_A_CLASS[row["status"]]
+    if row["status"] == "labeled":
+        return f"{row['prediction']}, as it was labelled"
+    return f"{row['prediction']}, {row['confidence']:.1%} sure"
 
 
 def _columns(row: dict[str, Any], indent: int) -> Iterator[str]:

@@ -31,7 +31,8 @@ OF_THE_PROCESS = ("config", "master", "conf", "json", "verbose")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options, signals = Options(), Signals()
+    options = Options()
+    signals = Signals()
     try:
         options = parse(arguments)
         outcome = _start(checked(options), signals)
@@ -45,9 +46,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             message = traceback.format_exc()
         print(redacted(message, options.get("conf", {})), file=sys.stderr)
         return status
-    print(*outcome.lines, sep="\n", end="\n" if outcome.lines else "", file=sys.stderr)
-    if options.get("json") or outcome.answer:
-        print(json.dumps(outcome.facts) if options.get("json") else "\n".join(outcome.answer))
+    for line in outcome.lines:
+        print(line, file=sys.stderr)
+    if options.get("json"):
+        print(json.dumps(outcome.facts))
+    elif outcome.answer:
+        print("\n".join(outcome.answer))
     return outcome.status
 
 

@@ -222,7 +222,9 @@ def parse(arguments: Sequence[str] | None) -> Options:
         if not equals:
             raise InputError("--conf must be KEY=VALUE, but one has no '='. Add its value.")
         spark[key.strip()] = value
-    chosen = Options(filed | typed | ({"conf": spark} if spark or table is not None else {}))
+    chosen = Options(filed | typed)
+    if spark or table is not None:
+        chosen["conf"] = spark
     if isinstance(chosen.get("classes"), str):
         chosen["classes"] = _classes(chosen["classes"])
     return chosen
@@ -250,7 +252,8 @@ def _read_config(path: str, command: str) -> tuple[dict[str, Any], dict[str, str
         table = tomllib.loads(_text(path, "--config"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"--config must be TOML, but {path} is not: {error}.") from None
-    spark, chosen = table.pop("spark", None), {}
+    spark = table.pop("spark", None)
+    chosen = {}
     own = {option.name for option in (*COMMANDS[command][2], *EVERYWHERE)}
     for key, value in table.items():
         name = key.replace("_", "-")

@@ -29,9 +29,10 @@ def scored(manifest: ScoredManifest) -> list[str]:
     facts = [f"{len(manifest.classes):,} classes"]
     labels: list[Any] = []
     if isinstance(manifest, RunManifest):
-        facts += [f"{manifest.skipped:,} rows skipped"] if manifest.skipped else []
-        facts += [_scale(manifest.standardised)] if manifest.recall else []
-        facts += [f"recall {manifest.recall:.3f}"] if manifest.recall else []
+        if manifest.skipped:
+            facts.append(f"{manifest.skipped:,} rows skipped")
+        if manifest.recall:
+            facts += [_scale(manifest.standardised), f"recall {manifest.recall:.3f}"]
         facts.append(f"{manifest.rounds:,} rounds")
         labels = manifest.label_counts
 
@@ -62,7 +63,8 @@ def _guesses(source: GuessSource) -> str:
 
 
 def _held_out(run: RunManifest) -> list[str]:
-    lines, labels = [], f"{run.calibration.held_out:,} held-out labels"
+    labels = f"{run.calibration.held_out:,} held-out labels"
+    lines = []
     if run.held_out:
         low, high = run.held_out.interval
         lines.append(
@@ -80,14 +82,16 @@ def _held_out(run: RunManifest) -> list[str]:
         lines += _table(("blend", "weight", "held out"), members)
     elif run.settings["method"] == "auto" and len(run.classes) > 1 and len(run.blend) == 1:
         lines.append("too few labels to weigh other evidence: this is spreading alone")
-    return (
-        [*lines, f"confidence is calibrated on {labels}"] if run.calibration.calibrated else lines
-    )
+    if run.calibration.calibrated:
+        lines.append(f"confidence is calibrated on {labels}")
+    return lines
 
 
 def _inputs(manifest: Manifest) -> list[str]:
-    numbered = ["the input has no id column, so its rows are numbered from 0"] * manifest.numbered
-    return [*map(printable, manifest.inputs), *numbered]
+    lines = list(map(printable, manifest.inputs))
+    if manifest.numbered:
+        lines.append("the input has no id column, so its rows are numbered from 0")
+    return lines
 
 
 def _scale(is_standardised: bool) -> str:
@@ -103,37 +107,27 @@ def evaluation(figures: dict[str, Any]) -> list[str]:
         low, high = row[f"{name}_interval"]
         return "-" if row[name] is None else f"{row[name]:.1%} ({low:.1%} to {high:.1%})"
 
-    classes = sorted(figures["classes"], key=lambda row: row["recall"] or 0)
+    levels = [
+        (f">= {r['confidence']}", f"{r['rows']:,}", f"{r['share']:.1%}", ranged(r, "accuracy"))
+        for r in figures["thresholds"]
+    ]
+    classes = [
+        (r["label"], f"{r['rows']:,}", ranged(r, "precision"), ranged(r, "recall"))
+        for r in sorted(figures["classes"], key=lambda row: row["recall"] or 0)
+    ]
+    confusions = [(r["truth"], r["prediction"], f"{r['rows']:,}") for r in figures["confusions"]]
     lines = [
         f"accuracy {ranged(figures, 'accuracy')} on {figures['rows']:,} rows, "
         f"{figures['unreached']:,} of them unreached",
         f"macro F1 {ranged(figures, 'macro_f1')}; ranges are 95% intervals",
         "",
-        *_table(
-            ("confidence", "rows", "share", "accuracy"),
-            (
-                (
-                    f">= {r['confidence']}",
-                    f"{r['rows']:,}",
-                    f"{r['share']:.1%}",
-                    ranged(r, "accuracy"),
-                )
-                for r in figures["thresholds"]
-            ),
-        ),
+        *_table(("confidence", "rows", "share", "accuracy"), levels),
         "",
-        *_table(
-            ("class", "rows", "precision", "recall"),
-            (
-                (r["label"], f"{r['rows']:,}", ranged(r, "precision"), ranged(r, "recall"))
-                for r in classes
-            ),
-        ),
+        *_table(("class", "rows", "precision", "recall"), classes),
     ]
-    confusions = [(r["truth"], r["prediction"], f"{r['rows']:,}") for r in figures["confusions"]]
-    return (
-        [*lines, "", *_table(("truth", "taken for", "rows"), confusions)] if confusions else lines
-    )
+    if confusions:
+        lines += ["", *_table(("truth", "taken for", "rows"), confusions)]
+    return lines
 
 
 def _table(header: tuple[str, ...], rows: Iterable[tuple], most: int = FIGURES_SHOWN) -> list[str]:

@@ -60,7 +60,8 @@ class Suspects(NamedTuple):
 def doubtful(
     runtime: Runtime, stored: StoredRun, labels: Labels, n: int, blocks: int | None
 ) -> Sheet:
-    graph, calibration = stored.graph, stored.manifest.calibration
+    graph = stored.graph
+    calibration = stored.manifest.calibration
     settings = Options(stored.options | {"blocks": blocks}).settings(SolveSettings)
     plan = run.plan_for(graph, labels, settings)
     size = scores.working_bytes(plan) + plan.job.solve_bytes(FOLDS * plan.job.classes)
@@ -69,14 +70,15 @@ def doubtful(
         more = total([runtime.load(stored.folder, Top), *([more] if more else [])])
     work = partial(suspects, plan, Scaling(calibration.power, calibration.shift), n)
     rows, found = choosing.choose(runtime, graph, labels, plan.job, work, size, more)
-    names, source = class_array(labels.classes, labels.type), found["source"].astype(int)
+    names = class_array(labels.classes, labels.type)
     added = {
         "given": names.take(found["given"].astype(int)),
         "suggested": names.take(found["rival"].astype(int)),
         "suspicion": pa.array(found["suspicion"].round(4), pa.float64()),
     }
     if plan.guess_sources:
-        added["source"] = pa.array(["label", *labels.guess_sources]).take(1 + source)
+        sources = pa.array(["label", *labels.guess_sources])
+        added["source"] = sources.take(1 + found["source"].astype(int))
     return make_sheet(graph, Form.of(graph, stored), labels, rows.id, added)
 
 
@@ -99,11 +101,11 @@ def suspects(
 def _labels(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Messages:
     """The sample's labels are judged by the whole blend, and any others by its spreadings."""
     found = study(runtime, plan, on_blocks, messages, audits=True)
-    solved, reading = (
-        found.layers.messages,
-        (found.layers.means, found.rule, found.assessment.blend),
+    solved = found.layers.messages
+    judge = partial(
+        _judge, plan, found.folds, found.layers.means, found.rule, found.assessment.blend, most
     )
-    judge, sample = partial(_judge, plan, found.folds, *reading, most), solved.only(*SAMPLE)
+    sample = solved.only(*SAMPLE)
     if found.fitted:
         sample += found.fitted.only(Opinion)
     others = runtime.step(partial(judge, False), plan.job.pages, solved.only(Roster, Scores))
@@ -153,6 +155,7 @@ def _gather(classes: int, most: int, inbox: Inbox) -> Iterator[Message]:
     if Verdicts in inbox:
         worst = _candidates(inbox.joined(Verdicts), most)
         fair = inbox.one(FairVerdicts) if FairVerdicts in inbox else worst
-        chances, source = suspicion.suspicion(worst, fair, classes), np.full(len(worst.label), NONE)
+        chances = suspicion.suspicion(worst, fair, classes)
+        source = np.full(len(worst.label), NONE)
         found.append(Suspects(worst.vertex, worst.label, worst.rival, chances, source))
     yield to_driver(stack(found).worst(most))

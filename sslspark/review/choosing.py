@@ -98,9 +98,8 @@ def _rows_at(vertices: Vector, inbox: Inbox) -> Iterator[Message]:
     rows = take(rows, pc.sort_indices(rows.id).to_numpy())
     rows = take(rows, np.argsort(rows.label < 0, kind="stable"))
     rows = take(rows, np.unique(rows.vertex, return_index=True)[1])
-    yield send(
-        0, Chosen(rows.id, rows.label, pc.index_in(rows.vertex, pa.array(vertices)).to_numpy())
-    )
+    rank = pc.index_in(rows.vertex, pa.array(vertices)).to_numpy()
+    yield send(0, Chosen(rows.id, rows.label, rank))
 
 
 def _sample(

@@ -44,7 +44,8 @@ class Outcomes(NamedTuple):
 
 def figures(runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels) -> dict[str, Any]:
     """After `--open`, the true classes that the run lacks are one, which status `other` names."""
-    names, merged = truth.names, np.arange(len(truth.names))
+    names = truth.names
+    merged = np.arange(len(names))
     if run.settings.get("open"):
         merged[[name not in run.classes for name in names]] = len(names)
         names = [*names, OTHER]
@@ -74,9 +75,9 @@ def _scan(names: pa.Array, partitions: int, batches: Batches) -> Iterator[Messag
 def _compare(merged: Vector, partitions: int, inbox: Inbox) -> Iterator[Message]:
     if Said in inbox and Merged in inbox:
         rows, truth = inbox.joined(Said), inbox.joined(Merged)
-        label = np.r_[np.where(truth.label < 0, -1, merged[truth.label]), -1][
-            pc.index_in(rows.id, truth.id).fill_null(-1).to_numpy()
-        ]
+        true_class = np.where(truth.label < 0, -1, merged[truth.label])
+        place = pc.index_in(rows.id, truth.id).fill_null(-1).to_numpy()
+        label = np.r_[true_class, -1][place]  # −1 for a row that has no truth
         cases = np.column_stack([label, rows.said, rows.level])[label >= 0]
         cases, counts = np.unique(cases, axis=0, return_counts=True)
         for partition, these in groups(cases[:, 0] % partitions):
@@ -87,15 +88,15 @@ def _add_up(inbox: Inbox) -> Iterator[Message]:
     """So that the driver gets each case once, however many rows there are."""
     outcomes = inbox.joined(Outcomes)
     cases, case = np.unique(np.column_stack(outcomes[:3]), axis=0, return_inverse=True)
-    yield to_driver(
-        Outcomes._make([*cases.T, np.bincount(case.ravel(), outcomes.rows).astype(int)])
-    )
+    rows = np.bincount(case.ravel(), outcomes.rows).astype(int)
+    yield to_driver(Outcomes._make([*cases.T, rows]))
 
 
 def _figures(
     names: list[Any], truth: Vector, said: Vector, level: Vector, count: Vector
 ) -> dict[str, Any]:
-    right, rows = count * (truth == said), int(count.sum())
+    rows = int(count.sum())
+    right = count * (truth == said)
     tally = metrics.tallies(truth, said, count, len(names))
     return {
         "rows": rows,

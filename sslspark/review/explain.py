@@ -57,15 +57,14 @@ def reasons(
         )
     ids = labels.id_format.parse(pa.array([str(written) if isinstance(written, int) else written]))
     row = _row(runtime, run, ids, written)
-    vertex = runtime.to_arrow(
-        graph.vertices.select({"id": "id", VERTEX: VERTEX}).where_in("id", ids)
-    )
+    vertices = graph.vertices.select({"id": "id", VERTEX: VERTEX})
+    vertex = runtime.to_arrow(vertices.where_in("id", ids))[VERTEX]
 
     sources: list[dict[str, Any]] = []
     if row["status"] not in ("unreached", "invalid") and len(vertex):
         settings = Options(run.options | {"blocks": blocks}).settings(SolveSettings)
         job = Job.of(graph.manifest.layout, len(labels.classes), settings)
-        work = partial(_shares, job, np.array(stored.class_factors), vertex[VERTEX][0].as_py(), n)
+        work = partial(_shares, job, np.array(stored.class_factors), vertex[0].as_py(), n)
         size = job.task_bytes(job.solve_bytes(1))
         found, columns = choosing.choose(runtime, graph, labels, job, work, size)
         shown = zip(
@@ -94,18 +93,16 @@ def _row(runtime: Runtime, run: StoredRun, ids: pa.Array, written: Any) -> dict[
             f"ID must be that of one of the run's rows, but none has {written!r}. "
             f"Look in the column {run.manifest.id_col!r}."
         )
-    return {name: _plain(value) for name, value in found[0].items()} | {
-        "columns": _cells(run, ids)[0]
-    }
+    decided = {name: _plain(value) for name, value in found[0].items()}
+    return decided | {"columns": _cells(run, ids)[0]}
 
 
 def _cells(run: StoredRun, ids: pa.Array) -> list[dict[str, str]]:
     """Each row's own columns, as text."""
     hidden = (run.manifest.label_col, *run.decisions)
     own = run.scored.select({name: name for name in run.scored.names if name not in hidden})
-    rows = rows_in_order(run.runtime, own, run.manifest.id_col, ids).drop_columns(
-        run.manifest.id_col
-    )
+    id_col = run.manifest.id_col
+    rows = rows_in_order(run.runtime, own, id_col, ids).drop_columns(id_col)
     texts = {name: as_text(rows[name], CHARACTERS).to_pylist() for name in rows.column_names}
     return [{name: values[row] for name, values in texts.items()} for row in range(len(ids))]
 
@@ -131,9 +128,8 @@ def _shares(
     reports = runtime.collect(runtime.step(partial(_gather, most), 1, found))
     vertices, share = reports.one(Influences)
     share = share / (reports.one(Total).influence or np.inf)
-    return Choice(
-        vertices[share > LEAST_SHARE].tolist(), {"share": share[share > LEAST_SHARE].tolist()}
-    )
+    is_shown = share > LEAST_SHARE
+    return Choice(vertices[is_shown].tolist(), {"share": share[is_shown].tolist()})
 
 
 def _system(job: Job, vertex: int, first: int, degree: Vector, seeds: Seeds) -> System:

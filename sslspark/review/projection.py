@@ -29,6 +29,5 @@ def flatten(X: Matrix) -> Matrix:
     if len(X) < 5:
         return X[:, :2]
     X = PCA(min(DIMENSIONS, *X.shape), random_state=0).fit_transform(X)
-    return TSNE(
-        perplexity=min(30, (len(X) - 1) / 3), max_iter=400, angle=0.8, random_state=0
-    ).fit_transform(X)
+    perplexity = min(30, (len(X) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0).fit_transform(X)

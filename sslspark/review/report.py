@@ -86,13 +86,13 @@ class _Rows:
     """The few rows that the page shows, read once."""
 
     def __init__(self, runtime: Runtime, run: StoredRun, ids: pa.Array) -> None:
-        stored, self.ids = run.manifest, ids
+        self.ids = ids
+        stored = run.manifest
         hidden = (stored.id_col, stored.label_col, *run.decisions)
         self.columns = [stored.id_col, *[n for n in run.scored.names if n not in hidden][:COLUMNS]]
         wanted = [*self.columns, *(name for name in run.decisions if name != "scores")]
-        table = rows_in_order(
-            runtime, run.scored.select({n: n for n in wanted}), stored.id_col, ids
-        )
+        scored = run.scored.select({name: name for name in wanted})
+        table = rows_in_order(runtime, scored, stored.id_col, ids)
         cells = zip(*(as_text(table[n], CHARACTERS).to_pylist() for n in self.columns), strict=True)
         label = pc.index_in(table["prediction"], survey.class_names(run)).fill_null(-1)
         novelty = table["novelty"] if "novelty" in run.decisions else pa.nulls(len(ids))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.inputs.cells import COMMENT, FORMULA, GUARDED, RETYPED, guarded, written_ids
+from sslspark.inputs.types import is_numeric
 from sslspark.inputs.workbook import EXACT_DIGITS
 
 CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds no more
@@ -51,14 +52,10 @@ def _written(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
 def _csv(rows: pa.Table, id_width: int | None) -> bytes:
     columns = []
     for place, (field, column) in enumerate(zip(rows.schema, rows.columns, strict=True)):
-        patterns = [] if _is_number(field.type) else [FORMULA]
+        patterns = [] if is_numeric(field.type) else [FORMULA]
         if field.name in CLASS_COLUMNS and patterns:
             patterns.append(RETYPED)
         # Short ids of one width get their leading zeros back on reading, and need no guard.
@@ -83,8 +80,10 @@ def _workbook(rows: pa.Table, classes: Sequence[Any]) -> bytes:
     from openpyxl.worksheet.datavalidation import DataValidation
 
     book = Workbook()
-    tab, wrapped = book.active, Alignment(wrap_text=True, vertical="top")
-    tab.title, tab.freeze_panes = "labels", "B2"
+    tab = book.active
+    tab.title = "labels"
+    tab.freeze_panes = "B2"
+    wrapped = Alignment(wrap_text=True, vertical="top")
     for place, (field, column) in enumerate(zip(rows.schema, rows.columns, strict=True), start=1):
         is_read_back = place in (1, rows.num_columns) or field.name in CLASS_COLUMNS
         text = as_text(column, CELL_CHARACTERS)
@@ -93,7 +92,7 @@ def _workbook(rows: pa.Table, classes: Sequence[Any]) -> bytes:
         values = text.to_pylist()
         _fill(tab.cell(1, place), field.name).font = Font(bold=True)
         for line, value in enumerate(values, start=2):
-            cell = _fill(tab.cell(line, place), value, _is_number(field.type) and not is_read_back)
+            cell = _fill(tab.cell(line, place), value, is_numeric(field.type) and not is_read_back)
             cell.alignment = wrapped
             if is_read_back:
                 cell.number_format = "@"  # what is typed here stays text

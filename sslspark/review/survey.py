@@ -73,7 +73,8 @@ def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Iterator[Message]
     for batch in batches:
         ids, status = batch["id"], batch["status"]
         label = pc.index_in(batch["prediction"], names).fill_null(0).to_numpy()
-        confidence, novelty = batch["confidence"].fill_null(0).to_numpy(), np.zeros(len(ids))
+        confidence = batch["confidence"].fill_null(0).to_numpy()
+        novelty = np.zeros(len(ids))
         if "novelty" in batch.schema.names:
             novelty = batch["novelty"].fill_null(0).to_numpy()
         given, predicted, unreached, invalid = (
@@ -83,7 +84,8 @@ def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Iterator[Message]
         histogram += np.histogram(np.minimum(confidence[predicted], 1), BINS, (0, 1))[0]
         errors += np.bincount(label[predicted], 1 - confidence[predicted], len(names))
 
-        chance, no_class = keys.hashes(ids) / 2**63, np.zeros(len(ids), int)
+        chance = keys.hashes(ids) / 2**63
+        no_class = np.zeros(len(ids), int)
         kinds = {
             GIVEN: (given, no_class, chance),
             OTHERS: (~given & ~invalid, no_class, chance),
@@ -100,9 +102,8 @@ def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Iterator[Message]
 
 def _gather(inbox: Inbox) -> Iterator[Message]:
     yield to_driver(inbox.joined(Contenders).best())
-    yield to_driver(
-        Counts(*(np.sum(field, axis=0) for field in zip(*inbox.all(Counts), strict=True)))
-    )
+    histograms, errors = zip(*inbox.all(Counts), strict=True)
+    yield to_driver(Counts(np.sum(histograms, axis=0), np.sum(errors, axis=0)))
 
 
 def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> tuple[Matrix, Vector]:
@@ -113,7 +114,8 @@ def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> tuple[Matrix, 
     vertices = graph.vertices.select({"id": "id", VERTEX: VERTEX})
     vertex = rows_in_order(runtime, vertices, "id", ids)[VERTEX].to_numpy()
     starts = graph.manifest.layout.starts
-    work, points = partial(_features, starts, np.unique(vertex)), runtime.load(graph.folder, Points)
+    work = partial(_features, starts, np.unique(vertex))
+    points = runtime.load(graph.folder, Points)
     found = runtime.collect(runtime.step(work, len(starts) - 1, points)).joined(Features)
     has_point = np.isin(vertex, found.vertex)
     return found.X[np.searchsorted(found.vertex, vertex[has_point])], has_point
@@ -121,18 +123,19 @@ def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> tuple[Matrix, 
 
 def _features(starts: list[int], vertices: Vector, inbox: Inbox) -> Iterator[Message]:
     """In format 1 a copy is a vertex with no point, and is left out."""
-    first, points = starts[inbox.partition], inbox.one(Points).points
+    first = starts[inbox.partition]
+    points = inbox.one(Points).points
     own = vertices[(vertices >= first) & (vertices < first + len(points))]
     yield to_driver(Features(own, points[own - first]))
 
 
 def _scores(runtime: Runtime, run: StoredRun, ids: pa.Array) -> Matrix:
     scored = run.scored.select({"id": run.manifest.id_col, "scores": "scores"})
-    best = pc.list_slice(
-        rows_in_order(runtime, scored, "id", ids)["scores"].combine_chunks(), 0, MAP_SCORES
-    )
+    scores = rows_in_order(runtime, scored, "id", ids)["scores"].combine_chunks()
+    best = pc.list_slice(scores, 0, MAP_SCORES)
     label, score = best.flatten().flatten()
     X = np.zeros((len(ids), len(run.manifest.classes)), np.float32)
-    cells = pc.list_parent_indices(best).to_numpy(), pc.index_in(label, class_names(run)).to_numpy()
-    X[cells] = np.sqrt(score.to_numpy())
+    row = pc.list_parent_indices(best).to_numpy()
+    column = pc.index_in(label, class_names(run)).to_numpy()
+    X[row, column] = np.sqrt(score.to_numpy())
     return X
