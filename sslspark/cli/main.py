@@ -26,7 +26,8 @@ from sslspark.settings import (
     memory_bytes,
 )
 
-PATHS = ("features", "graph", "out", "new_features", "new_out", "sheet", "page", "truth", "labels")
+ARGUMENT_PATHS = ("features", "graph", "out", "new_features", "new_out", "sheet", "page")
+PATHS = (*ARGUMENT_PATHS, "labels", "guesses", "truth")
 OF_THE_PROCESS = ("config", "master", "conf", "json", "verbose")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sslspark.cli.console import printable, redacted
-from sslspark.cli.main import checked, main
+from sslspark.cli.main import _session, checked, main
 from sslspark.cli.options import parse
 from sslspark.settings import SolveSettings
 
@@ -73,6 +73,12 @@ def test_wrong_options_exit_2_before_spark_starts(capsys, monkeypatch, options, 
     monkeypatch.setattr("sslspark.cli.main._start", None)
     assert main(["run", "a", "b", *options.split()]) == 2
     assert naming in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", ["--labels", "--guesses"])
+def test_a_remote_file_gets_the_commands_own_session(monkeypatch, option):
+    monkeypatch.setattr("sslspark.spark.session.session", lambda _: "own session")
+    assert _session(parse(["run", "a", "b", option, "hdfs:/more.csv"])) == "own session"
 
 
 def test_a_misspelt_config_key_gets_a_guess(tmp_path, capsys):
