@@ -29,7 +29,7 @@ class Scored(Stored):
         """The input's columns and then the decisions: an Arrow table, or on Spark a DataFrame.
 
         >>> result.scored.column_names[-1]
-        'status'
+        'novelty'
         """
         return self.runtime.frame(open_written(self.runtime, self.open_folder))
 

@@ -6,6 +6,7 @@ import re
 import runpy
 import shlex
 import sys
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
@@ -47,8 +48,11 @@ def run_docstrings(objects, names):
     own = dict.fromkeys(
         each for each in objects + inherited if each.__module__.startswith("sslspark")
     )
+    members = [member for each in own for member in vars(each).values()]
+    cached = [each.func for each in members if isinstance(each, cached_property)]  # doctest skips
     runner, finder = doctest.DocTestRunner(verbose=False), doctest.DocTestFinder()
-    tests = {test.docstring: test for each in own for test in finder.find(each, globs=names)}
+    found = (test for each in [*own, *cached] for test in finder.find(each, globs=names))
+    tests = {test.docstring: test for test in found}
     for test in tests.values():
         runner.run(test)
     assert (runner.failures, runner.tries >= len(objects)) == (0, True)
