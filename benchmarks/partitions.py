@@ -8,8 +8,8 @@ wordnet-base, beside that of a cut by hash.
 import os
 import sys
 from collections import Counter
-from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import inputs
 import numpy as np
@@ -18,8 +18,9 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from sslspark.graph import adjacency, edge_list, knn, points, shards
-from sslspark.maths import landmarks
 from sslspark.maths.arrays import owner, scramble
+from sslspark.maths.landmarks import Tree
+from sslspark.maths.tiles import Tour
 from sslspark.runtime.embedded import EmbeddedRuntime
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Adjacency
@@ -32,12 +33,14 @@ SHARD_ROWS = 128
 def landmark_work(X: np.ndarray, counts: list[int]) -> None:
     tally, runtime = Counter(), EmbeddedRuntime(cores=1)
 
-    def counted(compare, rows, marks, *rest):
-        tally.update(compared=len(rows) * len(marks))
-        return compare(rows, marks, *rest)
+    def tour_of(*arguments, real=Tour.of):
+        tour = real(*arguments)
+        tally.update(compared=int(np.diff(tour.cells) @ np.diff(tour.visit_starts)))
+        return tour
 
-    landmarks.within = partial(counted, landmarks.within)
-    landmarks.nearest = partial(counted, landmarks.nearest)
+    counted = mock.patch.object(Tour, "of", tour_of)
+    Tree.within = counted(Tree.within)
+    Tree.nearest = counted(Tree.nearest)
     knn.EXACT_ROWS = 0
     shards.SHARD_ROWS = shards.ONE_SHARD_ROWS = SHARD_ROWS
     shards.SAMPLE_PER_LANDMARK = SHARD_ROWS // shards.LANDMARKS_PER_SHARD

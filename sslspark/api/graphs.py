@@ -74,7 +74,7 @@ class Graph(Stored):
         >>> hubs = graph.vertices.sort_by([("degree", "descending")])
         """
         names = ["id", "degree", *self.facts.columns.values()]
-        return self.runtime.frame(self._opened.vertices.select({name: name for name in names}))
+        return self.runtime.frame(self._opened.vertices.only(names))
 
     @property
     def rows(self) -> Any:

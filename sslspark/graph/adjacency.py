@@ -118,10 +118,8 @@ def borders(W: Adjacency, starts: Vector, partition: int) -> Iterator[tuple[int,
 
 def places(W: Adjacency, first: int, end: int, known: Vector) -> Vector:
     """Where each edge's far end is among the `known` vertices, which ascend and take in its own."""
-    away, place = (
-        leaving(W, first, end),
-        W.indices + np.int32(np.searchsorted(known, first) - first),
-    )
+    away = leaving(W, first, end)
+    place = W.indices + np.int32(np.searchsorted(known, first) - first)
     place[away] = np.searchsorted(known, W.indices[away])
     return place
 

@@ -86,7 +86,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         own = [name for name in ("id", VERTEX, FINGERPRINT) if name in graph.vertices.names]
         messages = runtime.scan(
             partial(arrivals.scan_stored, id_type, partitions),
-            graph.vertices.select({name: name for name in own}),
+            graph.vertices.only(own),
         )
         messages += runtime.map(partial(arrivals.deal_new, shard_map, id_type, partitions), scanned)
         messages, _ = runtime.save(messages, "rows")

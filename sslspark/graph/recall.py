@@ -51,7 +51,7 @@ class Exact(NamedTuple):
     for_cell: Vector
 
 
-class Visits(NamedTuple):
+class Detours(NamedTuple):
     """The least slack at which each probe would visit one shard."""
 
     slack: Vector
@@ -84,7 +84,7 @@ def tune(
         return search, bounds
     slacks = enough_slack(exact.for_shard[true.col], exact.for_cell[true.col], AIMED)
     shard_slack, cell_slack = (max(slack, 0) + ROUNDING for slack in slacks)
-    visits = np.count_nonzero(reports.joined(Visits).slack <= shard_slack)
+    visits = np.count_nonzero(reports.joined(Detours).slack <= shard_slack)
     waves = ceil(visits / len(bounds) / VISITS_PER_WAVE)
     return replace(search, shard_slack=shard_slack, cell_slack=cell_slack, waves=waves), bounds
 
@@ -102,7 +102,7 @@ def _exact(search: Search, probes: Probes, inbox: Inbox) -> Iterator[Message]:
     to_cell = separation(probes.X, index.centres, found.row, index.cell_of(found.col))
     for_cell = (to_cell - probes.gap[found.row]) / unit[found.row]
     for_cell[at_home[found.row] & (index.cell_of(found.col) == probes.cell[found.row])] = 0
-    yield to_driver(Visits(for_shard.astype(np.float32)))
+    yield to_driver(Detours(for_shard.astype(np.float32)))
     yield to_driver(Exact(found.row, found.d2, for_shard[found.row], for_cell))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from sslspark.graph.shards import ShardMap
 from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.maths.distances import Pairs, best
-from sslspark.maths.index import Index, Start
+from sslspark.maths.index import AtHome, Index
 from sslspark.runtime.base import Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Message, send, take
 from sslspark.store.format import Points, Scale
@@ -103,7 +103,7 @@ def _ask(search: Search, wave: int, own: bool, inbox: Inbox) -> Iterator[Message
 
 def ask(
     search: Search, partition: int, index: Index, X: Matrix, rows: Vector, own: bool
-) -> Generator[Message, None, Start]:
+) -> Generator[Message, None, AtHome]:
     """Search at home, and send Queries on. If the points are the index's `own`, X is its `rows`."""
     shard = partition % search.shards
     start, lists = index.around(X, search.k, search.cell_slack, rows if own else None)

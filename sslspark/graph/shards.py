@@ -49,7 +49,7 @@ class ShardMap:
         return take(Landmarks(self.landmarks, self.shard), self.shard == shard)
 
     def home(self, X: Matrix) -> Vector:
-        return self.shard[self.tree.nearest(X, 1).at(0).col]
+        return self.shard[self.tree.nearest(X, 1).col]
 
     def distance(self, X: Matrix, shard: int) -> Vector:
         """The squared distance from each point to a shard's nearest landmark."""

@@ -79,7 +79,7 @@ class Opener:
         table = self.runtime.open(dataset)
         if not times:
             return table
-        scanned = self.runtime.scan(_finer, table.select({name: name for name in times}))
+        scanned = self.runtime.scan(_finer, table.only(times))
         finer = np.any([each.columns for each in self.runtime.collect(scanned).all(Finer)], axis=0)
         schema = dataset.schema
         for name, is_finer in zip(times, finer, strict=True):

@@ -191,8 +191,8 @@ def require_classes(labels: Labels, open_world: bool) -> None:
 def _by_id_alone(source: Source) -> Source:
     if source.table is None or not source.has_fingerprints:
         return source
-    kept = {name: name for name in source.table.names if name != "fingerprint"}
-    return replace(source, table=source.table.select(kept))
+    kept = [name for name in source.table.names if name != "fingerprint"]
+    return replace(source, table=source.table.only(kept))
 
 
 def _record(sources: Sequence[Source], digests: list[str]) -> tuple[list[LabelSource], list]:

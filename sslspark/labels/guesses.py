@@ -17,7 +17,7 @@ from sslspark.inputs.ids import NUMBER, IdFormat, shown
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.types import is_numeric
 from sslspark.labels import classes
-from sslspark.labels.reading import MOST_VALUES, NO_LABEL
+from sslspark.labels.reading import MOST_VALUES, NO_LABEL, counted
 from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
@@ -104,9 +104,7 @@ def _scan(table: int, sources: Vector, batches: Batches) -> Iterator[Message]:
         batch = batch.filter(batch["label"].is_valid())
         if not len(batch) or len(counts) > MOST_VALUES:
             continue
-        text = pc.dictionary_encode(batch["label"].cast(pa.string()))
-        code, values = text.indices.to_numpy(), text.dictionary
-        counts.update(dict(zip(values.to_pylist(), np.bincount(code).tolist(), strict=True)))
+        code, values = counted(batch["label"], counts)
         weight = _weights(batch["weight"]) if "weight" in names else np.ones(len(batch))
         if (is_bad := ~(np.isfinite(weight) & (weight >= 0))).any():
             bad = shown(batch["weight"].filter(is_bad))

@@ -33,7 +33,7 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
     else:
         table = open_written(run.runtime, run.folder / LABELS)
         if same_graph or not run.manifest.numbered:
-            table = table.select({name: name for name in ("id", "label", "source")})
+            table = table.only(("id", "label", "source"))
     label_type = run.scored.type_of("prediction")
     return Source(str(run.folder), table, label_type, run.manifest.label_col, origins=origins)
 

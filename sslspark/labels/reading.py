@@ -123,10 +123,7 @@ def _scan_labels(rank: int, batches: Batches) -> Iterator[Message]:
         batch = batch.filter(batch["label"].is_valid())
         if not len(batch) or len(counts) > MOST_VALUES:
             continue
-        text = pc.dictionary_encode(_as_strings(batch["label"]))
-        code, values = text.indices.to_numpy(), text.dictionary
-        first_values = values[: MOST_VALUES + 1].to_pylist()
-        counts.update(dict(zip(first_values, np.bincount(code).tolist(), strict=False)))
+        code, values = counted(batch["label"], counts)
         summed += _digest(batch["id"], keys.hashes(values)[code])
         example = example or shown(batch["id"])
         names = batch.schema.names
@@ -134,6 +131,15 @@ def _scan_labels(rank: int, batches: Batches) -> Iterator[Message]:
         prints = fingerprints.parse(batch["fingerprint"]) if "fingerprint" in names else None
         yield send(0, Written(rank, batch["id"], code, values, source, prints))
     yield to_driver(Tally(rank, json.dumps(counts), summed % 2**63, example))
+
+
+def counted(labels: pa.Array, counts: Counter[str]) -> tuple[Vector, pa.Array]:
+    """Each label's place among the distinct ones, and those as text. They are added to `counts`."""
+    text = pc.dictionary_encode(_as_strings(labels))
+    code, values = text.indices.to_numpy(), text.dictionary
+    first_values = values[: MOST_VALUES + 1].to_pylist()
+    counts.update(dict(zip(first_values, np.bincount(code).tolist(), strict=False)))
+    return code, values
 
 
 def _as_strings(labels: pa.Array) -> pa.Array:

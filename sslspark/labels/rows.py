@@ -36,7 +36,7 @@ class TargetRows(NamedTuple):
 
     @classmethod
     def of_input(cls, rows: FeatureTable, runtime: str) -> "TargetRows":
-        table = rows.table.select({name: name for name in rows.others})
+        table = rows.table.only(rows.others)
         return cls(table, rows.id_col, rows.points, rows.numbered, runtime == "embedded")
 
     @classmethod

@@ -1,17 +1,17 @@
 """Cut a set of points into cells of bounded size, and cells into groups of equal weight.
 
-No cut depends on the order in which a processor sums, and so neither do the vertices' numbers.
+No cut depends on how wide a processor's vectors are, and so neither do the vertices' numbers.
 """
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, group_means, groups
-from sslspark.maths.distances import Shortlists, nearest
-from sslspark.maths.tiles import Tour, Visits
+from sslspark.maths.arrays import Matrix, Vector, group_means, groups, spans
+from sslspark.maths.distances import nearest
 
 BRANCHES = 1024  # the most cells made by one k-means
 SAMPLE_PER_CELL = 32
 LLOYD_ROUNDS = 3
+NUMBERS_AT_ONCE = 2**18
 OVERSIZE = 4  # a cell this many times the wanted size is cut again
 GRID_LENGTH = 2**11  # of a typical point, so that float32 holds its square exactly
 
@@ -86,6 +86,5 @@ def _kmeans(X: Matrix, rows: Vector, count: int, least: int) -> Vector:
 
 
 def _closest(X: Matrix, rows: Vector, means: Matrix) -> Vector:
-    lists, visits = Shortlists(np.full(len(X), np.inf), 1), Visits(rows, np.array([0, len(rows)]))
-    lists.search(Tour.of(X, means, np.array([0, len(means)]), visits))
-    return lists.at(0).col[rows]
+    tiles = (X[rows[span]] for span in spans(len(rows), max(256, NUMBERS_AT_ONCE // X.shape[1])))
+    return np.concatenate([nearest(tile, means, 1).at(0).col for tile in tiles])

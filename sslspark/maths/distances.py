@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sslspark.maths import tiles
 from sslspark.maths.arrays import Matrix, Vector, spans
 from sslspark.maths.kernels import (
     Array,
@@ -21,7 +20,7 @@ from sslspark.maths.kernels import (
     when,
     where,
 )
-from sslspark.maths.tiles import NOBODY, Tour, close_pairs
+from sslspark.maths.tiles import NOBODY, Tour, close_pairs, measured
 
 PAIRS_AT_ONCE = 2**20
 TICKET = 2**31 - 1  # the last bits of a float64 d², which leaves it between six and seven digits
@@ -66,17 +65,21 @@ class Pairs(NamedTuple):
 class Shortlists:
     """Each query's k nearest points so far, nearest first, of those within its bound.
 
-    An entry is one number: the bits of d², which sort as it does, ending in the point's ticket.
-    Tickets settle ties. They scramble the points in another way for each query, so one that is as
-    far from very many favours no region. Where k is 1 they do not, so that copies agree.
+    An entry is one whole number, since the bits of a positive float sort as it does:
+
+        [ d², rounded: 33 bits | ticket: 31 bits ]
+
+    The ticket is the point's number, scrambled, and settles ties. Unless queries must `agree`, it
+    differs for each, so one that is as far from very many points favours no region. An empty place
+    has NOBODY's ticket, and the least d² above the bound.
     """
 
-    def __init__(self, bound: Vector, k: int) -> None:
+    def __init__(self, bound: Vector, k: int, agree: bool = False) -> None:
         self.k, self._lanes = k, 1 if k == 1 else LANES
         bound = np.clip(bound, 0, np.finfo(float).max / 2)
         width = k + -k % self._lanes
         entries = aligned(len(bound) * width, np.int64).reshape(len(bound), width)
-        self._table = _Table(entries, bound, k, BY_QUERY * (k > 1))
+        self._table = _Table(entries, bound, k, 0 if agree else BY_QUERY)
         _clear(self._table)
 
     def search(self, tour: Tour) -> None:
@@ -109,7 +112,7 @@ class _Table(NamedTuple):
 
     def entry(self, row: Value, col: Value | int, d2: Value) -> Value:
         ticket = (col * BY_POINT + row * self.by_query) & TICKET
-        return ((d2.view(np.int64) + TICKET // 2) & ~TICKET) | ticket
+        return ((abs(d2).view(np.int64) + TICKET // 2) & ~TICKET) | ticket
 
     def col_of(self, row: Value, entry: Value) -> Value:
         col = ((entry - row * self.by_query) * pow(BY_POINT, -1, TICKET + 1)) & TICKET
@@ -137,22 +140,28 @@ def best(parts: Sequence[Pairs], k: int) -> Pairs:
     return lists.pairs()
 
 
-def nearest(queries: Matrix, points: Matrix, k: int, bound: Vector | None = None) -> Shortlists:
-    """By comparing each query with every point."""
-    lists = Shortlists(np.full(len(queries), np.inf) if bound is None else bound, k)
+def nearest(queries: Matrix, points: Matrix, k: int) -> Shortlists:
+    """By comparing each query with every point. Copies of a query get the same answer."""
+    lists = Shortlists(np.full(len(queries), np.inf), k, agree=True)
     lists.search(Tour.of_all(queries, points))
     return lists
 
 
 def within(queries: Matrix, points: Matrix, bound: Vector) -> Pairs:
     """The pairs whose squared distance is at most the query's bound."""
-    step, parts = max(256, PAIRS_AT_ONCE // max(len(points), 1)), []
-    found, count = Pairs.empty(min(step, len(queries)) * len(points)), np.zeros(1, np.int64)
-    for span in spans(len(queries), step):
-        _keep_all(Tour.of_all(queries[span], points), bound[span].astype(float), found, count)
-        row, col, d2 = found.where(slice(count[0]))
-        parts.append(Pairs(row + np.int32(span.start), col.copy(), d2.copy()))
+    parts = []
+    for span in spans(len(queries), max(256, PAIRS_AT_ONCE // max(len(points), 1))):
+        found = all_within(Tour.of_all(queries[span], points), bound[span])
+        parts.append(found._replace(row=found.row + np.int32(span.start)))
     return Pairs.join(parts)
+
+
+def all_within(tour: Tour, bound: Vector) -> Pairs:
+    """As `within`, of the pairs that meet. There must be room for all of those."""
+    meetings = np.diff(tour.cells) @ np.diff(tour.visit_starts)
+    found, count = Pairs.empty(meetings), np.zeros(1, np.int64)
+    _keep_all(tour, bound.astype(float), found, count)
+    return Pairs(*(field[: count[0]].copy() for field in found))
 
 
 def first_within(tour: Tour, bound: float) -> Vector:
@@ -163,10 +172,8 @@ def first_within(tour: Tour, bound: float) -> Vector:
 
 
 def squared_distances(queries: Matrix, points: Matrix) -> Matrix:
-    found, D = (
-        within(queries, points, np.full(len(queries), np.inf)),
-        np.empty((len(queries), len(points))),
-    )
+    found = within(queries, points, np.full(len(queries), np.inf))
+    D = np.empty((len(queries), len(points)))
     D[found.row, found.col] = found.d2
     return D
 
@@ -233,4 +240,4 @@ def _keep_first(tour: Tour, bound: Array, first: Array) -> None:
 @kernel
 def _separations(A: Array, B: Array, in_A: Array, in_B: Array, d2: Array) -> None:
     for i in loop(0, d2.shape[0]):
-        d2[i] = tiles.separation(A.row(in_A[i]), B.row(in_B[i]))
+        d2[i] = measured(A.row(in_A[i]), B.row(in_B[i]))

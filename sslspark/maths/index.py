@@ -30,7 +30,7 @@ TINY = np.finfo(float).tiny
 SHORT_SHARE = 1e-3  # of the points may be in cells of under k, from which a search has no bound
 
 
-class Start(NamedTuple):
+class AtHome(NamedTuple):
     """What queries know after searching their home cells."""
 
     gap: Vector
@@ -95,7 +95,7 @@ class Index(NamedTuple):
 
     def around(
         self, queries: Matrix, k: int, slack: float, own: Vector | None = None
-    ) -> tuple[Start, Shortlists]:
+    ) -> tuple[AtHome, Shortlists]:
         """Each query's k nearest. Queries that are the points at `own` do not find themselves."""
         centres = nearest(queries, self.centres, min(1 + SPACING_RANK, len(self.centres)))
         _, closest, gap = centres.at(0)
@@ -106,7 +106,7 @@ class Index(NamedTuple):
         bound = lists.at(k - 1).d2
         spacing = np.maximum(centres.at(centres.k - 1).d2 - gap, LEAST_SPACING * bound)
         unit = np.sqrt(bound) * np.sqrt(spacing if centres.k > 1 else bound) + TINY
-        start = Start(gap, unit, bound)
+        start = AtHome(gap, unit, bound)
         for visits in self._visits(queries, start.radius(slack)):
             away = visits.col != home[visits.row]
             lists.search(self._tour(queries, visits.row[away], visits.col[away]))

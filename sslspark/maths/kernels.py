@@ -14,6 +14,7 @@ in each new Spark worker, and its import alone outlasts a small run.
 """
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ import numpy as np
 from llvmlite import binding, ir
 
 WHOLE, SHORT, BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
+DTYPES = "int32", "int64", "float32", "float64"
 REALS = {4: ir.FloatType(), 8: ir.DoubleType()}
 
 _FEATURES = binding.get_host_cpu_features()
@@ -34,6 +36,9 @@ CACHE_LINE = 64
 REGISTERS = 32 if _FEATURES.get("avx512f") or _IS_ARM else 16
 
 _compiling = threading.Lock()
+os.register_at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
 _code: ir.IRBuilder  # of the kernel that is being compiled
 
 
@@ -56,7 +61,10 @@ def _comparison(symbol: str) -> Any:
 
 
 class Value:
-    """A number or a truth, or a vector of them. A number beside a vector fills all its lanes."""
+    """A number or a truth, or a vector of them.
+
+    A number beside a vector fills its lanes, in its type. Otherwise the left operand's type holds.
+    """
 
     def __init__(self, code: ir.Value) -> None:
         self._code = code
@@ -68,18 +76,15 @@ class Value:
     __add__ = __radd__ = _operator("add", "fadd")
     __mul__ = __rmul__ = _operator("mul", "fmul")
     __sub__, __truediv__ = _operator("sub", "fsub"), _operator("sdiv", "fdiv")
-    __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
-    __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
+    __and__, __or__ = _operator("and_"), _operator("or_")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
 
     def __bool__(self) -> bool:
         raise TypeError("a kernel's values are not known while it is compiled: use `when`")
 
     def __abs__(self) -> "Value":
         return _intrinsic("fabs", self.code.type, self.code)
-
-    def __invert__(self) -> "Value":
-        return Value(_code.not_(self.code))
 
     def astype(self, dtype: Any) -> "Value":
         return Value(_converted(self.code, _shaped(_type_of(dtype), self.code.type)))
@@ -257,8 +262,8 @@ def _kinds(arguments: tuple, arrays: list[np.ndarray]) -> tuple:
             kinds.append((type(argument), _kinds(argument, arrays)))
             continue
         arrays.append(array := np.asarray(argument))
-        if not array.flags.c_contiguous:
-            raise ValueError(f"a kernel needs contiguous arrays, not strides of {array.strides}")
+        if not (array.flags.c_contiguous and array.dtype in DTYPES):
+            raise ValueError(f"a kernel needs contiguous arrays of one of {DTYPES}: {array.dtype}")
         kinds.append((array.dtype, array.ndim))
     return tuple(kinds)
 

@@ -1,45 +1,57 @@
 """The landmarks near each point, at a cost that grows with the logarithm of their number.
 
-A few hundred are all compared. More are cut into groups, whose centres are landmarks in turn, and
+A thousand are all compared. More are cut into groups, whose centres are landmarks in turn, and
 a point is compared only with the members of its nearest groups.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from sslspark.maths import cells
-from sslspark.maths.arrays import Matrix, Vector, groups, spans
-from sslspark.maths.distances import Pairs, Shortlists, nearest, within
+from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.distances import Pairs, Shortlists, all_within, nearest, within
+from sslspark.maths.tiles import Tour, Visits
 
-FLAT = 512  # landmarks that are cheaper to compare than to route to
-GROUP, OPENED = 16, 16
-ROWS_AT_ONCE = 8_192
+FLAT = 1_024  # landmarks that are cheaper to compare than to route to
+GROUP, OPENED = 32, 12
+ROWS_AT_ONCE = 4_096
 
 
 class Tree:
     def __init__(self, landmarks: Matrix) -> None:
         self.landmarks = landmarks
-        self.members: list[Vector] = []
         self.above: Tree | None = None
         if len(landmarks) > FLAT:
-            self.members = cells.cut(landmarks, GROUP, least=2)
-            self.above = Tree(cells.centres(landmarks, self.members))
+            members = cells.cut(landmarks, GROUP, least=2)
+            self.order, self.starts = np.concatenate(members), np.cumsum([0, *map(len, members)])
+            self.grouped = landmarks[self.order]
+            self.above = Tree(cells.centres(landmarks, members))
 
     def within(self, X: Matrix, bound: Vector) -> Pairs:
         """As `distances.within`, among the landmarks that each point is routed to."""
         if self.above is None:
             return within(X, self.landmarks, bound)
-        found, opened = [], self.above.nearest(X, OPENED).pairs()
-        for group, these in groups(opened.col):
-            rows, own = opened.row[these], self.members[group]
-            pairs = within(X[rows], self.landmarks[own], bound[rows])
-            found.append(Pairs(rows[pairs.row], own[pairs.col], pairs.d2))
+        tours = self._tours(self.above, X)
+        return Pairs.join(
+            [self._placed(span, all_within(tour, bound[span])) for span, tour in tours]
+        )
+
+    def nearest(self, X: Matrix, k: int) -> Pairs:
+        if self.above is None:
+            return nearest(X, self.landmarks, k).pairs()
+        found = []
+        for span, tour in self._tours(self.above, X):
+            lists = Shortlists(np.full(len(tour.queries), np.inf), k, agree=True)
+            lists.search(tour)
+            found.append(self._placed(span, lists.pairs()))
         return Pairs.join(found)
 
-    def nearest(self, X: Matrix, k: int) -> Shortlists:
-        if self.above is None:
-            return nearest(X, self.landmarks, k)
-        lists = Shortlists(everywhere := np.full(len(X), np.inf), k)
+    def _tours(self, above: "Tree", X: Matrix) -> Iterator[tuple[slice, Tour]]:
         for span in spans(len(X), ROWS_AT_ONCE):
-            found = self.within(X[span], everywhere[span])
-            lists.offer(found._replace(row=found.row + span.start))
-        return lists
+            row, group, _ = above.nearest(X[span], OPENED)
+            visits = Visits.of(row, group, len(self.starts) - 1)
+            yield span, Tour.of(X[span], self.grouped, self.starts, visits)
+
+    def _placed(self, span: slice, found: Pairs) -> Pairs:
+        return Pairs(found.row + np.int32(span.start), self.order[found.col], found.d2)

@@ -8,6 +8,8 @@ from sslspark.maths.arrays import Matrix, Vector, group_means, softmax
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
+FEW_ROWS = 255  # that fix the unit: how far a typical row's farthest feature is from the median
+FARTHEST = 30  # units, to which an outlier is pulled in
 SHRINKAGE = 0.2  # of a covariance toward a multiple of I
 INVERSE_PENALTY = 30.0  # scikit-learn's C, for rows of mean square length 1
 LOGISTIC_STEPS = 40
@@ -31,15 +33,25 @@ class Projection(NamedTuple):
     axes: Matrix
 
     def __call__(self, X: Matrix) -> Matrix:
-        return ((X - self.centre) / self.unit).astype(np.float32) @ self.axes
+        return _in_units(X, self.centre, self.unit) @ self.axes
+
+
+def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
+    with np.errstate(over="ignore"):
+        Z = X - centre
+        Z /= unit
+    return np.clip(Z, -FARTHEST, FARTHEST, out=Z).astype(np.float32, copy=False)
 
 
 def principal_components(X: Matrix) -> Projection:
     """By subspace iteration (Halko, Martinsson and Tropp 2011), whose cost is linear in X."""
-    X = X[:: -(-len(X) // AXES_SAMPLE)]
-    centre = X.mean(axis=0, dtype=np.float64).astype(np.result_type(X, np.float32))
-    unit = float(np.abs(X - centre).max()) or 1.0
-    Z, axes = ((X - centre) / unit).astype(np.float32), np.eye(X.shape[1], COMPONENTS, dtype="f4")
+    X, few = X[:: -(-len(X) // AXES_SAMPLE)], X[:: -(-len(X) // FEW_ROWS)].astype(np.float64)
+    middle = np.median(few, axis=0)
+    unit = float(np.median(np.abs(few - middle).max(axis=1))) or 1.0
+    Z = _in_units(X, middle.astype(X.dtype), unit)
+    centre = (middle + unit * Z.mean(axis=0, dtype=np.float64)).astype(X.dtype)
+    Z -= Z.mean(axis=0)
+    axes = np.eye(X.shape[1], COMPONENTS, dtype=np.float32)
     if X.shape[1] > COMPONENTS:
         axes = np.random.default_rng(0).standard_normal(axes.shape, np.float32)
         for _ in range(4):

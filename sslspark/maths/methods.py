@@ -30,7 +30,7 @@ class System(NamedTuple):
 
     gain: float
     rows: Vector
-    row_gain: Matrix
+    row_gain: Matrix  # one column, or one for each of B's
     B: Matrix
 
     def scale(self, PG: Matrix) -> Matrix:
@@ -64,7 +64,7 @@ def spreading(degree: Vector, targets: Targets, alpha: float) -> System:
     """Zhou et al. (2004): the fixed point of F ← αSF + (1−α)Y."""
     degree = np.maximum(degree, LEAST_DEGREE)
     B = (1 - alpha) * targets.Y / np.sqrt(degree[targets.rows, None])
-    return System(alpha, targets.rows, np.full(B.shape, alpha), B)
+    return System(alpha, targets.rows, np.full((len(B), 1), alpha), B)
 
 
 def labeled_fit(degree: Vector, targets: Targets, alpha: float) -> System:

@@ -52,8 +52,9 @@ def spread(Z: Matrix, whitening: Matrix, Y: Matrix) -> Spreader:
 
 
 def _nearest(index: Index, X: Matrix, k: int, own: Vector | None = None) -> tuple[Matrix, Matrix]:
-    found = index.around(X, min(k, len(index.points) - 1), SLACK, own)[1].pairs()
-    return found.col.reshape(len(X), -1), found.d2.reshape(len(X), -1)
+    k = min(k, len(index.points) - 1)
+    found = index.around(X, k, SLACK, own)[1].pairs()
+    return found.col.reshape(-1, k), found.d2.reshape(-1, k)
 
 
 def _lift(W: sparse.csr_array, Y: Matrix, alpha: float, rounds: int) -> Matrix:

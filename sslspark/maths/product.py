@@ -56,7 +56,8 @@ def relax(
     place[system.rows] = np.arange(len(system.rows), dtype=np.int32)
     matrices = _as(G.dtype, G, halo, system.row_gain, system.B)
     numbers = float(system.gain), float(omega), float(1 - omega), floor
-    _relax(P, *matrices, place, *numbers, before, changes, width=G.shape[1])
+    width, one_gain = G.shape[1], system.row_gain.shape[1] == 1
+    _relax(P, *matrices, place, *numbers, before, changes, width=width, one_gain=one_gain)
     return float(changes.max(initial=0))
 
 
@@ -105,6 +106,7 @@ def _relax(
     changes: Array,
     *,
     width: int,
+    one_gain: bool,
 ) -> None:
     lanes = _lanes(width, G.dtype)
     for i in loop(0, G.shape[0]):
@@ -114,7 +116,8 @@ def _relax(
         for columns, PG in _row_of_product(P, G, halo, i, width):
             U, now = Variable(PG * gain), G.row(i)[columns]
             with when(place[i] >= 0):
-                U.set(PG * row_gain.row(place[i])[columns] + B.row(place[i])[columns])
+                own_gain = row_gain.row(place[i])[0 if one_gain else columns]
+                U.set(PG * own_gain + B.row(place[i])[columns])
             earlier = last_before if columns == last else before.row(i)[columns]
             before.row(i)[columns] = U * omega + earlier * momentum
             repeated = -columns.first % lanes

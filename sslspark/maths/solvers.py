@@ -9,8 +9,7 @@ beside the row itself. Scores fall off geometrically with distance from a label,
 residual overall would say nothing about far rows.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.methods import System
 from sslspark.maths.product import Sparse, product, relax
 
-# Stored scores are wrong mostly in spots, and full momentum would send those out as waves.
 EASING_ROUNDS, EASED = 13, 0.9
 
 
@@ -34,7 +32,7 @@ class State(NamedTuple):
     s: Any = None
     rr: Any = None
     step: Any = None
-    easing: int = 0  # rounds to go with less momentum
+    easing: int = 0  # rounds of that to go
 
 
 class Transitions(NamedTuple):
@@ -49,9 +47,6 @@ class Round(NamedTuple):
     shared: Matrix
     sums: Matrix
     change: float
-
-
-Solver: TypeAlias = Callable[[Transitions, System, State, Matrix, Matrix], Round]
 
 
 def floor(dtype: np.dtype) -> float:
@@ -82,7 +77,9 @@ def first_round(rows: Transitions, system: System) -> Round:
     return Round(State(G), G, np.zeros((2, G.shape[1])), 1.0)
 
 
-def chebyshev(rows: Transitions, system: System, state: State, halo: Matrix, sums: Matrix) -> Round:
+def chebyshev(
+    rows: Transitions, system: System, state: State, halo: Matrix, sums: Matrix, ease: float = 1
+) -> Round:
     """The plain update with momentum, for a gain α < 1 (Golub and Varga 1961).
 
         G⁺ = ω (αPG + B) + (1−ω) G⁻        ω ← 1 / (1 − α²ω/4), from ω = 2
@@ -90,19 +87,25 @@ def chebyshev(rows: Transitions, system: System, state: State, halo: Matrix, sum
     P's eigenvalues lie in [−1, 1], which fixes the weights ω: no sums across blocks are needed.
     G⁺ is written over G⁻.
     """
-    G, before, easing = state.G, state.before, int(state.easing)
-    bound = system.gain * (EASED if easing else 1)
-    omega = 1 / (1 - bound**2 * float(state.omega) / 4) if before is not None else 1.0
+    G, before = state.G, state.before
+    omega = 1.0 if before is None else 1 / (1 - (ease * system.gain) ** 2 * float(state.omega) / 4)
     following = np.zeros(G.shape, G.dtype) if before is None else np.require(before, G.dtype, ["W"])
     moved = relax(rows.P, system, G, halo, omega, following, floor(G.dtype))
-    if (
-        easing == EASING_ROUNDS
-    ):  # rows with no scores take their neighbours', before those miss them
-        np.copyto(following, G, where=row_sums(G)[:, None] != 0)
-    state = State(following, G, 2.0 if before is None else omega)
-    if easing in (1, EASING_ROUNDS):
-        state = State(following)
-    return Round(state._replace(easing=max(easing - 1, 0)), following, sums, moved)
+    return Round(State(following, G, 2.0 if before is None else omega), following, sums, moved)
+
+
+def easing(rows: Transitions, system: System, state: State, halo: Matrix, sums: Matrix) -> Round:
+    """The first rounds from stored scores, which are wrong mostly in spots.
+
+    Full momentum would send those out as waves. So rows with no scores first take their
+    neighbours', and then the momentum is that for a lower gain.
+    """
+    result = chebyshev(rows, system, state, halo, sums, EASED)
+    is_first, left = state.easing == EASING_ROUNDS, int(state.easing) - 1
+    if is_first:
+        np.copyto(result.shared, state.G, where=row_sums(state.G)[:, None] != 0)
+    following = State(result.shared) if is_first or not left else result.state
+    return result._replace(state=following._replace(easing=left))
 
 
 def rough(rows: Transitions, system: System, rounds: int) -> Matrix:

@@ -74,6 +74,8 @@ class Tour(NamedTuple):
         visits: Visits,
         itself: Vector | None = None,
     ) -> "Tour":
+        if queries.shape[1] != points.shape[1]:
+            raise ValueError(f"queries of {queries.shape} cannot meet points of {points.shape}")
         dtype = np.result_type(queries, points)
         width = VECTORS * VECTOR_BYTES // dtype.itemsize
         panels = -(-int(np.diff(cells).max(initial=0)) // width)
@@ -174,14 +176,14 @@ def _row_of_tile(
 ) -> Iterator[tuple[Value, Value, Value]]:
     for lane in _set_bits(_hits(tour, i, bound[row], width)):
         col, d2 = panel + lane, Variable(tour.tile[i * width + lane].astype(np.float64))
-        with when((col < tour.itself[row]) | (col > tour.itself[row])):
+        with when(col != tour.itself[row]):
             if tour.tile.dtype == np.float32:
                 with when((d2 < SINGLE[0]) | (d2 > SINGLE[1])):
-                    d2.set(separation(tour.queries.row(row), tour.points.row(col)))
+                    d2.set(measured(tour.queries.row(row), tour.points.row(col)))
             yield row, col, d2
 
 
-def separation(a: Array, b: Array) -> Value:
+def measured(a: Array, b: Array) -> Value:
     """Within a kernel: ‖a − b‖² in float64."""
     total = Variable(0.0)
     for feature in loop(0, a.shape[0]):

@@ -134,11 +134,11 @@ def _judge(
     rows = ScoredRows.of_sample(means, inbox) if is_sample else ScoredRows.of_page(means, inbox)
     vertex, _, label, deal = rows.roster
     fold = np.where(plan.is_sampled(vertex, label, deal) == is_sample, folds.of(deal), NONE)
-    members, reached = blend.held_out_opinions(rule, rows, fold, inbox.all(Opinion))
+    members, novelty, reached = blend.held_out_opinions(rule, rows, fold, inbox.all(Opinion))
     if not reached.any():
         return
     vertex, label = vertex[fold != NONE][reached], label[fold != NONE][reached]
-    verdicts = suspicion.judge(vertex, label, chosen.log_scores(members)[reached])
+    verdicts = suspicion.judge(vertex, label, chosen.log_scores(members, novelty))
     yield send(0, _candidates(verdicts, most))
     if is_sample:
         yield send(0, take(FairVerdicts(*verdicts), np.argsort(scramble(vertex + 1))[:FAIR_LABELS]))

@@ -100,7 +100,7 @@ def _row(runtime: Runtime, run: StoredRun, ids: pa.Array, written: Any) -> dict[
 def _cells(run: StoredRun, ids: pa.Array) -> list[dict[str, str]]:
     """Each row's own columns, as text."""
     hidden = (run.manifest.label_col, *run.decisions)
-    own = run.scored.select({name: name for name in run.scored.names if name not in hidden})
+    own = run.scored.only(name for name in run.scored.names if name not in hidden)
     id_col = run.manifest.id_col
     rows = rows_in_order(run.runtime, own, id_col, ids).drop_columns(id_col)
     texts = {name: as_text(rows[name], CHARACTERS).to_pylist() for name in rows.column_names}

@@ -91,7 +91,7 @@ class _Rows:
         hidden = (stored.id_col, stored.label_col, *run.decisions)
         self.columns = [stored.id_col, *[n for n in run.scored.names if n not in hidden][:COLUMNS]]
         wanted = [*self.columns, *(name for name in run.decisions if name != "scores")]
-        scored = run.scored.select({name: name for name in wanted})
+        scored = run.scored.only(wanted)
         table = rows_in_order(runtime, scored, stored.id_col, ids)
         cells = zip(*(as_text(table[n], CHARACTERS).to_pylist() for n in self.columns), strict=True)
         label = pc.index_in(table["prediction"], survey.class_names(run)).fill_null(-1)

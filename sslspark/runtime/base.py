@@ -27,7 +27,7 @@ class Messages(ABC):
     def only(self, *kinds: type) -> Self: ...
 
     def once(self) -> Self:
-        """For their last reading, which may free each of them as it goes."""
+        """Mark them for their last reading, in which the embedded runtime frees each as it goes."""
         return self
 
     @abstractmethod

@@ -42,7 +42,7 @@ Done = TypeVar("Done")
 
 MACHINE_SHARE = 0.6  # of the machine's memory, by default
 LIBRARY_BYTES = 350 * 2**20  # the interpreter and its imports
-MESSAGES_SHARE = 0.35  # of the rest; the remainder is for the tasks that are running
+MESSAGES_SHARE = TASKS_SHARE = 0.65  # of the rest, at most. Running tasks come first
 WORKING_FACTOR = 5  # a task's peak memory, over the size of its inbox
 LEAST_TASK_BYTES = 2**25
 PARTITION_BYTES = 2**27
@@ -92,9 +92,11 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     def __init__(self, memory: int | None = None, cores: int | None = None) -> None:
         self.cores = cores or machine.cores()
         spare = max((memory or MACHINE_SHARE * machine.memory()) - LIBRARY_BYTES, LIBRARY_BYTES)
-        self._budget = spill.Budget(MESSAGES_SHARE * spare)
-        self._task_bytes = (1 - MESSAGES_SHARE) * spare
-        self.partition_bytes = min(PARTITION_BYTES, int(self._task_bytes / (2 * WORKING_FACTOR)))
+        room = TASKS_SHARE * spare / (2 * WORKING_FACTOR)
+        self.partition_bytes = min(PARTITION_BYTES, int(room))
+        for_tasks = 2 * WORKING_FACTOR * self.partition_bytes * self.cores
+        for_messages = min(MESSAGES_SHARE * spare, spare - min(for_tasks, TASKS_SHARE * spare))
+        self._budget, self._task_bytes = spill.Budget(for_messages), spare - for_messages
         self._folder: Path | None = None
         self._safe_since = time.monotonic()
         self._libraries: ThreadpoolController | None = None

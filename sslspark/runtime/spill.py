@@ -1,9 +1,15 @@
-"""Hold messages in memory while they fit, and in files that are mapped back once they do not."""
+"""Hold the newest messages in memory, and the others in files that are mapped back.
+
+The oldest go first, since what a step has just sent is soon read and freed. So a solve's state
+stays in memory, and the edges and features that outlast it are written once.
+"""
 
 import threading
 import uuid
 import weakref
-from collections.abc import Iterable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,86 +25,90 @@ class Budget:
 
     def __init__(self, limit: float) -> None:
         self.limit, self.used = limit, 0
+        self._kept: OrderedDict[int, tuple[weakref.ref, int]] = OrderedDict()
         self._lock = threading.RLock()  # the garbage collector may release while this is held
 
-    def reserve(self, size: int) -> bool:
+    def admit(self, message: "Held") -> None:
+        """Spill the oldest messages until this one fits, or else this one too."""
         with self._lock:
-            fits = self.used + size <= self.limit
-            self.used += size * fits
-        return fits
+            self._kept[id(message)] = weakref.ref(message), message.size
+            self.used += message.size
+        while oldest := self._excess():
+            oldest.spill()
 
-    def release(self, size: int) -> None:
+    def release(self, message: "Held") -> None:
         with self._lock:
-            self.used -= size
+            self.used -= self._kept.pop(id(message), (None, 0))[1]
+
+    def _excess(self) -> "Held | None":
+        with self._lock:
+            while self.used > self.limit:
+                _, (reference, size) = self._kept.popitem(last=False)
+                self.used -= size
+                if oldest := reference():
+                    return oldest
+        return None
 
 
 class SpillFile:
-    """One task's overflow. It is deleted with the last message in it."""
+    """For one task's messages. It is deleted with the last of them."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.path = folder / f"{uuid.uuid4().hex}.arrow"
-        weakref.finalize(self, self.path.unlink, missing_ok=True)
+        self._path, self._size = folder / f"{uuid.uuid4().hex}.arrow", 0
+        self._lock = threading.Lock()
 
-    def append(self, data: pa.Buffer) -> int:
-        with self.path.open("ab") as file:
-            offset = file.tell()
-            file.write(data)
-            file.write(bytes(-len(data) % ALIGNMENT))
-        return offset
-
-    def read(self, offset: int, size: int) -> pa.Buffer:
-        """The pages leave the process's memory with the last array that points into them."""
-        with pa.memory_map(str(self.path)) as file:
+    def append(self, body: tuple) -> Callable[[], tuple]:
+        """Gives the means to read it back."""
+        stream = wire.Stream(body)
+        with self._lock:
+            if not (offset := self._size):
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._path.touch()
+                weakref.finalize(self, self._path.unlink, missing_ok=True)
+            self._size += stream.size + -stream.size % ALIGNMENT
+        with self._path.open("r+b") as file:
             file.seek(offset)
-            return file.read_buffer(size)
+            stream.write(file)
+        return partial(self._read, offset, stream.size)
+
+    def _read(self, offset: int, size: int) -> tuple:
+        """The pages leave the process's memory with the last array that points into them."""
+        with pa.memory_map(str(self._path)) as file:
+            file.seek(offset)
+            return wire.decode(file.read_buffer(size))
 
 
 class Held:
-    """A message's address, and its body or the means to get that."""
+    """A message's address, and its body or the means to read that back."""
 
-    def __init__(self, message: Message, size: int, body: "InMemory | Spilled") -> None:
-        self.to, self.tag, _, self.sender = message
-        self.size, self._body, self.is_read_once = size, body, False
+    def __init__(self, message: Message, budget: Budget, file: SpillFile | None) -> None:
+        self.to, self.tag, body, self.sender = message
+        self.size = sum(getattr(field, "nbytes", 0) for field in body)
+        self.is_read_once = False
+        self._body: tuple | Callable[[], tuple] | None = body
+        self._budget, self._file = budget, file
+        if file:
+            budget.admit(self)
 
     def open(self) -> Message:
-        body = self._body
+        if (body := self._body) is None:
+            raise RuntimeError(f"a {self.tag} was to be read once, but is read again")
         if self.is_read_once:
-            del self._body
-        return Message(self.to, self.tag, body.read(), self.sender)
+            self._body = self._file = None
+            self._budget.release(self)
+        return Message(self.to, self.tag, body if isinstance(body, tuple) else body(), self.sender)
 
-
-class InMemory:
-    def __init__(self, body: tuple, size: int, budget: Budget) -> None:
-        self._body, self._size, self._budget = body, size, budget
-
-    def read(self) -> tuple:
-        return self._body
+    def spill(self) -> None:
+        """Another thread may be opening it for the last time."""
+        body, file = self._body, self._file
+        if file and isinstance(body, tuple):
+            self._body = file.append(body)
 
     def __del__(self) -> None:
-        self._budget.release(self._size)
-
-
-class Spilled:
-    def __init__(self, body: tuple, file: SpillFile) -> None:
-        data = wire.encode(body)
-        self._file, self._offset, self._size = file, file.append(data), len(data)
-
-    def read(self) -> tuple:
-        return wire.decode(self._file.read(self._offset, self._size))
+        self._budget.release(self)
 
 
 def hold(messages: Iterable[Message], budget: Budget, folder: Path | None) -> list[Held]:
-    """Each message is put away as soon as it is made. With no folder, all stay in memory."""
-    held: list[Held] = []
-    file = None
-    for message in messages:
-        size = sum(getattr(field, "nbytes", 0) for field in message.body)
-        if folder is None:
-            held.append(Held(message, size, InMemory(message.body, size, Budget(0))))
-        elif budget.reserve(size):
-            held.append(Held(message, size, InMemory(message.body, size, budget)))
-        else:
-            file = file or SpillFile(folder)
-            held.append(Held(message, size, Spilled(message.body, file)))
-    return held
+    """Room is made for each message as soon as it is made. With no folder, all stay in memory."""
+    file = SpillFile(folder) if folder else None
+    return [Held(message, budget, file) for message in messages]

@@ -1,7 +1,7 @@
 """The user's rows, as a runtime sees them: columns to move, with no meaning attached."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -67,6 +67,9 @@ class Table(ABC):
     @abstractmethod
     def select(self, columns: Mapping[str, str]) -> Self:
         """From each new name to the column that it stands for."""
+
+    def only(self, names: Iterable[str]) -> Self:
+        return self.select({name: name for name in names})
 
     @abstractmethod
     def where_in(self, name: str, values: pa.Array) -> Self:

@@ -21,23 +21,35 @@ PIECE = 2**17  # Spark's batches of 10,000 rows then stay under Arrow's limit of
 BATCH_BYTES = 2**22
 
 
+class Stream:
+    """A body as a column for each field, with one row: the list of that field's values."""
+
+    def __init__(self, body: tuple) -> None:
+        fields, columns = [], []
+        for position, value in enumerate(body):
+            shape = None
+            if value is None:
+                columns.append(pa.nulls(1))
+            else:
+                if not isinstance(value, pa.Array):
+                    shape = {"shape": " ".join(map(str, np.shape(value)))}
+                    value = pa.array(np.ravel(value))
+                columns.append(pa.LargeListArray.from_arrays([0, len(value)], value))
+            fields.append(pa.field(str(position), columns[-1].type, metadata=shape))
+        self._batch = pa.record_batch(columns, schema=pa.schema(fields))
+        self.write(counter := pa.MockOutputStream())
+        self.size: int = counter.size()
+
+    def write(self, sink: Any) -> None:
+        with pa.ipc.new_stream(sink, self._batch.schema) as writer:
+            writer.write_batch(self._batch)
+
+
 def encode(body: tuple) -> pa.Buffer:
-    """A column for each field, with one row: the list of that field's values."""
-    fields, columns = [], []
-    for position, value in enumerate(body):
-        shape = None
-        if value is None:
-            columns.append(pa.nulls(1))
-        else:
-            if not isinstance(value, pa.Array):
-                shape = {"shape": " ".join(map(str, np.shape(value)))}
-                value = pa.array(np.ravel(value))
-            columns.append(pa.LargeListArray.from_arrays([0, len(value)], value))
-        fields.append(pa.field(str(position), columns[-1].type, metadata=shape))
-    sink, schema = pa.BufferOutputStream(), pa.schema(fields)
-    with pa.ipc.new_stream(sink, schema) as writer:
-        writer.write_batch(pa.record_batch(columns, schema=schema))
-    return sink.getvalue()
+    stream = Stream(body)
+    data = pa.allocate_buffer(stream.size)
+    stream.write(pa.FixedSizeBufferWriter(data))
+    return data
 
 
 def decode(data: bytes | pa.Buffer) -> tuple:

@@ -41,7 +41,7 @@ class Blend(NamedTuple):
     def reaches(self, lifts: Mapping[str, Matrix]) -> Vector:
         return is_reached(lifts[FAR]) | (self.uses_guesses and is_reached(lifts[GUESSES]))
 
-    def log_scores(self, members: Mapping[str, Matrix], novelty: Vector | None = None) -> Matrix:
+    def log_scores(self, members: Mapping[str, Matrix], novelty: Vector) -> Matrix:
         """From the log scores of these members. Any that are missing give way to the others.
 
         The weights suit rows like the hidden labels. A row that is unlike them, by the log odds of
@@ -50,7 +50,7 @@ class Blend(NamedTuple):
         names = [name for name in self.weights if name in members] or [FAR]
         weights = shares(np.array([self.weights.get(name, 1.0) for name in names]))
         L = blend.combine([members[name] for name in names], weights)
-        if novelty is not None and names != [FAR] and not self.uses_guesses:
+        if names != [FAR] and not self.uses_guesses:
             L = L + sigmoid(novelty)[:, None] * (blend.tempered(members[FAR]) - L)
         if 0 < len(self.only_guessed) < len(self.bias):
             # Labels cannot speak of such a class, so the guesses set its odds against the best.
@@ -76,15 +76,17 @@ def graph_opinions(rule: Rule, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]
 
 def held_out_opinions(
     rule: Rule, sample: ScoredRows, fold: Vector, opinions: list[Opinion]
-) -> tuple[dict[str, Matrix], Vector]:
-    """Each member's log scores for the hidden labels, and which of those another label reaches."""
+) -> tuple[dict[str, Matrix], Vector, Vector]:
+    """Log scores and novelty for the hidden labels that another reaches, and which those are."""
     lifts = {name: sample.held_out(name, fold) for name in sample.sources}
     members = graph_opinions(rule, lifts)
     for opinion in opinions:
         if opinion.fold != NONE:
             table = members.setdefault(str(opinion.name), np.empty(lifts[FAR].shape))
             table[fold[fold != NONE] == opinion.fold] = opinion.log_scores
-    return members, is_reached(lifts[FAR])
+    reached = is_reached(lifts[FAR])
+    novelty = rule.novelty(lifts[rule.supporter], sample.roster.degree[fold != NONE])
+    return {name: L[reached] for name, L in members.items()}, novelty[reached], reached
 
 
 def assess(
@@ -98,8 +100,7 @@ def assess(
 ) -> Assessment:
     """`belief` is that in the best source of guesses."""
     fold = folds.of(sample.roster.deal)
-    members, reached = held_out_opinions(rule, sample, fold, opinions)
-    members = {name: L[reached] for name, L in members.items()}
+    members, novelty, reached = held_out_opinions(rule, sample, fold, opinions)
     label = sample.roster.label[fold != NONE][reached]
     weight, is_enough = label_weights(rule.size, label), len(label) >= calibration.LEAST_LABELS
 
@@ -130,7 +131,7 @@ def assess(
     listed = [Member(name, w, accuracy(members[name])) for name, w in by_name.items()]
     if not is_enough:
         return Assessment(chosen, listed, Calibration(False, len(label), 1.0), None, None)
-    L = chosen.log_scores(members)
+    L = chosen.log_scores(members, novelty)
     order, top = best_first(softmax(L))
     scaling = calibration.fit_scaling(top, order[:, 0] == label, weight)
     held_out = None if accuracy(L) is None else _held_out(label, L.argmax(axis=1), len(given))

@@ -119,6 +119,7 @@ class Cut:
 class Blocks(NamedTuple):
     messages: Messages
     starts: Vector  # each block's first vertex, and then the number of vertices
+    dtype: type
 
 
 def cut(runtime: Runtime, how: Cut, graph: Messages) -> Blocks:
@@ -146,7 +147,7 @@ def cut(runtime: Runtime, how: Cut, graph: Messages) -> Blocks:
         before, count = heaviest, min(count * ceil(heaviest / limit), MAX_BLOCKS)
     if how.count and count > how.count:
         log.info("solving in %d blocks, since %d would be too large", count, how.count)
-    return Blocks(blocks, starts)
+    return Blocks(blocks, starts, how.dtype)
 
 
 def _slice(shard_starts: Vector, starts: Vector, inbox: Inbox) -> Iterator[Message]:

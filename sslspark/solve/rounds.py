@@ -91,8 +91,9 @@ def solve(
     count = len(blocks.starts) - 1
     changes: list[float] = []
     name = f"{name}-in-{count}"  # a state fits only the blocks that it was saved from
-    fixed = blocks.messages.only(Block, Range, Border)
-    fixed += runtime.step(partial(_system, problem), count, blocks.messages.only(Range, Seeds))
+    seeds = blocks.messages.only(Range, Seeds)
+    systems = runtime.step(partial(_system, problem, blocks.dtype), count, seeds)
+    fixed = systems + blocks.messages.only(Block, Range, Border)
     if earlier := runtime.restore(name, Progress):
         state, changes = earlier[0], earlier[1].changes
         log.info("resuming from round %d, which an earlier run saved", len(changes))
@@ -118,8 +119,7 @@ def solve(
             older = done
             if not problem.quiet:
                 report(changes, done, problem.tolerance)
-    last = state.only(State).once() + blocks.messages.only(Range, Seeds)
-    return runtime.step(partial(_finish, finish), count, last), changes
+    return runtime.step(partial(_finish, finish), count, state.only(State).once() + seeds), changes
 
 
 def _stride(changes: list[float], tolerance: float) -> int:
@@ -170,14 +170,14 @@ def report(changes: list[float], done: int, tolerance: float) -> None:
         log.debug("round %d: change %.2g", number, change, extra={"progress": float(progress)})
 
 
-def _system(problem: Problem, inbox: Inbox) -> Iterator[Message]:
-    yield send(inbox.partition, problem.system(*inbox.one(Range), inbox.one(Seeds)))
+def _system(problem: Problem, dtype: type, inbox: Inbox) -> Iterator[Message]:
+    gain, rows, row_gain, B = problem.system(*inbox.one(Range), inbox.one(Seeds))
+    yield send(inbox.partition, System(gain, rows, row_gain.astype(dtype), B.astype(dtype)))
 
 
 def _equations(inbox: Inbox) -> tuple[solvers.Transitions, System]:
-    return solvers.Transitions(Sparse(*inbox.one(Block)), inbox.one(Range).degree), inbox.one(
-        System
-    )
+    rows = solvers.Transitions(Sparse(*inbox.one(Block)), inbox.one(Range).degree)
+    return rows, inbox.one(System)
 
 
 def _begin(problem: Problem, blocks: int, inbox: Inbox) -> Iterator[Message]:
@@ -199,7 +199,8 @@ def _advance(
         state = state._replace(G=state.G.astype(np.float64, copy=False)) if double else state
         rows = np.concatenate([state.G[:0], *(halo.rows for halo in heard)])
         sums = np.sum([halo.sums for halo in heard], axis=0)
-        solver = solvers.chebyshev if problem.momentum else solvers.conjugate_gradients
+        solver: Callable = solvers.chebyshev if problem.momentum else solvers.conjugate_gradients
+        solver = solvers.easing if state.easing else solver
         result = solver(*_equations(inbox), state, rows, sums)
         if problem.row_sum:
             shortfall = solvers.shortfall(result.state.G, *problem.row_sum) / SUM_TOLERANCE

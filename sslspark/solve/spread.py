@@ -72,8 +72,9 @@ class Job:
 
     @property
     def width(self) -> int:
-        """Classes in a slice. With the column for all the others, they fill whole vectors."""
-        return 16 * int(np.clip(round(SLICE_SCORES / self.layout.vertices / 16), 2, 32)) - 1
+        """Classes in a slice. With any column for all the others, they fill whole vectors."""
+        columns = 16 * int(np.clip(round(SLICE_SCORES / self.layout.vertices / 16), 2, 32))
+        return columns - (self.classes > columns)
 
     @property
     def restarts(self) -> bool:
@@ -124,9 +125,8 @@ class Columns(NamedTuple):
         if seeds.weight is None:
             return Targets(seeds.vertex, Y, seen)
         rows, row = np.unique(seeds.vertex, return_inverse=True)
-        return Targets(
-            rows, group_sums(Y, row, len(rows), seeds.weight), seen[: len(rows)]
-        )  # no guess is hidden
+        summed = group_sums(Y, row, len(rows), seeds.weight)
+        return Targets(rows, summed, seen[: len(rows)])  # no guess is hidden
 
 
 class Totals(NamedTuple):

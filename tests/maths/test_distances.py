@@ -3,8 +3,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from sslspark.maths import cells
-from sslspark.maths.distances import nearest, within
+from sslspark.maths.distances import Pairs, Shortlists, best, nearest, within
 from sslspark.maths.index import Index
+from sslspark.maths.tiles import Tour
 
 SHAPES = {
     "plain": lambda X: X,
@@ -44,6 +45,12 @@ def test_equidistant_points_are_still_cut():
     assert max(map(len, cells.cut(np.eye(300), size=10, least=1))) <= 10 * cells.OVERSIZE
 
 
+def searched(Q, X, k, bound):
+    lists = Shortlists(bound, k)
+    lists.search(Tour.of_all(Q, X))
+    return lists.pairs()
+
+
 def points_and_distances(seed):
     rng = np.random.default_rng(seed)
     rows, count, features = rng.integers(1, [40, 150, 70])
@@ -58,7 +65,7 @@ def points_and_distances(seed):
 def test_the_nearest_within_a_bound_at_any_shape(seed, k):
     Q, X, D = points_and_distances(seed)
     bound = np.where(np.arange(len(Q)) % 2, np.inf, 1.001 * np.median(D, axis=1))
-    row, col, d2 = nearest(Q, X, k, bound).pairs()
+    row, col, d2 = searched(Q, X, k, bound)
     order = np.argsort(D, axis=1)[:, :k]
     kept = np.take_along_axis(D, order, axis=1) <= bound[:, None]
     np.testing.assert_array_equal([row, col], [np.nonzero(kept)[0], order[kept]])
@@ -76,5 +83,11 @@ def test_all_pairs_within_a_bound(seed):
 
 def test_a_tie_favours_no_points_but_copies_agree_on_their_nearest():
     Q, X = np.zeros((500, 100)), np.eye(100)
-    assert np.bincount(nearest(Q, X, 10).pairs().col, minlength=100).min() > 20
+    assert np.bincount(searched(Q, X, 10, np.full(500, 2.0)).col, minlength=100).min() > 20
+    assert np.bincount(searched(Q, X, 1, np.full(500, 2.0)).col).max() < 20
     assert len(np.unique(nearest(Q, X, 1).at(0).col)) == 1
+
+
+def test_negative_zero_is_a_distance_like_any_other():
+    pairs = Pairs(np.array([3, 3, 3]), np.array([7, 5, 6]), np.array([2, -0.0, 1]))
+    assert best([pairs], 2).col.tolist() == [5, 6]

@@ -45,6 +45,8 @@ def test_messages_past_the_budget_go_to_files_that_die_with_them(tmp_path):
     held = spill.hold((send(0, Scale(each, None, 1)) for each in arrays), budget, tmp_path)
     (file,) = tmp_path.iterdir()
     assert (budget.used, file.stat().st_size // 8000) == (2 * 8000, 3)
+    in_memory = [np.shares_memory(each.open().body[0], arrays) for each in held]
+    assert in_memory == [False, False, False, True, True]
     np.testing.assert_array_equal([each.open().body[0] for each in held], arrays)
     del held
     assert (budget.used, list(tmp_path.iterdir())) == (0, [])
@@ -56,6 +58,8 @@ def test_messages_that_are_read_once_are_freed_by_that(tmp_path):
     messages = embedded.EmbeddedMessages(held).once()
     assert sum(each.body[0].sum() for each in messages.opened()) == 5000
     assert (budget.used, list(tmp_path.iterdir())) == (0, [])
+    with pytest.raises(RuntimeError, match="read again"):
+        held[0].open()
 
 
 def test_spilling_changes_nothing(tmp_path, monkeypatch):

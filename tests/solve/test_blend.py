@@ -13,7 +13,7 @@ from sslspark.review import audit
 from sslspark.settings import Options, SolveSettings
 from sslspark.solve import plan, spread
 
-from support import LocalGraph, clusters, command, predictions, save, table
+from support import LocalGraph, cloud, clusters, command, predictions, save, table
 
 
 def broad(rows=1500, seed=0):
@@ -145,3 +145,14 @@ def test_odd_small_inputs_give_finite_chances(seed):
     ):
         values = column.drop_null().to_numpy()
         assert ((values >= 0) & (values <= 1)).all()
+
+
+@pytest.mark.parametrize("sample_rows", [200, 2**15])
+def test_one_huge_row_does_not_upset_the_models_in_or_out_of_the_sample(sample_rows, monkeypatch):
+    monkeypatch.setattr("sslspark.solve.plan.SAMPLE_ROWS", sample_rows)
+    X, truth, known = cloud(1500)
+    X = (X / 20).astype(np.float32)
+    X[1::500] = np.finfo(np.float32).max * np.eye(3)
+    scores, facts = LocalGraph.of_points(X, scale="none").label(truth, known, "auto", method="auto")
+    assert np.mean(scores.argmax(axis=1) == truth) > 0.9
+    assert min(member.held_out_accuracy for member in facts.blend) > 0.7
