@@ -127,13 +127,18 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         room = self._task_bytes // max(WORKING_FACTOR * largest, LEAST_TASK_BYTES)
         threads = max(1, int(min(self.cores, room, length_hint(tasks, self.cores))))
         self._libraries = self._libraries or ThreadpoolController()
+
+        def run(task: Task) -> Done:
+            machine.release_freed(above=LIBRARY_BYTES + self._budget.limit + self._task_bytes / 3)
+            return work(task)
+
         with self._libraries.limit(limits=self.cores // threads):
             if threads == 1:
-                return [work(task) for task in tasks]
+                return [run(task) for task in tasks]
             started, running = [], set()
             with ThreadPoolExecutor(threads) as pool:
                 for task in tasks:
-                    started.append(pool.submit(work, task))
+                    started.append(pool.submit(run, task))
                     running.add(started[-1])
                     if len(running) == threads:
                         done, running = wait(running, return_when=FIRST_COMPLETED)
@@ -234,9 +239,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         return ArrowTable(dataset, {name: name for name in dataset.schema.names})
 
     def scan(self, work: Scan, table: ArrowTable) -> EmbeddedMessages:
-        scanned = self._sent(lambda piece: work(table.batches(piece)), table.pieces())
-        pa.default_memory_pool().release_unused()
-        return scanned
+        return self._sent(lambda piece: work(table.batches(piece)), table.pieces())
 
     def write(self, rows: Rows, folder: Location) -> None:
         inboxes, path = rows.messages.by_partition(), Path(str(folder))

@@ -1,12 +1,16 @@
 """The cores and the memory that this process may use, in a container too."""
 
+import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from math import ceil
 from pathlib import Path
 
+import pyarrow as pa
+
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+SIZES = Path("/proc/self/statm")  # in pages, of which the second is the resident one
 
 
 def memory() -> int:
@@ -26,6 +30,15 @@ def cores() -> int:
             if len(quota_and_period) == 2:
                 limits.append(ceil(quota_and_period[0] / quota_and_period[1]))
     return min(limits)
+
+
+def release_freed(above: float) -> None:
+    """If the process is larger than this, hand back the freed pages that its allocators keep."""
+    resident = sum(_numbers(SIZES)[1:2]) * os.sysconf("SC_PAGE_SIZE")
+    if resident > above:
+        pa.default_memory_pool().release_unused()
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # only glibc has it
+            trim(0)
 
 
 def _groups(controller: str) -> Iterator[Path]:
