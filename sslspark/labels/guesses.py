@@ -17,7 +17,7 @@ from sslspark.inputs.ids import NUMBER, IdFormat, shown
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.types import is_numeric
 from sslspark.labels import classes
-from sslspark.labels.reading import MOST_VALUES, NO_LABEL, counted
+from sslspark.labels.reading import MOST_VALUES, NO_LABEL, counted, total_counts
 from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
@@ -91,7 +91,7 @@ def scan(runtime: Runtime, tables: Sequence[Source]) -> Guesses:
                 f"a guess's weight must be a finite number, 0 or more, but {each.name} has {bad}. "
                 "Mend it, or drop the column `weight`."
             )
-        counts = sum((Counter(json.loads(tally.counts)) for tally in tallies), Counter[str]())
+        counts = total_counts(each, [tally.counts for tally in tallies])
         settled = bool(each.origins)
         values.append(classes.Values(each.name, each.kind, counts, settled, is_column=True))
     return Guesses(messages, names, values)

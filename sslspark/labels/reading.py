@@ -89,13 +89,8 @@ def scan(runtime: Runtime, rows: TargetRows, sources: Sequence[Source], *more: M
     values, digests, examples = [], [], []
     for rank, source in enumerate(sources):
         tallies = [each for each in reports.all(Tally) if each.rank == rank]
-        counts = sum((Counter(json.loads(each.counts)) for each in tallies), Counter())
+        counts = total_counts(source, [each.counts for each in tallies])
         counts.update(source.values)
-        if NOT_TEXT in counts:
-            raise InputError(
-                f"labels must be text in UTF-8, integers or booleans, but {source.name} has other "
-                "bytes. Decode them, or name another column with --label-col."
-            )
         settled = bool(source.origins)
         values.append(classes.Values(source.name, kinds[rank], counts, settled, source.is_column))
         digests.append(_as_text(sum(int(each.digest) for each in tallies)))
@@ -140,6 +135,17 @@ def counted(labels: pa.Array, counts: Counter[str]) -> tuple[Vector, pa.Array]:
     first_values = values[: MOST_VALUES + 1].to_pylist()
     counts.update(dict(zip(first_values, np.bincount(code).tolist(), strict=False)))
     return code, values
+
+
+def total_counts(source: Source, pieces: list[str]) -> Counter[str]:
+    """From the JSON of what each piece of a source has `counted`."""
+    counts = sum((Counter(json.loads(piece)) for piece in pieces), Counter[str]())
+    if NOT_TEXT in counts:
+        raise InputError(
+            f"labels must be text in UTF-8, integers or booleans, but {source.name} has other "
+            "bytes. Decode them, or name another column with --label-col."
+        )
+    return counts
 
 
 def _as_strings(labels: pa.Array) -> pa.Array:

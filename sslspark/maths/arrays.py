@@ -10,6 +10,8 @@ from scipy import sparse
 Vector: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = NDArray[Any]
 
+SHORT_ROW = 32
+
 
 def grouped(keys: Vector, count: int = 0) -> tuple[Vector, Vector]:
     """Key i is at the positions `order[starts[i] : starts[i + 1]]`. Keys are small and ≥ 0."""
@@ -80,6 +82,11 @@ def distinct_rows(X: Matrix) -> tuple[Vector, Vector]:
     return first, copy_of
 
 
+def row_maxima(X: Matrix) -> Matrix:
+    """Along the last axis, which stays. NumPy is slow over short rows, unless they are columns."""
+    return (np.asfortranarray(X) if X.shape[-1] <= SHORT_ROW else X).max(axis=-1, keepdims=True)
+
+
 def shares(F: Matrix) -> Matrix:
     """Each row over its sum. A row of zeros stays one."""
     total = F.sum(axis=-1, keepdims=True)
@@ -88,7 +95,7 @@ def shares(F: Matrix) -> Matrix:
 
 def softmax(L: Matrix) -> Matrix:
     """Shares from log scores, along the last axis."""
-    return shares(np.exp(L - L.max(axis=-1, keepdims=True)))
+    return shares(np.exp(L - row_maxima(L)))
 
 
 def sigmoid(x: Vector) -> Vector:

@@ -5,7 +5,7 @@ from operator import add
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, shares, softmax
+from sslspark.maths.arrays import Matrix, Vector, row_maxima, shares, softmax
 from sslspark.maths.sizes import STRAY
 
 KNEE = 4.0  # log scores this far below a row's best count half as much again
@@ -17,7 +17,7 @@ LEAST_WEIGHT = 0.02  # a member with less is not worth its cost
 
 def tempered(L: Matrix) -> Matrix:
     """Log scores below the row's best, compressed so that no member alone can veto a class."""
-    return -KNEE * np.log(1 + (L.max(axis=1, keepdims=True) - L) / KNEE)
+    return -KNEE * np.log(1 + (row_maxima(L) - L) / KNEE)
 
 
 def combine(members: list[Matrix], weights: Vector) -> Matrix:

@@ -15,7 +15,7 @@ from sslspark.maths.index import Index
 from sslspark.maths.product import Sparse
 
 NEIGHBOURS = 10
-SLACK = 0.3  # of the search, which then finds about nine neighbours in ten
+SLACK, VOTERS_SLACK = 0.6, 0.1  # of the searches: among the sample, and for every row
 FAR, NEAR = (0.99, 30), (0.8, 8)  # α, and rounds enough for two digits
 VOTERS = 4  # of a row's nearest points, whose scores it takes
 
@@ -34,7 +34,7 @@ class Spreader(NamedTuple):
     def __call__(self, Z: Matrix) -> tuple[Matrix, Matrix]:
         """Each row's far and near lift: the weighted mean of its nearest points'."""
         index = Index(self.points, self.starts, self.centres)
-        voters, d2 = _nearest(index, Z @ self.whitening, VOTERS)
+        voters, d2 = _nearest(index, Z @ self.whitening, VOTERS, VOTERS_SLACK)
         sigma = self.sigma[voters[:, :1]]
         weight = shares(weights.locally_scaled(d2 - d2[:, :1], sigma, sigma))
         votes = _rows(weight, voters, len(self.points))
@@ -44,16 +44,18 @@ class Spreader(NamedTuple):
 def spread(Z: Matrix, whitening: Matrix, Y: Matrix) -> Spreader:
     """Link the whitened rows as the stored graph's are linked, and spread the labels Y."""
     index, order = Index.build(Z @ whitening, NEIGHBOURS + 1)
-    near, d2 = _nearest(index, index.points, NEIGHBOURS, np.arange(len(Z)))
+    near, d2 = _nearest(index, index.points, NEIGHBOURS, SLACK, np.arange(len(Z)))
     sigma = np.sqrt(d2[:, -1])
     W = _rows(weights.locally_scaled(d2, sigma[:, None], sigma[near]), near, len(Z))
     W = (W + W.T) / 2
     return Spreader(whitening, *index, sigma, *(_lift(W, Y[order], *how) for how in (FAR, NEAR)))
 
 
-def _nearest(index: Index, X: Matrix, k: int, own: Vector | None = None) -> tuple[Matrix, Matrix]:
+def _nearest(
+    index: Index, X: Matrix, k: int, slack: float, own: Vector | None = None
+) -> tuple[Matrix, Matrix]:
     k = min(k, len(index.points) - 1)
-    found = index.around(X, k, SLACK, own)[1].pairs()
+    found = index.around(X, k, slack, own)[1].pairs()
     return found.col.reshape(-1, k), found.d2.reshape(-1, k)
 
 

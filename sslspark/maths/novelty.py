@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths import sizes
-from sslspark.maths.arrays import Matrix, Vector, log, softmax
+from sslspark.maths.arrays import Matrix, Vector, log, row_maxima, softmax
 
 LOG_EDGES = np.arange(np.log(1e-5), np.log(1.5), 0.04)
 SHARPNESS = (1, 1.5, 2.5, 4, 8, 16, 40)
@@ -36,7 +36,7 @@ class Curve(NamedTuple):
 
 def support(lift: Matrix, size: Vector) -> Vector:
     """log max_c size_c · lift_c. Lift is about p(x | c) / p(x), so this is Bayes's rule."""
-    return log((lift * size.astype(lift.dtype)).max(axis=1))
+    return log(row_maxima(lift * size.astype(lift.dtype))[:, 0])
 
 
 def unseen_share(given: Vector) -> float:

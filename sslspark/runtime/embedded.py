@@ -200,7 +200,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         if not self._folder or not (file := self._folder / key / "facts.json").exists():
             return None
         recorded = json.loads(file.read_text())
-        saved = self.hold(files.read_messages(file.parent / recorded["saved"]))
+        saved = self.hold(files.read_messages(files.part_files(file.parent / recorded["saved"])))
         return saved, from_plain(recorded["facts"], kind)
 
     def run(
@@ -230,10 +230,12 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         self._parallel(write, [(kind, *inbox) for kind, own in inboxes for inbox in own])
 
     def load(self, folder: Location, *kinds: type) -> EmbeddedMessages:
-        def read(kind: type) -> Iterator[Message]:
-            return files.read_messages(Path(str(folder / MESSAGE_FOLDERS[kind])), kind.__name__)
-
-        return self._sent(read, list(kinds))
+        tasks = [
+            (group, kind.__name__)
+            for kind in kinds
+            for group in files.separable(Path(str(folder / MESSAGE_FOLDERS[kind])))
+        ]
+        return self._sent(lambda task: files.read_messages(*task), tasks)
 
     def open(self, dataset: Dataset) -> ArrowTable:
         return ArrowTable(dataset, {name: name for name in dataset.schema.names})

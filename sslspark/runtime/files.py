@@ -47,14 +47,20 @@ def write_messages(folder: Path, number: int, messages: Iterable[Message]) -> No
     write_part(folder, number, MESSAGE_ROWS, batches, **plain)
 
 
-def read_messages(folder: Path, tag: str | None = None) -> Iterator[Message]:
-    """Each as soon as its last piece is read. Spark keeps the `tag` in a folder's name."""
+def separable(folder: Path) -> list[list[Path]]:
+    """Groups of files that hold whole messages. Spark may have been told to cut its files."""
     files = part_files(folder)
-    expected: Counter[tuple] = Counter()
-    for path in files:
-        addresses = pq.ParquetFile(path).read(ADDRESS).to_pydict().values()
-        expected.update(zip(*addresses, strict=True))
+    addresses = [address for path in files for address in set(_addresses(path))]
+    return [[path] for path in files] if len(set(addresses)) == len(addresses) else [files]
 
+
+def _addresses(path: Path) -> Iterator[tuple]:
+    return zip(*pq.ParquetFile(path).read(ADDRESS).to_pydict().values(), strict=True)
+
+
+def read_messages(files: list[Path], tag: str | None = None) -> Iterator[Message]:
+    """Each as soon as its last piece is read. Spark keeps the `tag` in a folder's name."""
+    expected = Counter(address for path in files for address in _addresses(path))
     pieces: dict[tuple, dict[int, Any]] = defaultdict(dict)
     for path in files:
         batches = pq.ParquetFile(path, pre_buffer=False).iter_batches(PIECES_AT_ONCE)

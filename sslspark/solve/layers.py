@@ -175,15 +175,13 @@ class ScoredRows:
     def lift(self, source: str, fold: int = NONE) -> Matrix:
         """Zeros in a row that no label reaches."""
         means = self.means[Layer(source, fold)]
-        G = np.zeros((len(self.roster.vertex), len(means)))
+        lift, factor = np.zeros((len(self.roster.vertex), len(means))), per_unit_mass(means)
         for part in self.parts:
             if (part.source, part.fold) == (source, fold):
                 rows = np.searchsorted(self.roster.vertex, part.vertex)
-                G[rows, part.first : part.first + part.shares.shape[1]] = (
-                    part.shares * part.size[:, None]
-                )
-        G *= per_unit_mass(means)
-        return G
+                classes = slice(part.first, part.first + part.shares.shape[1])
+                lift[rows, classes] = part.shares * part.size[:, None] * factor[classes]
+        return lift
 
     @property
     def sources(self) -> list[str]:

@@ -20,6 +20,15 @@ def test_sizes_are_recovered_from_ranks_whatever_the_label_counts(shares):
     np.testing.assert_allclose(found.share, shares, rtol=0.3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_that_lie_beside_one_another_do_not_shrink_their_class(seed):
+    """In half of ten equal classes, two labels in three are ranked by a twin."""
+    rng, label = np.random.default_rng(seed), np.repeat(np.arange(10), 15)
+    has_twin = (label < 5) & (np.arange(150) % 3 > 0)
+    rank = np.where(has_twin, 10 ** rng.uniform(-4.5, -2.5, 150), 0.1 * rng.random(150))
+    np.testing.assert_allclose(sizes.class_sizes(rank, label, np.full(10, 15)).share, 0.1, rtol=0.4)
+
+
 @pytest.mark.parametrize("labels", [3, 30, 400])
 def test_a_catch_all_has_a_background_only_where_its_labels_are_missing(labels):
     shares = np.array([0.98, 0.02])

@@ -76,3 +76,18 @@ def test_spilling_changes_nothing(tmp_path, monkeypatch):
 def test_too_little_memory_is_refused(features, memory):
     with pytest.raises(sslspark.InputError, match="--memory must be 1G or more"):
         sslspark.knn_graph(features, memory=memory)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_stored_messages_load_whole_however_their_files_were_cut(is_cut, tmp_path):
+    runtime, folder = embedded.EmbeddedRuntime(), LocalLocation(tmp_path)
+    arrays = np.random.default_rng(0).random((3, 50_000))
+    sent = runtime.hold(send(to, Scale(each, None, 1)) for to, each in enumerate(arrays))
+    runtime.store(sent, folder, Scale)
+    if is_cut:
+        first = min(tmp_path.rglob("part-*"))
+        pieces = pq.read_table(first)
+        pq.write_table(pieces[:2], first)
+        pq.write_table(pieces[2:], first.with_name("part-9.parquet"))
+    loaded = runtime.load(folder, Scale).by_partition().values()
+    np.testing.assert_array_equal([runtime.collect(own).one(Scale).row for own in loaded], arrays)

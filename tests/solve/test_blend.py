@@ -11,7 +11,7 @@ from sslspark.graph import shards
 from sslspark.maths.calibration import Scaling
 from sslspark.review import audit
 from sslspark.settings import Options, SolveSettings
-from sslspark.solve import plan, spread
+from sslspark.solve import blend, layers, models, plan, spread
 
 from support import LocalGraph, cloud, clusters, command, predictions, save, table
 
@@ -156,3 +156,9 @@ def test_one_huge_row_does_not_upset_the_models_in_or_out_of_the_sample(sample_r
     scores, facts = LocalGraph.of_points(X, scale="none").label(truth, known, "auto", method="auto")
     assert np.mean(scores.argmax(axis=1) == truth) > 0.9
     assert min(member.held_out_accuracy for member in facts.blend) > 0.7
+
+
+def test_a_row_unlike_the_hidden_labels_goes_by_spreading():
+    chosen = blend.Blend({layers.FAR: 0.2, models.LOGISTIC: 0.8}, [0, 0], [])
+    members = {layers.FAR: np.array([[0.0, -1]] * 2), models.LOGISTIC: np.array([[-1.0, 0]] * 2)}
+    assert chosen.log_scores(members, np.array([-5, 2])).argmax(axis=1).tolist() == [1, 0]

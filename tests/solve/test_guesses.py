@@ -136,3 +136,9 @@ def test_added_rows_bring_guesses_and_a_retry_counts_them_once(tmp_path, out):
     reasons = sslspark.explain(out, 0)
     assert reasons["sources"] == []
     assert reasons["other_members"]["guesses"] > 0.9
+
+
+def test_guesses_whose_bytes_are_no_text_are_refused():
+    guesses = pa.table({"id": [0, 1], "label": [b"oak", b"\xff\xfe"]})
+    with pytest.raises(sslspark.InputError, match="text"):
+        sslspark.run(np.eye(3), guesses=guesses)

@@ -30,3 +30,13 @@ def test_scores_whose_labels_were_taken_back_do_not_linger(tmp_path):
     (tmp_path / "back.csv").write_text("id,label\n2,?\n5,?\n")
     rows = sslspark.propagate(first, tmp_path / "back.csv").to_pandas()
     np.testing.assert_array_equal(rows["status"] == "unreached", truth == 2)
+
+
+def test_a_few_more_rows_take_fewer_rounds_to_the_same_answer():
+    X, truth, known = cloud(2000)
+    rows = table(X, truth, known & (np.arange(2000) < 200))
+    grown = sslspark.add(sslspark.run(rows[:1980], **RAW), rows[1980:])
+    rebuilt = sslspark.run(rows, **RAW)
+    found, expected = (scores_of(each.to_arrow(), range(3)) for each in (grown, rebuilt))
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert grown.facts.rounds < 0.8 * rebuilt.facts.rounds

@@ -13,11 +13,26 @@ from support import ROOT, command, load, predictions, refusal
 NAMES = ["oak", "elm", "fir"] * 20
 
 
+def unpacked(version, folder):
+    with tarfile.open(ROOT / f"tests/data/format{version}.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture
 def old(tmp_path):
-    with tarfile.open(ROOT / "tests/data/format1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpacked(1, tmp_path)
+
+
+@pytest.mark.parametrize(("name", "labels", "guesses"), [("run", 8, [4]), ("spark_run", 6, [])])
+def test_a_run_in_format_2_predicts_explains_and_grows(name, labels, guesses, tmp_path):
+    run = unpacked(2, tmp_path) / name
+    new = pa.table({"key": ["new"], "features": [[0.5, 15.0, 0.5, 0.5]]})
+    assert sslspark.predict(run, new).to_arrow()["prediction"].to_pylist() == ["elm"]
+    assert sslspark.explain(run, "r20")["sources"][0]["label"] == "fir"
+    facts = sslspark.add(run, new, run).facts
+    assert (facts.labeled, [each.guesses for each in facts.guesses]) == (labels, guesses)
+    assert predictions(run, "key") == ["elm", *NAMES]
 
 
 @pytest.mark.portable
