@@ -45,10 +45,8 @@ def near_copies(X, graph, truth):
 
 def raw_columns(X, graph, truth):
     """The same labels, and the columns have units from 1 to 1,000."""
-    known, units = (
-        sets.draw(truth, LABELS, 0),
-        10 ** np.random.default_rng(0).uniform(0, 3, X.shape[1]),
-    )
+    known = sets.draw(truth, LABELS, 0)
+    units = 10 ** np.random.default_rng(0).uniform(0, 3, X.shape[1])
     return accuracy(
         sslspark.run(X * units.astype(X.dtype), labels=sets.labels(truth, known)), truth, ~known
     )

@@ -70,10 +70,8 @@ def from_features(
     with watch.stage("read", "reading features"):
         scanned, stats = scan_features(runtime, rows, settings.metric)
     with watch.stage("neighbours", f"linking {stats.valid:,} rows to their neighbours"):
-        work, size = (
-            partial(knn.build, stats, settings),
-            knn.working_bytes(stats, settings.neighbors),
-        )
+        work = partial(knn.build, stats, settings)
+        size = knn.working_bytes(stats, settings.neighbors)
         built, linked = runtime.run(work, scanned, "graph", size, knn.Linked)
         del scanned
     with watch.stage("write_graph", "writing the graph"):
@@ -152,10 +150,8 @@ def write_tables(
     folder: Location,
 ) -> None:
     """`carried` has the columns to keep beside each `id`. With none, it is the type of the ids."""
-    starts, ids = (
-        np.array(layout.starts),
-        carried.type_of("id") if isinstance(carried, Table) else carried,
-    )
+    starts = np.array(layout.starts)
+    ids = carried.type_of("id") if isinstance(carried, Table) else carried
     schema = pa.schema({"src": ids, "dst": ids, "weight": pa.float64()})
     work, messages = partial(adjacency.edge_rows, starts), built.only(Adjacency, Names, Members)
     runtime.write(Rows(work, layout.shards, messages, schema), folder / EDGES)

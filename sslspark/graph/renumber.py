@@ -67,10 +67,8 @@ def _move(starts: Vector, inbox: Inbox) -> Iterator[Message]:
     alone = Placed(np.zeros(len(ids), np.int32), np.zeros(len(W.data), np.int32))
     placed = inbox.one(Placed) if Placed in inbox else alone
     old = np.arange(*starts[inbox.partition : inbox.partition + 2], dtype=np.int32)
-    movers, edges = (
-        Movers(ids, old, np.diff(W.indptr)),
-        Outgoing(W.indices, placed.far_shard, W.data),
-    )
+    movers = Movers(ids, old, np.diff(W.indptr))
+    edges = Outgoing(W.indices, placed.far_shard, W.data)
     for body, shard in (movers, placed.shard), (edges, np.repeat(placed.shard, movers.counts)):
         yield from (send(to, take(body, these)) for to, these in groups(shard))
 

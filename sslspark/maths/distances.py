@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, spans
-from sslspark.maths.kernels import (
+from sslspark.maths.kernels import aligned, kernel
+from sslspark.maths.symbols import (
     Array,
-    Run,
+    Lanes,
     Value,
     Variable,
-    aligned,
     filled,
-    kernel,
     least,
     loop,
     most,
@@ -123,8 +122,8 @@ class _Table(NamedTuple):
         new, own = self.entry(row, col, d2), self.entries.row(row)
         passed = Variable(filled(0, lanes, np.int64))
         for first in loop(0, self.k, lanes):
-            here = own[Run(first, lanes)]
-            own[Run(first, lanes)] = least(here, most(here.after(passed), new))
+            here = own[Lanes(first, lanes)]
+            own[Lanes(first, lanes)] = least(here, most(here.after(passed), new))
             passed.set(here)
 
     def tighten(self, row: Value) -> None:

@@ -106,11 +106,11 @@ class Index(NamedTuple):
         bound = lists.at(k - 1).d2
         spacing = np.maximum(centres.at(centres.k - 1).d2 - gap, LEAST_SPACING * bound)
         unit = np.sqrt(bound) * np.sqrt(spacing if centres.k > 1 else bound) + TINY
-        start = AtHome(gap, unit, bound)
-        for visits in self._visits(queries, start.radius(slack)):
+        at_home = AtHome(gap, unit, bound)
+        for visits in self._visits(queries, at_home.radius(slack)):
             away = visits.col != home[visits.row]
             lists.search(self._tour(queries, visits.row[away], visits.col[away]))
-        return start, lists
+        return at_home, lists
 
     def search(self, queries: Matrix, radius: Vector, bound: Vector, k: int) -> Pairs:
         """Each query's k nearest within its `bound`, from cells with centres within `radius`."""
@@ -152,9 +152,8 @@ class Index(NamedTuple):
 
     def first_within(self, positions: Vector, radius: float) -> Pairs:
         """Each of these points that has others of its cell within the radius, with the first."""
-        tour = self._tour(
-            self.points, positions, self.cell_of(positions), np.arange(len(self.points))
-        )
+        each = np.arange(len(self.points))
+        tour = self._tour(self.points, positions, self.cell_of(positions), each)
         first = first_within(tour, radius**2)
         rows = np.flatnonzero(first != NOBODY)
         return Pairs(rows, first[rows], np.zeros(len(rows)))

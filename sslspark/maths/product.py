@@ -10,22 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, spans
-from sslspark.maths.kernels import (
-    CACHE_LINE,
-    REGISTERS,
-    VECTOR_BYTES,
-    Array,
-    Run,
-    Value,
-    Variable,
-    filled,
-    kernel,
-    least,
-    loop,
-    most,
-    when,
-)
+from sslspark.maths.kernels import CACHE_LINE, REGISTERS, VECTOR_BYTES, kernel
 from sslspark.maths.methods import System
+from sslspark.maths.symbols import Array, Lanes, Value, Variable, filled, least, loop, most, when
 
 EDGES_AHEAD = 128  # whose rows are on their way from memory
 
@@ -111,7 +98,7 @@ def _relax(
     lanes = _lanes(width, G.dtype)
     for i in loop(0, G.shape[0]):
         moved, size = (Variable(filled(0, lanes, G.dtype)) for _ in range(2))
-        last = Run(width - lanes, lanes)
+        last = Lanes(width - lanes, lanes)
         last_before = before.row(i)[last]  # read now, since the vector ahead of it may overlap it
         for columns, PG in _row_of_product(P, G, halo, i, width):
             U, now = Variable(PG * gain), G.row(i)[columns]
@@ -132,10 +119,10 @@ def _lanes(width: int, dtype: np.dtype) -> int:
 
 def _row_of_product(
     P: Any, own: Array, halo: Array, i: Value, width: int
-) -> Iterator[tuple[Run, Value]]:
+) -> Iterator[tuple[Lanes, Value]]:
     """Row i, as whole vectors. The last may overlap the one before, and repeat its sums."""
     lanes, line = _lanes(width, own.dtype), CACHE_LINE // own.dtype.itemsize
-    vectors = [Run(first, lanes) for first in (*range(0, width - lanes, lanes), width - lanes)]
+    vectors = [Lanes(first, lanes) for first in (*range(0, width - lanes, lanes), width - lanes)]
     beyond, last_edge = halo.rows_from(own.shape[0] * -1), P.indices.shape[0] - 1
 
     def far_row(edge: Value) -> Array:

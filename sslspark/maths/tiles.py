@@ -18,15 +18,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, grouped
-from sslspark.maths.kernels import (
-    CACHE_LINE,
-    REGISTERS,
-    VECTOR_BYTES,
+from sslspark.maths.kernels import CACHE_LINE, REGISTERS, VECTOR_BYTES, aligned
+from sslspark.maths.symbols import (
     Array,
-    Run,
+    Lanes,
     Value,
     Variable,
-    aligned,
     filled,
     least,
     loop,
@@ -148,19 +145,19 @@ def _fill_tile(tour: Tour, rows: list[Value], start: Value, width: int) -> None:
     lanes, queries = width // VECTORS, [tour.queries.row(row) for row in rows]
     totals = [[Variable(filled(0, lanes, tour.tile.dtype)) for _ in range(VECTORS)] for _ in rows]
     for feature in loop(0, tour.points.shape[1]):
-        X = [tour.panels[Run(start + feature * width + v * lanes, lanes)] for v in range(VECTORS)]
+        X = [tour.panels[Lanes(start + feature * width + v * lanes, lanes)] for v in range(VECTORS)]
         for query, own in zip(queries, totals, strict=True):
             for x, total in zip(X, own, strict=True):
                 difference = x - query[feature]
                 total += difference * difference
     for place, total in enumerate(total for own in totals for total in own):
-        tour.tile[Run(place * lanes, lanes)] = total
+        tour.tile[Lanes(place * lanes, lanes)] = total
 
 
 def _hits(tour: Tour, i: Any, bound: Value, width: int) -> Value:
     """A bit for each point of a tile's row that may be within the bound."""
     limit = most(bound, SINGLE[0]) if tour.tile.dtype == np.float32 else bound
-    return (tour.tile[Run(i * width, width)] <= limit).bits()
+    return (tour.tile[Lanes(i * width, width)] <= limit).bits()
 
 
 def _set_bits(number: Value) -> Iterator[Value]:

@@ -84,10 +84,8 @@ def label_rows(
             stored.settings.get("open", False),
         )
         renamed = reading.output_names(rows.others)
-        carried, id_col = (
-            rows.table.select({new: own for own, new in renamed.items()}),
-            renamed[rows.id_col],
-        )
+        carried = rows.table.select({new: own for own, new in renamed.items()})
+        id_col = renamed[rows.id_col]
         voted += runtime.scan(partial(_scan_ids, partitions), carried.select({"id": id_col}))
         schema = pa.schema([carried.schema.field(id_col), *reading.fields])
         decided = Rows(

@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from sslspark.maths.kernels import Run, Variable, kernel, loop, when
+from sslspark.maths.kernels import kernel
+from sslspark.maths.symbols import Lanes, Variable, loop, when
 
 from support import ROOT
 
@@ -24,7 +25,7 @@ def sums_above(X, threshold, out, *, lanes):
     for i in loop(0, X.shape[0]):
         total = Variable(0.0)
         for j in loop(0, X.shape[1], lanes):
-            total += abs(X.row(i)[Run(j, lanes)]).sum()
+            total += abs(X.row(i)[Lanes(j, lanes)]).sum()
         with when(total > threshold):
             out[i] = total
 
