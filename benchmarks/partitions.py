@@ -1,6 +1,7 @@
 """Counted work as the shards go from 8 to 1,024: `python benchmarks/partitions.py [MOST]`.
 
-The first table counts the landmarks that a row is compared with. The second counts the halo of
+The first table counts, for each row, the landmarks that it is compared with, the other shards that
+it visits, and the bytes that pass between shards once it is dealt. The second counts the halo of
 WordNet's graph of word senses, which is by Princeton University and comes from Debian's
 wordnet-base, beside that of a cut by hash.
 """
@@ -18,6 +19,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from sslspark.graph import adjacency, edge_list, knn, points, shards
+from sslspark.graph.search import Queries
 from sslspark.maths.arrays import owner, scramble
 from sslspark.maths.landmarks import Tree
 from sslspark.maths.tiles import Tour
@@ -38,13 +40,22 @@ def landmark_work(X: np.ndarray, counts: list[int]) -> None:
         tally.update(compared=int(np.diff(tour.cells) @ np.diff(tour.visit_starts)))
         return tour
 
+    def step(*arguments, real=runtime.step):
+        sent = real(*arguments)
+        tally.update(sent=sum(each.size for each in sent.held if each.to != each.sender))
+        tally.update(visits=sum(len(each.body.row) for each in sent.only(Queries).opened()))
+        return sent
+
+    runtime.step = step
     counted = mock.patch.object(Tour, "of", tour_of)
     Tree.within = counted(Tree.within)
     Tree.nearest = counted(Tree.nearest)
     knn.EXACT_ROWS = 0
     shards.SHARD_ROWS = shards.ONE_SHARD_ROWS = SHARD_ROWS
     shards.SAMPLE_PER_LANDMARK = SHARD_ROWS // shards.LANDMARKS_PER_SHARD
-    print("shards  landmarks  comparisons a row  with every landmark  recall")
+    print(
+        "shards  landmarks  comparisons a row  with every landmark  shards visited  bytes  recall"
+    )
     for count in counts:
         own = X[: count * SHARD_ROWS]
         features = pa.FixedSizeListArray.from_arrays(own.ravel(), own.shape[1]).cast(
@@ -57,9 +68,11 @@ def landmark_work(X: np.ndarray, counts: list[int]) -> None:
             points.input_stats(reports, False), GraphSettings(), runtime, scanned
         )
         marks = len(shards.ShardMap.read(runtime.collect(built)).shard)
-        each = tally["compared"] / len(own)  # once to deal a row, and once to plan its visits
+        # A row meets landmarks twice: to be dealt, and to plan its visits.
+        each, visits, sent = (tally[name] / len(own) for name in ("compared", "visits", "sent"))
         print(
-            f"{count:6} {marks:10,} {each:18,.0f} {2 * marks:20,} {facts.recall:7.3f}", flush=True
+            f"{count:6} {marks:10,} {each:18,.0f} {2 * marks:20,} {visits:15.1f} {sent:6,.0f} {facts.recall:7.3f}",
+            flush=True,
         )
 
 
