@@ -47,7 +47,14 @@ def landmark_work(X: np.ndarray, counts: list[int]) -> None:
         return sent
 
     runtime.step = step
-    counted = mock.patch.object(Tour, "of", tour_of)
+
+    def counted(route):
+        def routed(*arguments):
+            with mock.patch.object(Tour, "of", tour_of):
+                return route(*arguments)
+
+        return routed
+
     Tree.within = counted(Tree.within)
     Tree.nearest = counted(Tree.nearest)
     knn.EXACT_ROWS = 0
