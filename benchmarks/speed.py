@@ -76,9 +76,9 @@ def _beside_released(source: Path, ours: Run) -> None:
         _show("released", released(os.environ["RELEASED"], source), ours)
 
 
-def _run(source: Path, name: str) -> Path:
-    stored = inputs.DATA / "out" / name
-    return stored if stored.exists() else sslspark("run", source, name).out
+def _graph(source: Path) -> Path:
+    """Not a run's own, from whose scores a solve would start."""
+    return sslspark("graph", source, "graph").out
 
 
 def fashion() -> None:
@@ -159,13 +159,13 @@ def small_loop() -> None:
 
 
 def exchanges() -> None:
-    graph = _run(inputs.fashion(), "fashion") / "_graph"
+    graph = _graph(inputs.fashion())
     run = sslspark("propagate", graph, "blocks", *SPREADING, "--blocks", 2, *LOCAL_SPARK)
     print(f"{run.manifest()['rounds']} exchanges between two blocks: {run.describe()}")
 
 
 def pregel() -> None:
-    graph, options = _run(inputs.fashion(), "fashion") / "_graph", (*SPREADING, "--verbose")
+    graph, options = _graph(inputs.fashion()), (*SPREADING, "--verbose")
     ours = sslspark("propagate", graph, "blocks", *options, "--blocks", 2, *LOCAL_SPARK)
     limit = 11 * ours.seconds
     theirs = sslspark("propagate", graph, "pregel", *options, "--engine", "pregel", limit=limit)
@@ -180,7 +180,7 @@ def _round(graph: Path, blocks: int, *where: str) -> Run:
 
 
 def join() -> None:
-    graph = _run(inputs.shifted(15), "million") / "_graph"
+    graph = _graph(inputs.shifted(15))
     ours = _round(graph, 8, *LOCAL_SPARK).seconds_a_round(8)
     theirs = peer("edge_join", graph).seconds_a_round(2)
     print(
@@ -232,6 +232,7 @@ def scale() -> None:
 
 
 def classes() -> None:
+    """COPIES makes the input smaller, for a slow RELEASED."""
     source = inputs.shifted(int(os.environ.get("COPIES", 15)), "classes")
     _beside_released(source, _show("1,000 classes", sslspark("run", source, "classes")))
 
