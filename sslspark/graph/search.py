@@ -125,11 +125,9 @@ def answer(search: Search, inbox: Inbox) -> Iterator[Message]:
     queries = inbox.joined(Queries)
     found = index.search(queries.X, queries.radius, queries.bound, search.k)
     answers = Pairs(queries.row[found.row], found.col + np.int32(first), found.d2)
-    senders, counts = zip(
-        *((by, len(own.row)) for by, own in inbox.by_sender(Queries)), strict=True
-    )
-    ends = np.searchsorted(found.row, np.cumsum([0, *counts]))
-    for sender, (start, end) in zip(senders, pairwise(ends), strict=True):
+    asked = inbox.by_sender(Queries)
+    ends = np.searchsorted(found.row, np.cumsum([0, *(len(own.row) for _, own in asked)]))
+    for (sender, _), (start, end) in zip(asked, pairwise(ends), strict=True):
         yield send(sender, answers.where(slice(start, end)))
 
 

@@ -40,6 +40,12 @@ def group_means(X: Matrix, group: Vector, groups: int) -> Matrix:
     return group_sums(X, group, groups, share.astype(X.dtype))
 
 
+def middle_and_unit(X: Matrix) -> tuple[Vector, float]:
+    """The median row, and how far from it a typical row's farthest feature is."""
+    middle = np.median(X, axis=0)
+    return middle, float(np.median(np.abs(X - middle).max(axis=1))) or 1.0
+
+
 def spans(size: int, most: int) -> Iterator[slice]:
     """Consecutive slices of at most `most` that cover range(size)."""
     return (slice(start, min(start + most, size)) for start in range(0, size, most))

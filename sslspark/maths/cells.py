@@ -5,7 +5,7 @@ No cut depends on how wide a processor's vectors are, and so neither do the vert
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, group_means, groups, spans
+from sslspark.maths.arrays import Matrix, Vector, group_means, groups, middle_and_unit, spans
 from sslspark.maths.distances import nearest
 
 BRANCHES = 1024  # the most cells made by one k-means
@@ -62,9 +62,7 @@ def bisect(X: Matrix, weight: Vector, parts: int) -> Vector:
 
 def _on_grid(X: Matrix) -> Matrix:
     """Whole numbers, about the median and with outliers pulled in, so that products are exact."""
-    few = X[:: max(1, len(X) // 63)]
-    middle = np.median(few, axis=0)
-    scale = float(np.median(np.abs(few - middle).max(axis=1))) or 1.0
+    middle, scale = middle_and_unit(X[:: max(1, len(X) // 63)])
     centred = np.clip(X - middle, -1e3 * scale, 1e3 * scale) / scale
     return np.rint(centred * (GRID_LENGTH / X.shape[1] ** 0.5)).astype(np.float32)
 

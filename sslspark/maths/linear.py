@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, group_means, softmax
+from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit, softmax
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
-FEW_ROWS = 255  # that fix the unit: how far a typical row's farthest feature is from the median
+FEW_ROWS = 255  # that fix the middle and the unit
 FARTHEST = 30  # units, to which an outlier is pulled in
 SHRINKAGE = 0.2  # of a covariance toward a multiple of I
 INVERSE_PENALTY = 30.0  # scikit-learn's C, for rows of mean square length 1
@@ -45,9 +45,8 @@ def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
 
 def principal_components(X: Matrix) -> Projection:
     """By subspace iteration (Halko, Martinsson and Tropp 2011), whose cost is linear in X."""
-    X, few = X[:: -(-len(X) // AXES_SAMPLE)], X[:: -(-len(X) // FEW_ROWS)].astype(np.float64)
-    middle = np.median(few, axis=0)
-    unit = float(np.median(np.abs(few - middle).max(axis=1))) or 1.0
+    middle, unit = middle_and_unit(X[:: -(-len(X) // FEW_ROWS)].astype(np.float64))
+    X = X[:: -(-len(X) // AXES_SAMPLE)]
     Z = _in_units(X, middle.astype(X.dtype), unit)
     centre = (middle + unit * Z.mean(axis=0, dtype=np.float64)).astype(X.dtype)
     Z -= Z.mean(axis=0)
