@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, spans
-from sslspark.maths.kernels import aligned, kernel
+from sslspark.maths.kernels import VECTOR_BYTES, aligned, kernel
 from sslspark.maths.symbols import (
     Array,
     Lanes,
@@ -24,7 +24,8 @@ from sslspark.maths.tiles import NOBODY, Tour, close_pairs, measured
 PAIRS_AT_ONCE = 2**20
 TICKET = 2**31 - 1  # the last bits of a float64 d², which leaves it between six and seven digits
 BY_POINT, BY_QUERY = 0x4F1BBCDD, 0x2545F491  # odd, so that multiplying by them can be undone
-LANES = 8
+TINY = float(np.finfo(float).tiny)  # a processor may be set to read any smaller float as 0
+LANES = VECTOR_BYTES // 8
 
 
 class Pairs(NamedTuple):
@@ -64,9 +65,9 @@ class Pairs(NamedTuple):
 class Shortlists:
     """Each query's k nearest points so far, nearest first, of those within its bound.
 
-    An entry is one whole number, since the bits of a positive float sort as it does:
+    An entry is one float, so that a vector's minimum and maximum keep a list in order:
 
-        [ d², rounded: 33 bits | ticket: 31 bits ]
+        [ d² + TINY, rounded: 33 bits | ticket: 31 bits ]
 
     The ticket is the point's number, scrambled, and settles ties. Unless queries must `agree`, it
     differs for each, so one that is as far from very many points favours no region. An empty place
@@ -74,19 +75,19 @@ class Shortlists:
     """
 
     def __init__(self, bound: Vector, k: int, agree: bool = False) -> None:
-        self.k, self._lanes = k, 1 if k == 1 else LANES
+        self.k = k
         bound = np.clip(bound, 0, np.finfo(float).max / 2)
-        width = k + -k % self._lanes
-        entries = aligned(len(bound) * width, np.int64).reshape(len(bound), width)
+        width = k + -k % LANES
+        entries = aligned(len(bound) * width, np.float64).reshape(len(bound), width)
         self._table = _Table(entries, bound, k, 0 if agree else BY_QUERY)
         _clear(self._table)
 
     def search(self, tour: Tour) -> None:
-        _search(self._table, tour, lanes=self._lanes)
+        _search(self._table, tour)
 
     def offer(self, pairs: Pairs) -> None:
         pairs = Pairs(*map(np.ascontiguousarray, pairs, (np.int32, np.int32, np.float64)))
-        _offer(self._table, pairs, lanes=self._lanes)
+        _offer(self._table, pairs)
 
     def at(self, place: int) -> Pairs:
         """One place of every list. Where a list is shorter, it has NOBODY, infinitely far."""
@@ -111,23 +112,26 @@ class _Table(NamedTuple):
 
     def entry(self, row: Value, col: Value | int, d2: Value) -> Value:
         ticket = (col * BY_POINT + row * self.by_query) & TICKET
-        return ((abs(d2).view(np.int64) + TICKET // 2) & ~TICKET) | ticket
+        rounded = ((d2 + TINY).view(np.int64) + TICKET // 2) & ~TICKET
+        return (rounded | ticket).view(np.float64)
 
     def col_of(self, row: Value, entry: Value) -> Value:
-        col = ((entry - row * self.by_query) * pow(BY_POINT, -1, TICKET + 1)) & TICKET
+        ticket = entry.view(np.int64) - row * self.by_query
+        col = (ticket * pow(BY_POINT, -1, TICKET + 1)) & TICKET
         return where(col < TICKET, col, NOBODY)
 
-    def insert(self, row: Value, col: Value, d2: Value, lanes: int) -> None:
+    def insert(self, row: Value, col: Value, d2: Value) -> None:
         """With no branch: each place keeps its entry, takes the one before, or takes the new."""
         new, own = self.entry(row, col, d2), self.entries.row(row)
-        passed = Variable(filled(0, lanes, np.int64))
-        for first in loop(0, self.k, lanes):
-            here = own[Lanes(first, lanes)]
-            own[Lanes(first, lanes)] = least(here, most(here.after(passed), new))
+        passed = Variable(filled(0, LANES, np.float64))
+        for first in loop(0, self.k, LANES):
+            here = own[Lanes(first, LANES)]
+            own[Lanes(first, LANES)] = most(here.after(passed), least(new, here))
             passed.set(here)
 
     def tighten(self, row: Value) -> None:
-        self.bound[row] = (self.entries.row(row)[self.k - 1] | TICKET).view(np.float64)
+        last = self.entries.row(row)[self.k - 1]
+        self.bound[row] = (last.view(np.int64) | TICKET).view(np.float64)
 
 
 def best(parts: Sequence[Pairs], k: int) -> Pairs:
@@ -187,22 +191,22 @@ def separation(A: Matrix, B: Matrix, in_A: Vector, in_B: Vector) -> Vector:
 @kernel
 def _clear(table: _Table) -> None:
     for row in loop(0, table.entries.shape[0]):
-        beyond = table.entry(row, NOBODY, table.bound[row]) + (TICKET + 1)
+        beyond = table.entry(row, NOBODY, table.bound[row]).view(np.int64) + (TICKET + 1)
         for place in loop(0, table.entries.shape[1]):
-            table.entries.row(row)[place] = beyond
+            table.entries.row(row)[place] = beyond.view(np.float64)
 
 
 @kernel
-def _search(table: _Table, tour: Tour, *, lanes: int) -> None:
-    for row, col, d2 in close_pairs(tour, table.bound):
-        table.insert(row, col, d2, lanes)
+def _search(table: _Table, tour: Tour) -> None:
+    for row, col, d2 in close_pairs(tour, table.bound, table.k):
+        table.insert(row, col, d2)
         table.tighten(row)
 
 
 @kernel
-def _offer(table: _Table, pairs: Any, *, lanes: int) -> None:
+def _offer(table: _Table, pairs: Any) -> None:
     for i in loop(0, pairs.row.shape[0]):
-        table.insert(pairs.row[i], pairs.col[i], pairs.d2[i], lanes)
+        table.insert(pairs.row[i], pairs.col[i], pairs.d2[i])
 
 
 @kernel
@@ -213,7 +217,10 @@ def _read_out(
     for row in loop(0, table.entries.shape[0]):
         for place in loop(first, end):
             entry = table.entries.row(row)[place]
-            col, d2 = table.col_of(row, entry), (entry & ~TICKET).view(np.float64)
+            col, d2 = (
+                table.col_of(row, entry),
+                (entry.view(np.int64) & ~TICKET).view(np.float64) - TINY,
+            )
             found.row[size], found.col[size] = row, col
             found.d2[size] = where(col > NOBODY, d2, np.inf)
             size += where(col > NOBODY, 1, is_padded)

@@ -18,7 +18,15 @@ import numpy as np
 
 from sslspark.maths import cells
 from sslspark.maths.arrays import Matrix, Vector, distinct_rows, owner, spans
-from sslspark.maths.distances import Pairs, Shortlists, first_within, nearest, separation, within
+from sslspark.maths.distances import (
+    TINY,
+    Pairs,
+    Shortlists,
+    first_within,
+    nearest,
+    separation,
+    within,
+)
 from sslspark.maths.tiles import NOBODY, Tour, Visits
 
 CELL_ROWS = 320
@@ -26,7 +34,6 @@ SPACING_RANK, LEAST_SPACING = 8, 0.01  # the latter of r², for centres that are
 VISITS_AT_ONCE = 2**24  # the most, if every query opens every cell
 BESIDE = 1 / 16  # of its d² to a centre: a new point so near another joins that one's cell
 OFF_CENTRE = 1.1  # how much farther than the nearest centre a point's own may be
-TINY = np.finfo(float).tiny
 SHORT_SHARE = 1e-3  # of the points may be in cells of under k, from which a search has no bound
 
 

@@ -81,6 +81,9 @@ class Value:
         total.code.fastmath.add("reassoc")
         return total
 
+    def min(self) -> "Value":
+        return _intrinsic("vector.reduce.fmin", self.code.type.element, self.code)
+
     def bits(self) -> "Value":
         """A vector of truths as one number, with lane 0 lowest."""
         packed = _builder.bitcast(self.code, ir.IntType(self.code.type.count))

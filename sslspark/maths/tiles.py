@@ -5,8 +5,10 @@ A tile is a few queries against a panel, and its squared distances stay in regis
 
                   panel: 2 vectors of points
     query 0       [ Σ (q − x)² ][ Σ (q − x)² ]
-    …                                              then each is held against its query's bound
+    …                                              tiles side by side make a strip, for the cell
     query 7       [ Σ (q − x)² ][ Σ (q − x)² ]
+
+Each row of the strip is then held against its query's bound, while it is still in cache.
 
 Differences are taken one by one, and summed in the order of the features. Unlike
 ‖q‖² − 2 q·x + ‖x‖², that is accurate far from the origin, and the same for any width of vector.
@@ -33,7 +35,9 @@ from sslspark.maths.symbols import (
     where,
 )
 
-QUERIES, VECTORS = REGISTERS // 4, 2  # of a tile, which takes half of the registers
+QUERIES, VECTORS = 8 if REGISTERS > 16 else 5, 2  # of a tile, which must fit in the registers
+GROUPS = 32  # distances that are held against a bound at once
+TIE = 1 + 2**-19  # distances within this factor may count as equal
 SINGLE = 1e-30, 1e38  # squared distances that float32 holds. Others are measured again in float64
 NOBODY = -1
 
@@ -60,7 +64,8 @@ class Tour(NamedTuple):
     visit_starts: Any
     itself: Any  # for each query, a point that does not count, or NOBODY
     panels: Any  # the rest are room to work in
-    tile: Any
+    strip: Any
+    minima: Any
 
     @classmethod
     def of(
@@ -74,8 +79,7 @@ class Tour(NamedTuple):
         if queries.shape[1] != points.shape[1]:
             raise ValueError(f"queries of {queries.shape} cannot meet points of {points.shape}")
         dtype = np.result_type(queries, points)
-        width = VECTORS * VECTOR_BYTES // dtype.itemsize
-        panels = -(-int(np.diff(cells).max(initial=0)) // width)
+        room = (int(np.diff(cells).max(initial=0)) // GROUPS + 2) * GROUPS
         return cls(
             np.ascontiguousarray(queries),
             np.ascontiguousarray(points),
@@ -83,8 +87,9 @@ class Tour(NamedTuple):
             np.ascontiguousarray(visits.rows, np.int32),
             np.asarray(visits.starts, np.int64),
             np.full(len(queries), NOBODY, np.int32) if itself is None else itself.astype(np.int32),
-            aligned(panels * width * points.shape[1], dtype),
-            aligned(QUERIES * width, dtype),
+            aligned(room * points.shape[1], dtype),
+            aligned(QUERIES * room, dtype).reshape(QUERIES, room),
+            aligned(GROUPS, dtype),
         )
 
     @classmethod
@@ -93,12 +98,15 @@ class Tour(NamedTuple):
         return cls.of(queries, points, np.array([0, len(points)]), everyone)
 
 
-def close_pairs(tour: Tour, bound: Array) -> Iterator[tuple[Value, Value, Value]]:
+def close_pairs(
+    tour: Tour, bound: Array, k: Value | None = None
+) -> Iterator[tuple[Value, Value, Value]]:
     """Within a kernel: each query, point and d² within the query's bound, and a few beyond it.
 
-    A query meets a cell's points in their order, and its bound may be lowered on the way.
+    A query meets a cell's points in their order, and its bound may be lowered on the way. With `k`,
+    points may be left out that are not among its k nearest.
     """
-    width = VECTORS * VECTOR_BYTES // tour.tile.dtype.itemsize
+    width = VECTORS * VECTOR_BYTES // tour.strip.dtype.itemsize
     for cell in loop(0, tour.cells.shape[0] - 1):
         first, end = tour.cells[cell], tour.cells[cell + 1]
         first_visit, end_of_visits = tour.visit_starts[cell], tour.visit_starts[cell + 1]
@@ -107,28 +115,22 @@ def close_pairs(tour: Tour, bound: Array) -> Iterator[tuple[Value, Value, Value]
         for visit in loop(first_visit, end_of_visits, QUERIES):
             rows = [tour.visitors[least(visit + i, end_of_visits - 1)] for i in range(QUERIES)]
             _prefetch(tour, visit + QUERIES, bound)
-            for panel in loop(first, end, width):
-                _fill_tile(tour, rows, (panel - first) * tour.points.shape[1], width)
-                wanted = Variable(0)
-                for i, row in enumerate(rows):
-                    is_wanted = (_hits(tour, i, bound[row], width) > 0) & (
-                        visit + i < end_of_visits
-                    )
-                    wanted += where(is_wanted, 1 << i, 0)
-                for place in _set_bits(wanted):
-                    row = tour.visitors[visit + place]
-                    yield from _row_of_tile(tour, place, row, panel, bound, width)
+            for panel in loop(0, end - first, width):
+                _fill_tile(tour, rows, panel, width)
+            for i in loop(0, least(end_of_visits - visit, QUERIES)):
+                D, row = tour.strip.row(i), tour.visitors[visit + i]
+                D[Lanes(end - first, GROUPS)] = np.nan  # which is within no bound
+                yield from _row_of_strip(tour, D, row, first, end - first, bound, k)
 
 
 def _lay_out(tour: Tour, first: Value, end: Value, width: int) -> None:
-    """A last panel is filled up with NaN, which is within no bound."""
+    """A last panel is filled up with copies of the last point."""
     features = tour.points.shape[1]
     for panel in loop(first, end, width):
         for lane in loop(0, width):
             point, start = tour.points.row(least(panel + lane, end - 1)), (panel - first) * features
             for feature in loop(0, features):
-                value = where(panel + lane < end, point[feature], np.nan)
-                tour.panels[start + feature * width + lane] = value
+                tour.panels[start + feature * width + lane] = point[feature]
 
 
 def _prefetch(tour: Tour, visit: Value, bound: Array) -> None:
@@ -141,23 +143,53 @@ def _prefetch(tour: Tour, visit: Value, bound: Array) -> None:
             tour.queries.row(row).prefetch(feature)
 
 
-def _fill_tile(tour: Tour, rows: list[Value], start: Value, width: int) -> None:
+def _fill_tile(tour: Tour, rows: list[Value], panel: Value, width: int) -> None:
     lanes, queries = width // VECTORS, [tour.queries.row(row) for row in rows]
-    totals = [[Variable(filled(0, lanes, tour.tile.dtype)) for _ in range(VECTORS)] for _ in rows]
+    totals = [[Variable(filled(0, lanes, tour.strip.dtype)) for _ in range(VECTORS)] for _ in rows]
     for feature in loop(0, tour.points.shape[1]):
-        X = [tour.panels[Lanes(start + feature * width + v * lanes, lanes)] for v in range(VECTORS)]
+        start = panel * tour.points.shape[1] + feature * width
+        X = [tour.panels[Lanes(start + v * lanes, lanes)] for v in range(VECTORS)]
         for query, own in zip(queries, totals, strict=True):
             for x, total in zip(X, own, strict=True):
                 difference = x - query[feature]
                 total += difference * difference
-    for place, total in enumerate(total for own in totals for total in own):
-        tour.tile[Lanes(place * lanes, lanes)] = total
+    for i, own in enumerate(totals):
+        for v, total in enumerate(own):
+            tour.strip.row(i)[Lanes(panel + v * lanes, lanes)] = total
 
 
-def _hits(tour: Tour, i: Any, bound: Value, width: int) -> Value:
-    """A bit for each point of a tile's row that may be within the bound."""
-    limit = most(bound, SINGLE[0]) if tour.tile.dtype == np.float32 else bound
-    return (tour.tile[Lanes(i * width, width)] <= limit).bits()
+def _row_of_strip(
+    tour: Tour, D: Array, row: Value, first: Value, size: Value, bound: Array, k: Value | None
+) -> Iterator[tuple[Value, Value, Value]]:
+    is_single, ceiling = D.dtype == np.float32, Variable(np.inf)
+    if k is not None:
+        with when(bound[row] > SINGLE[1]):
+            with_itself = k + where(tour.itself[row] > NOBODY, 1, 0)
+            ceiling.set(TIE * _ceiling(D, size, with_itself, tour.minima))
+    for start in loop(0, size, GROUPS):
+        limit = most(least(bound[row], ceiling), SINGLE[0] if is_single else 0.0)
+        for lane in _set_bits((D[Lanes(start, GROUPS)] <= limit).bits()):
+            col, d2 = first + start + lane, Variable(D[start + lane].astype(np.float64))
+            with when(col != tour.itself[row]):
+                if is_single:
+                    with when((d2 < SINGLE[0]) | (d2 > SINGLE[1])):
+                        d2.set(measured(tour.queries.row(row), tour.points.row(col)))
+                yield row, col, d2
+
+
+def _ceiling(D: Array, size: Value, k: Value, room: Array) -> Value:
+    """A little over the k-th least of D: the k-th of the minima of its lanes.
+
+    Without this, a query with no bound would put a few times k points on its list, and off again.
+    """
+    minima = Variable(filled(np.inf, GROUPS, D.dtype))
+    for start in loop(0, size, GROUPS):
+        minima.set(least(D[Lanes(start, GROUPS)], minima))
+    ranks = Variable(filled(0, GROUPS, np.int32))
+    room[Lanes(0, GROUPS)] = minima
+    for lane in loop(0, GROUPS):
+        ranks.set(where(room[lane] <= minima, ranks + 1, ranks))
+    return where(ranks >= k, minima, np.inf).min()
 
 
 def _set_bits(number: Value) -> Iterator[Value]:
@@ -166,18 +198,6 @@ def _set_bits(number: Value) -> Iterator[Value]:
         lowest = bits.lowest_bit()
         bits.set(bits & (bits - 1))
         yield lowest
-
-
-def _row_of_tile(
-    tour: Tour, i: Value, row: Value, panel: Value, bound: Array, width: int
-) -> Iterator[tuple[Value, Value, Value]]:
-    for lane in _set_bits(_hits(tour, i, bound[row], width)):
-        col, d2 = panel + lane, Variable(tour.tile[i * width + lane].astype(np.float64))
-        with when(col != tour.itself[row]):
-            if tour.tile.dtype == np.float32:
-                with when((d2 < SINGLE[0]) | (d2 > SINGLE[1])):
-                    d2.set(measured(tour.queries.row(row), tour.points.row(col)))
-            yield row, col, d2
 
 
 def measured(a: Array, b: Array) -> Value:

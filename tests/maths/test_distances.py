@@ -91,3 +91,8 @@ def test_a_tie_favours_no_points_but_copies_agree_on_their_nearest():
 def test_negative_zero_is_a_distance_like_any_other():
     pairs = Pairs(np.array([3, 3, 3]), np.array([7, 5, 6]), np.array([2, -0.0, 1]))
     assert best([pairs], 2).col.tolist() == [5, 6]
+
+
+def test_an_infinite_distance_is_no_neighbour_and_spoils_none():
+    pairs = Pairs(np.zeros(3, int), np.array([7, 5, 6]), np.array([0, np.inf, 1]))
+    assert np.transpose(best([pairs], 3)).tolist() == [[0, 7, 0], [0, 6, 1]]
