@@ -77,8 +77,7 @@ class Shortlists:
     def __init__(self, bound: Vector, k: int, agree: bool = False) -> None:
         self.k = k
         bound = np.clip(bound, 0, np.finfo(float).max / 2)
-        width = k + -k % LANES
-        entries = aligned(len(bound) * width, np.float64).reshape(len(bound), width)
+        entries = aligned((len(bound), k + -k % LANES), np.float64)
         self._table = _Table(entries, bound, k, 0 if agree else BY_QUERY)
         _clear(self._table)
 

@@ -37,10 +37,11 @@ os.register_at_fork(
 )
 
 
-def aligned(size: int, dtype: Any) -> np.ndarray:
-    """An empty array whose vectors straddle no line of the cache."""
-    room = np.empty(size + CACHE_LINE, dtype)
-    return room[-room.ctypes.data % CACHE_LINE // room.itemsize :][:size]
+def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that begin at a line of the cache."""
+    size = np.prod(shape)
+    room = np.zeros(size + CACHE_LINE, dtype)
+    return room[-room.ctypes.data % CACHE_LINE // room.itemsize :][:size].reshape(shape)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.kernels import aligned
 
 LEAST_DEGREE = 1e-280  # in units of the largest: a smaller one may have underflowed to 0
 
@@ -48,7 +49,7 @@ class System(NamedTuple):
         return G
 
     def first_guess(self, size: int, dtype: np.dtype) -> Matrix:
-        G = np.zeros((size, self.B.shape[1]), dtype)
+        G = aligned((size, self.B.shape[1]), dtype)
         G[self.rows] = self.B
         return G
 

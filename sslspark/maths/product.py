@@ -1,20 +1,20 @@
 """The product of a sparse matrix and a few dense columns, compiled for their exact number.
 
 Nearly all of a solve is this product. SciPy's adds each edge's row into memory. Here a row is a few
-vectors that stay in the processor's registers, until they have been updated and tested too.
+vectors that stay in the processor's registers, and is updated and tested while it is in cache.
 """
 
-from collections.abc import Iterator
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, spans
-from sslspark.maths.kernels import CACHE_LINE, REGISTERS, VECTOR_BYTES, kernel
+from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.kernels import CACHE_LINE, REGISTERS, VECTOR_BYTES, aligned, kernel
 from sslspark.maths.methods import System
 from sslspark.maths.symbols import Array, Lanes, Value, Variable, filled, least, loop, most, when
 
-EDGES_AHEAD = 128  # whose rows are on their way from memory
+BYTES_AHEAD = 6_000  # of the rows that are on their way from memory
 
 
 class Sparse(NamedTuple):
@@ -44,7 +44,8 @@ def relax(
     matrices = _as(G.dtype, G, halo, system.row_gain, system.B)
     numbers = float(system.gain), float(omega), float(1 - omega), floor
     width, one_gain = G.shape[1], system.row_gain.shape[1] == 1
-    _relax(P, *matrices, place, *numbers, before, changes, width=width, one_gain=one_gain)
+    results = before, changes, aligned(width, G.dtype)
+    _relax(P, *matrices, place, *numbers, *results, width=width, one_gain=one_gain)
     return float(changes.max(initial=0))
 
 
@@ -73,8 +74,7 @@ def _transitions(W: Any, P: Array, degree: Array) -> None:
 @kernel
 def _product(P: Any, own: Array, halo: Array, out: Array, *, width: int) -> None:
     for i in loop(0, out.shape[0]):
-        for columns, total in _row_of_product(P, own, halo, i, width):
-            out.row(i)[columns] = total
+        _row_of_product(P, own, halo, i, width, out.row(i))
 
 
 @kernel
@@ -91,25 +91,34 @@ def _relax(
     floor: Value,
     before: Array,
     changes: Array,
+    room: Array,
     *,
     width: int,
     one_gain: bool,
 ) -> None:
     lanes = _lanes(width, G.dtype)
+    last = Lanes(width - lanes, lanes)
+
+    def update(i: Value, columns: Lanes, PG: Value, earlier: Value) -> tuple[Value, Value]:
+        U, now = Variable(PG * gain), G.row(i)[columns]
+        with when(place[i] >= 0):
+            own_gain = row_gain.row(place[i])[0 if one_gain else columns]
+            U.set(PG * own_gain + B.row(place[i])[columns])
+        before.row(i)[columns] = U * omega + earlier * momentum
+        return abs(U - now), abs(now)
+
     for i in loop(0, G.shape[0]):
+        last_PG = _row_of_product(P, G, halo, i, width, room)
         moved, size = (Variable(filled(0, lanes, G.dtype)) for _ in range(2))
-        last = Lanes(width - lanes, lanes)
         last_before = before.row(i)[last]  # read now, since the vector ahead of it may overlap it
-        for columns, PG in _row_of_product(P, G, halo, i, width):
-            U, now = Variable(PG * gain), G.row(i)[columns]
-            with when(place[i] >= 0):
-                own_gain = row_gain.row(place[i])[0 if one_gain else columns]
-                U.set(PG * own_gain + B.row(place[i])[columns])
-            earlier = last_before if columns == last else before.row(i)[columns]
-            before.row(i)[columns] = U * omega + earlier * momentum
-            repeated = -columns.first % lanes
-            moved += abs(U - now).without_first(repeated)
-            size += abs(now).without_first(repeated)
+        for first in loop(0, last.first, lanes):
+            columns = Lanes(first, lanes)
+            step, now = update(i, columns, room[columns], before.row(i)[columns])
+            moved += step
+            size += now
+        step, now = update(i, last, last_PG, last_before)
+        moved += step.without_first(-width % lanes)
+        size += now.without_first(-width % lanes)
         changes[i] = moved.sum() / most(most(size.sum(), moved.sum()), floor)
 
 
@@ -117,27 +126,35 @@ def _lanes(width: int, dtype: np.dtype) -> int:
     return min(VECTOR_BYTES // dtype.itemsize, 2 ** (width.bit_length() - 1))
 
 
-def _row_of_product(
-    P: Any, own: Array, halo: Array, i: Value, width: int
-) -> Iterator[tuple[Lanes, Value]]:
-    """Row i, as whole vectors. The last may overlap the one before, and repeat its sums."""
-    lanes, line = _lanes(width, own.dtype), CACHE_LINE // own.dtype.itemsize
-    vectors = [Lanes(first, lanes) for first in (*range(0, width - lanes, lanes), width - lanes)]
+def _row_of_product(P: Any, own: Array, halo: Array, i: Value, width: int, out: Array) -> Value:
+    """Row i, in passes over its edges that each sum as many columns as the registers hold.
+
+    The last pass may overlap the one before, and so may a pass's last vector. That vector is also
+    returned, and is stored first: a processor is slow to read back what two stores have written.
+    """
+    lanes, itemsize = _lanes(width, own.dtype), own.dtype.itemsize
+    passes = ceil(width / lanes / (REGISTERS - 4))
+    span = min(width, lanes * ceil(width / lanes / passes))
     beyond, last_edge = halo.rows_from(own.shape[0] * -1), P.indices.shape[0] - 1
 
     def far_row(edge: Value) -> Array:
         j = P.indices[edge]
         return own.either(j < own.shape[0], beyond).row(j)
 
-    for group in spans(len(vectors), REGISTERS // 2):
-        totals = {columns: Variable(filled(0, lanes, own.dtype)) for columns in vectors[group]}
-        first, last = vectors[group][0].first, vectors[group][-1].first + lanes - 1
+    for first in loop(0, width, span):
+        start = least(first, width - span) if passes > 1 else 0
+        vectors = [
+            Lanes(start + at, lanes) for at in (*range(0, span - lanes, lanes), span - lanes)
+        ]
+        totals = [Variable(filled(0, lanes, own.dtype)) for _ in vectors]
         for edge in loop(P.indptr[i], P.indptr[i + 1]):
             if width > 1:
-                later = far_row(least(edge + EDGES_AHEAD, last_edge))
-                for column in (*range(first, last, line), last):
-                    later.prefetch(column)
+                later = far_row(least(edge + BYTES_AHEAD // (span * itemsize), last_edge))
+                for column in (*range(0, span - 1, CACHE_LINE // itemsize), span - 1):
+                    later.prefetch(start + column)
             row, weight = far_row(edge), P.data[edge]
-            for columns, total in totals.items():
+            for columns, total in zip(vectors, totals, strict=True):
                 total += row[columns] * weight
-        yield from totals.items()
+        for columns, total in zip(vectors[::-1], totals[::-1], strict=True):
+            out[columns] = total
+    return totals[-1]

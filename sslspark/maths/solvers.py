@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.kernels import aligned
 from sslspark.maths.methods import System
 from sslspark.maths.product import Sparse, product, relax
 
@@ -89,7 +90,7 @@ def chebyshev(
     """
     G, before = state.G, state.before
     omega = 1.0 if before is None else 1 / (1 - (ease * system.gain) ** 2 * float(state.omega) / 4)
-    following = np.zeros(G.shape, G.dtype) if before is None else np.require(before, G.dtype, ["W"])
+    following = aligned(G.shape, G.dtype) if before is None else np.require(before, G.dtype, ["W"])
     moved = relax(rows.P, system, G, halo, omega, following, floor(G.dtype))
     return Round(State(following, G, 2.0 if before is None else omega), following, sums, moved)
 

@@ -211,7 +211,10 @@ def repeat(condition: Callable[[], Value]) -> Iterator[None]:
 
 
 def loop(start: Any, stop: Any, step: int = 1) -> Iterator[Value]:
-    """`range(start, stop, step)`."""
+    """`range(start, stop, step)`. One that is known to turn at most once leaves no loop behind."""
+    if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+        yield from (Value(WHOLE(only)) for only in range(start, stop, step))
+        return
     counter = Variable(start)
     for _ in repeat(lambda: counter < stop):
         yield Value(counter.code)

@@ -88,7 +88,7 @@ class Tour(NamedTuple):
             np.asarray(visits.starts, np.int64),
             np.full(len(queries), NOBODY, np.int32) if itself is None else itself.astype(np.int32),
             aligned(room * points.shape[1], dtype),
-            aligned(QUERIES * room, dtype).reshape(QUERIES, room),
+            aligned((QUERIES, room), dtype),
             aligned(GROUPS, dtype),
         )
 

@@ -25,6 +25,7 @@ SLICE_SCORES = 2**26
 PAGE_SCORES = 2**23
 PAGE_ROWS = 2**17
 LEAST_PATIENCE = 500
+LINE_COLUMNS = 16  # fill a line of the cache, and whole lines are the quickest to fetch
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,9 @@ class Job:
 
     @property
     def width(self) -> int:
-        """Classes in a slice. With any column for all the others, they fill whole vectors."""
-        columns = 16 * int(np.clip(round(SLICE_SCORES / self.layout.vertices / 16), 2, 32))
+        """Classes in a slice. With any column for all the others, they fill whole lines."""
+        lines = round(SLICE_SCORES / self.layout.vertices / LINE_COLUMNS)
+        columns = LINE_COLUMNS * int(np.clip(lines, 2, 32))
         return columns - (self.classes > columns)
 
     @property
@@ -113,6 +115,11 @@ class Columns(NamedTuple):
     label: Vector
     fold: Vector
     folds: int = 1
+
+    def with_rest(self, count: int) -> "Columns":
+        """With so many more for all other classes. If there are none, they only fill up a row."""
+        label, fold = np.full(count, NONE), np.full(count, self.fold[-1])
+        return Columns(np.r_[self.label, label], np.r_[self.fold, fold], self.folds)
 
     def held_out(self, seeds: Seeds) -> Matrix:
         fold = seeds.fold[:, None]
