@@ -60,20 +60,23 @@ def principal_components(X: Matrix) -> Projection:
     return Projection(centre, unit, axes / (length or np.float32(1)))
 
 
-def whitening(Z: Matrix, label: Vector, classes: int) -> Matrix:
-    """A such that ZA varies about equally in every direction within a class."""
-    within = Z - group_means(Z, label, classes)[label]
-    variances, axes = np.linalg.eigh((within.T @ within).astype(float) / len(Z))
-    variances = (1 - SHRINKAGE) * variances + SHRINKAGE * max(variances.mean(), 1e-8)
-    return (axes / np.sqrt(variances)).astype(np.float32)
+class Gaussians(NamedTuple):
+    """One for each class, with a covariance that all share."""
 
+    whitening: Matrix  # A such that ZA varies about equally in every direction within a class
+    discriminant: Affine  # Fisher's: each class's log density
 
-def discriminant(Z: Matrix, label: Vector, classes: int) -> Affine:
-    """Fisher's linear discriminant: log densities of Gaussians that share a covariance."""
-    A = whitening(Z, label, classes)
-    means = group_means(Z, label, classes) @ A
-    is_empty = np.bincount(label, minlength=classes) == 0
-    return Affine(A @ means.T, np.where(is_empty, -1e4, -np.square(means).sum(axis=1) / 2))
+    @classmethod
+    def fit(cls, Z: Matrix, label: Vector, classes: int) -> "Gaussians":
+        means = group_means(Z, label, classes)
+        within = means[label]
+        within -= Z
+        variances, axes = np.linalg.eigh((within.T @ within).astype(float) / len(Z))
+        variances = (1 - SHRINKAGE) * variances + SHRINKAGE * max(variances.mean(), 1e-8)
+        A = (axes / np.sqrt(variances)).astype(np.float32)
+        means, is_empty = means @ A, np.bincount(label, minlength=classes) == 0
+        offset = np.where(is_empty, -1e4, -np.square(means).sum(axis=1) / 2)
+        return cls(A, Affine(A @ means.T, offset.astype(np.float32)))
 
 
 def logistic(Z: Matrix, label: Vector, classes: int) -> Affine:

@@ -12,7 +12,7 @@ from scipy import sparse
 from sslspark.maths import methods, solvers, weights
 from sslspark.maths.arrays import Matrix, Vector, shares
 from sslspark.maths.index import Index
-from sslspark.maths.product import Sparse
+from sslspark.maths.product import Sparse, transitions
 
 NEIGHBOURS = 10
 SLACK, VOTERS_SLACK = 0.6, 0.1  # of the searches: among the sample, and for every row
@@ -48,7 +48,10 @@ def spread(Z: Matrix, whitening: Matrix, Y: Matrix) -> Spreader:
     sigma = np.sqrt(d2[:, -1])
     W = _rows(weights.locally_scaled(d2, sigma[:, None], sigma[near]), near, len(Z))
     W = (W + W.T) / 2
-    return Spreader(whitening, *index, sigma, *(_lift(W, Y[order], *how) for how in (FAR, NEAR)))
+    P, degree = transitions(Sparse(W.indptr, W.indices, W.data), np.float32)
+    rows = solvers.Transitions(Sparse(W.indptr, W.indices, P), degree)
+    lifts = (_lift(rows, Y[order], *reach) for reach in (FAR, NEAR))
+    return Spreader(whitening, *index, sigma, *lifts)
 
 
 def _nearest(
@@ -59,14 +62,12 @@ def _nearest(
     return found.col.reshape(-1, k), found.d2.reshape(-1, k)
 
 
-def _lift(W: sparse.csr_array, Y: Matrix, alpha: float, rounds: int) -> Matrix:
+def _lift(rows: solvers.Transitions, Y: Matrix, alpha: float, rounds: int) -> Matrix:
     """Spreading's G after some rounds, over each column's mean."""
-    degree, labelled = W.sum(axis=1), np.flatnonzero(Y.any(axis=1))
-    P = (sparse.diags_array(1 / degree) @ W).tocsr()
-    rows = solvers.Transitions(Sparse(P.indptr, P.indices, P.data), degree)
-    system = methods.spreading(degree, methods.Targets(labelled, Y[labelled], Y[labelled]), alpha)
-    G = np.maximum(solvers.rough(rows, system, rounds), 0)
-    return G / np.maximum(np.sqrt(degree) @ G / np.sqrt(degree).sum(), 1e-30)
+    labelled, share = np.flatnonzero(Y.any(axis=1)), shares(np.sqrt(rows.degree, dtype=np.float32))
+    targets = methods.Targets(labelled, Y[labelled], Y[labelled])
+    G = np.maximum(solvers.rough(rows, methods.spreading(rows.degree, targets, alpha), rounds), 0)
+    return G / np.maximum(share @ G, 1e-30)
 
 
 def _rows(values: Matrix, columns: Matrix, width: int) -> sparse.csr_array:

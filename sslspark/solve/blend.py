@@ -121,8 +121,8 @@ def assess(
         bias=np.where((given > 0) | is_guessed, 0, NEVER).tolist(),
         only_guessed=np.flatnonzero(is_guessed & (given == 0)).tolist(),
     )
-    if not isinstance(plan.priors, str):
-        chosen = _matched(plan, plan.priors, given, rule, chosen, sample, opinions)
+    if plan.knows_shares:
+        chosen = _matched(plan, given, rule, chosen, sample, opinions)
 
     def accuracy(L: Matrix) -> float | None:
         is_telling = is_enough and len(np.unique(label)) > 1
@@ -142,7 +142,6 @@ def assess(
 
 def _matched(
     plan: Plan,
-    known: Vector,
     given: Vector,
     rule: Rule,
     chosen: Blend,
@@ -161,7 +160,7 @@ def _matched(
     if counted.sum() < 2:
         return chosen
     rows = given.sum() + counted.mean() * (plan.job.layout.vertices - given.sum())
-    wanted = shares(np.maximum(known * rows - given, 0) * (np.array(chosen.bias) > NEVER))
+    wanted = shares(np.maximum(plan.priors * rows - given, 0) * (np.array(chosen.bias) > NEVER))
     bias = priors.matching_biases(chosen.log_scores(members, novelty)[counted], wanted)
     return chosen._replace(bias=(chosen.bias + bias).tolist())
 

@@ -177,12 +177,13 @@ class ScoredRows:
     def lift(self, source: str, fold: int = NONE) -> Matrix:
         """Zeros in a row that no label reaches."""
         means = self.means[Layer(source, fold)]
-        lift, factor = np.zeros((len(self.roster.vertex), len(means))), per_unit_mass(means)
+        lift = np.zeros((len(self.roster.vertex), len(means)))
         for part in self.parts:
             if (part.source, part.fold) == (source, fold):
                 rows = np.searchsorted(self.roster.vertex, part.vertex)
                 classes = slice(part.first, part.first + part.shares.shape[1])
-                lift[rows, classes] = part.shares * part.size[:, None] * factor[classes]
+                lift[rows, classes] = part.shares * part.size[:, None]
+        lift *= per_unit_mass(means)
         return lift
 
     @property

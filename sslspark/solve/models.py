@@ -29,11 +29,16 @@ class Features(NamedTuple):
     X: Matrix
 
 
+class Components(NamedTuple):
+    """The sample's features on their principal axes, in order of vertex."""
+
+    Z: Matrix
+
+
 class Lesson(NamedTuple):
     """The sample as one fold sees it. `first` is spreading's class for each row, or NONE."""
 
     fold: int
-    Z: Matrix
     label: Vector
     first: Vector
     asked: Vector  # the rows to give opinions of
@@ -82,42 +87,44 @@ class Models(NamedTuple):
         return found
 
 
-def sampled_features(plan: Plan, inbox: Inbox) -> Iterator[Message]:
+def sampled_features(plan: Plan, to: int, inbox: Inbox) -> Iterator[Message]:
     """From a shard's Points and Seeds."""
     points, first = inbox.one(Points).points, plan.job.layout.starts[inbox.partition]
     vertex = first + np.arange(len(points))
     sampled = plan.is_sampled(vertex, *own_seeds(inbox, first).of_each(len(points)))
-    yield send(0, Features(vertex[sampled], points[sampled]))
+    yield send(to, Features(vertex[sampled], points[sampled]))
 
 
-def lessons(
-    plan: Plan, folds: Folds, rule: Rule, sample: ScoredRows, features: Features
-) -> tuple[Projection, list[Lesson]]:
-    """One with every label, which asks about the unlabelled rows, and then one for each fold."""
+def components(features: Features) -> tuple[Projection, Components]:
     projection = linear.principal_components(features.X)
-    Z = projection(features.X)[np.argsort(features.vertex, kind="stable")]
+    return projection, Components(projection(features.X)[np.argsort(features.vertex)])
+
+
+def lessons(plan: Plan, folds: Folds, rule: Rule, sample: ScoredRows) -> Iterator[Lesson]:
+    """One for each fold, which asks about its hidden labels, and one with every label.
+
+    That one asks about the unlabelled rows, if their classes are to match known shares.
+    """
     guessed = rule.opinion(GUESSES, sample.lift(GUESSES)) if GUESSES in sample.sources else 0
-    hidden_in, found = folds.of(sample.roster.deal), []
+    hidden_in, to_match = folds.of(sample.roster.deal), unlabelled(plan, sample) & plan.knows_shares
     for fold in (NONE, *range(folds.solved)):
         lift, is_hidden = sample.lift(FAR, fold), (hidden_in == fold) & (fold != NONE)
         label = np.where(is_hidden, NONE, sample.roster.label)
         first = np.where(is_reached(lift), (rule.log_scores(lift) + guessed).argmax(axis=1), NONE)
-        asked = np.flatnonzero(unlabelled(plan, sample) if fold == NONE else is_hidden)
+        asked = np.flatnonzero(to_match if fold == NONE else is_hidden)
         if fold == NONE or len(asked):
-            found.append(Lesson(fold, Z, label, np.where(label == NONE, first, label), asked))
-    return projection, found
+            yield Lesson(fold, label, np.where(label == NONE, first, label), asked)
 
 
-def fit(rule: Rule, lesson: Lesson) -> Models:
-    classes, (_, Z, label, first, _) = len(rule.size), lesson
-    reached, labelled = first != NONE, label != NONE
+def fit(rule: Rule, lesson: Lesson, Z: Matrix) -> Models:
+    classes, label, reached = len(rule.size), lesson.label, lesson.first != NONE
     Y = (label[:, None] == np.arange(classes)).astype(np.float32)
-    spreader = metric.spread(Z, linear.whitening(Z[reached], first[reached], classes), Y)
+    known, labelled = Z[reached], label != NONE
+    first = linear.Gaussians.fit(known, lesson.first[reached], classes)
     # One step of self-training frees the discriminant from the graph's mistakes.
-    second = linear.discriminant(Z[reached], first[reached], classes)(Z).argmax(axis=1)
-    second = np.where(labelled, label, second)
+    said = np.where(labelled[reached], label[reached], first.discriminant(known).argmax(axis=1))
     return Models(
-        spreader,
-        Discriminant(*linear.discriminant(Z[reached], second[reached], classes)),
+        metric.spread(Z, first.whitening, Y),
+        Discriminant(*linear.Gaussians.fit(known, said, classes).discriminant),
         Logistic(*linear.logistic(Z[labelled], label[labelled], classes)),
     )

@@ -53,6 +53,10 @@ class Plan:
         return min(rows, SAMPLE_SCORES // self.job.classes, features)
 
     @property
+    def knows_shares(self) -> bool:
+        return not isinstance(self.priors, str)
+
+    @property
     def labels_of_a_class(self) -> int:
         return max(self._at_most(SAMPLE_LABELS) // self.job.classes, LEAST_OF_A_CLASS)
 

@@ -96,7 +96,7 @@ def _of_labels(plan: Plan, folds: Folds, given: Vector, sample: ScoredRows) -> R
     faint = FAINT_DEGREE * float(np.median(sample.roster.degree)) if plan.locally_scaled else 0.0
     rule = Rule(np.zeros(len(given)), np.zeros(len(given)), found.share, *curve, faint)
 
-    name = plan.priors if isinstance(plan.priors, str) else "known"
+    name = "known" if plan.knows_shares else plan.priors
     if name == "none":
         return rule._replace(log_weights=log(sample.means[Layer(FAR)]))
     drawn = np.flatnonzero(plan.is_drawn(sample.roster.vertex) & reached)

@@ -72,7 +72,7 @@ def label(
         pages += _modelled(runtime, job, found, messages.only(Points))
     keep = max(top or job.classes, KEPT)
     decide = partial(_decide, found.layers.means, found.rule, chosen, keep, job.restarts)
-    is_raw = isinstance(plan.priors, str) and plan.priors == "none"
+    is_raw = not plan.knows_shares and plan.priors == "none"
     weights = None if is_raw else np.exp(found.rule.log_weights + chosen.bias).tolist()
     factors = np.exp(found.rule.log_weights) * per_unit_mass(found.layers.means[Layer(FAR)])
     tops, overruled = runtime.step(decide, job.pages, pages), []

@@ -1,8 +1,8 @@
 """Spread the labels, and learn from hidden ones how the scores are to be read.
 
     whole graph   spread ─ spread each fold ─┐
-    one task                                 └ rule ─┬───────────────┬ weigh, calibrate, measure
-    a task a fold                                    └ fit the models ┘
+    one task                                 └ rule ─┬────────────────┬ weigh, calibrate, measure
+    a task a fold                    principal axes ─┴ fit the models ┘
 
 All that is learned comes from a bounded sample, so only the first line grows with the rows.
 """
@@ -26,7 +26,7 @@ from sslspark.solve.blend import Assessment
 from sslspark.solve.blocks import NONE, Seeds, Start
 from sslspark.solve.guesses import Guess
 from sslspark.solve.layers import FAR, NEAR, Layers, Means, Request, ScoredRows
-from sslspark.solve.models import Features, Lesson, Opinion
+from sslspark.solve.models import Components, Features, Lesson, Opinion
 from sslspark.solve.plan import FOLDS, Folds, Plan
 from sslspark.solve.rule import Rule, fit_rule
 from sslspark.solve.seeds import deal_seeds
@@ -37,6 +37,7 @@ from sslspark.store.manifests import from_plain, to_plain
 log = logging.getLogger(__name__)
 
 SAMPLE = (layers.SampledRoster, layers.SampledScores)
+AXES = 1  # the partition that finds the principal axes, while partition 0 has the sample's scores
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def study(
     folds = Folds(FOLDS, FOLDS) if audits else plan.folds(given)
     hidden = range(folds.solved)
     is_enough = given[given > 1].sum() * folds.solved / folds.dealt >= calibration.LEAST_LABELS
-    blends = plan.blends and is_enough and np.count_nonzero(given) > 1
+    blends = bool(plan.blends and is_enough and np.count_nonzero(given) > 1)
 
     request = Request(plan, plan.job, FAR, folds, [NONE], audits)
     solved = layers.solve(runtime, request, graph + messages.only(Start), engine)
@@ -86,16 +87,18 @@ def study(
             solved = solved + guessed if given.any() else guessed + solved
 
     sample, fitted = solved.messages.only(*SAMPLE), None
-    surveyed = sample
-    if blends and plan.models_features:
+    surveyed, fits = sample, blends and plan.models_features
+    if fits:
         shards = messages.only(Points) + graph.only(Seeds)
-        work = partial(models.sampled_features, plan)
+        work = partial(models.sampled_features, plan, AXES)
         surveyed += runtime.step(work, plan.job.layout.shards, shards)
     known = plan, folds, given, solved.means
-    lessons, reports = runtime.save(runtime.step(partial(_survey, *known), 1, surveyed), "lessons")
+    surveyed = runtime.step(partial(_survey, *known, fits), 2, surveyed)
+    lessons, reports = runtime.save(surveyed, "lessons")
     rule = reports.one(Rule)
-    if blends and plan.models_features:
-        fitted = runtime.step(partial(_fit, rule), 1 + folds.solved, lessons.only(Lesson))
+    if fits:
+        taught = lessons.only(Lesson, Components)
+        fitted = runtime.step(partial(_fit, rule), 1 + folds.solved, taught)
         fitted = runtime.save(fitted, "models")[0] + lessons.only(models.Projection)
         sample += fitted.only(Opinion)
     assess = partial(_assess, *known, rule, beliefs.max(initial=0))
@@ -118,21 +121,27 @@ def _require_labels(plan: Plan, given: Vector) -> None:
 
 
 def _survey(
-    plan: Plan, folds: Folds, given: Vector, means: Means, inbox: Inbox
+    plan: Plan, folds: Folds, given: Vector, means: Means, fits: bool, inbox: Inbox
 ) -> Iterator[Message]:
+    if inbox.partition == AXES:
+        projection, components = models.components(inbox.joined(Features))
+        yield send(0, projection)
+        yield from (send(to, components) for to in range(1 + folds.solved))
+        return
     sample = ScoredRows.of_sample(means, inbox)
     yield to_driver(rule := fit_rule(plan, folds, given, sample))
-    if Features in inbox:
-        projection, lessons = models.lessons(plan, folds, rule, sample, inbox.joined(Features))
-        yield send(0, projection)
-        yield from (send(1 + lesson.fold, lesson) for lesson in lessons)
+    if fits:
+        yield from (send(1 + each.fold, each) for each in models.lessons(plan, folds, rule, sample))
 
 
 def _fit(rule: Rule, inbox: Inbox) -> Iterator[Message]:
-    lesson = inbox.one(Lesson)
-    fitted = models.fit(rule, lesson)
-    for name, log_scores in fitted.log_scores(rule, lesson.Z[lesson.asked]).items():
-        yield send(0, Opinion(name, lesson.fold, log_scores))
+    if Lesson not in inbox:  # a fold with no label in the sample
+        return
+    lesson, Z = inbox.one(Lesson), inbox.one(Components).Z
+    fitted = models.fit(rule, lesson, Z)
+    if len(lesson.asked):
+        for name, log_scores in fitted.log_scores(rule, Z[lesson.asked]).items():
+            yield send(0, Opinion(name, lesson.fold, log_scores))
     if lesson.fold == NONE:
         yield from (send(0, model) for model in fitted if model)
 

@@ -72,7 +72,7 @@ def test_linear_models_agree_with_scikit_learn(monkeypatch):
     np.testing.assert_allclose(ours, peer.predict_proba(Z), atol=0.03)
     monkeypatch.setattr(linear, "SHRINKAGE", 0)
     peer = LinearDiscriminantAnalysis(priors=[1 / 3] * 3).fit(Z, label)
-    ours = softmax(linear.discriminant(Z, label, 3)(Z))
+    ours = softmax(linear.Gaussians.fit(Z, label, 3).discriminant(Z))
     np.testing.assert_allclose(ours, peer.predict_proba(Z), atol=0.01)
 
 
