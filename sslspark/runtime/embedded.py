@@ -46,7 +46,7 @@ MESSAGES_SHARE = TASKS_SHARE = 0.65  # of the rest, at most. Running tasks come 
 WORKING_FACTOR = 5  # a task's peak memory, over the size of its inbox
 LEAST_TASK_BYTES = 2**25
 PARTITION_BYTES = 2**27
-CHECKPOINT_BYTES_A_SECOND = 2**25  # of work done: writing them then adds a few percent
+CHECKPOINT_BYTES_A_SECOND = 2**23  # of work done: writing them then adds a few percent
 
 
 @dataclass
