@@ -38,6 +38,7 @@ class Labels:
     partitions: int
     names: list[Any]
     name_counts: list[int]  # of the labels that are on rows
+    digest: int  # of those, with their ids
     type: pa.DataType
     sources: list[LabelSource]
     id_format: IdFormat
@@ -143,6 +144,7 @@ def gather(
         partitions=plan.partitions,
         names=found.names,
         name_counts=outcome.counts,
+        digest=outcome.digest,
         type=label_type,
         sources=recorded,
         id_format=scanned.id_format,

@@ -15,7 +15,8 @@ from sslspark.labels.classes import SKIPPED
 from sslspark.labels.fingerprints import Followed, Given, Marked
 from sslspark.labels.reading import NO_LABEL, Meanings, RowIds, Unparsed
 from sslspark.labels.rows import Fingerprints
-from sslspark.maths.arrays import Vector
+from sslspark.maths.arrays import Vector, scramble
+from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 
@@ -57,6 +58,7 @@ class Report(NamedTuple):
     matched: Vector  # by rank
     unmatched: int
     skipped: int
+    digest: int  # of the counted labels and their ids
     dropped: int
     dropped_example: str
 
@@ -70,6 +72,7 @@ class Outcome:
     matched: list[int]
     unmatched: int
     skipped: int
+    digest: int
     dropped: int
     dropped_example: str
     conflicts: list[Conflict]
@@ -101,7 +104,7 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
 
 def _blank(plan: Plan) -> Report:
     by_rank = np.zeros(len(plan.meanings.labels), int)
-    return Report(np.zeros(plan.classes, int), by_rank, by_rank, 0, 0, 0, "")
+    return Report(np.zeros(plan.classes, int), by_rank, by_rank, 0, 0, 0, 0, "")
 
 
 def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
@@ -142,6 +145,9 @@ def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
             matched=np.bincount(given.rank[known], minlength=ranks),
             unmatched=np.sum(is_label & ~is_row),
             skipped=np.sum(~is_label),
+            digest=np.sum(
+                scramble(keys.hashes(latest.id) + latest.label)[is_counted] >> 32, dtype=int
+            ),
             dropped=len(dropped),
             dropped_example=shown(dropped) if len(dropped) else "",
         )

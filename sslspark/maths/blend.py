@@ -17,7 +17,7 @@ LEAST_WEIGHT = 0.02  # a member with less is not worth its cost
 
 def tempered(L: Matrix) -> Matrix:
     """Log scores below the row's best, compressed so that no member alone can veto a class."""
-    return -KNEE * np.log(1 + (row_maxima(L) - L) / KNEE)
+    return -KNEE * np.log(1 + (row_maxima(L) - L).astype(np.float32) / KNEE)
 
 
 def combine(members: list[Matrix], weights: Vector) -> Matrix:

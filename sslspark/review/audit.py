@@ -25,12 +25,12 @@ from sslspark.solve import blend, guesses, run, scores
 from sslspark.solve.blend import Blend
 from sslspark.solve.blocks import NONE
 from sslspark.solve.guesses import Guess
-from sslspark.solve.layers import Means, Roster, ScoredRows, Scores
+from sslspark.solve.layers import SAMPLE, Means, Roster, ScoredRows, Scores
 from sslspark.solve.models import Opinion
 from sslspark.solve.plan import FOLDS, Folds, Plan
 from sslspark.solve.rule import Rule
 from sslspark.solve.spread import on_blocks
-from sslspark.solve.study import SAMPLE, study
+from sslspark.solve.study import study
 from sslspark.store.format import Top
 
 SPARE = 2_000
@@ -101,13 +101,9 @@ def suspects(
 def _labels(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Messages:
     """The sample's labels are judged by the whole blend, and any others by its spreadings."""
     found = study(runtime, plan, on_blocks, messages, audits=True)
-    solved = found.layers.messages
-    judge = partial(
-        _judge, plan, found.folds, found.layers.means, found.rule, found.assessment.blend, most
-    )
-    sample = solved.only(*SAMPLE)
-    if found.fitted:
-        sample += found.fitted.only(Opinion)
+    solved, (rule, assessment, *_) = found.layers.messages, found.findings
+    judge = partial(_judge, plan, found.folds, found.layers.means, rule, assessment.blend, most)
+    sample = solved.only(*SAMPLE) + found.messages.only(Opinion)
     others = runtime.step(partial(judge, False), plan.job.pages, solved.only(Roster, Scores))
     return runtime.step(partial(judge, True), 1, sample) + others
 

@@ -68,6 +68,9 @@ class SampledRoster(Roster):
     pass
 
 
+SAMPLE = SampledRoster, SampledScores
+
+
 @dataclass(frozen=True)
 class Request:
     """Layers from one source. With `audits`, the pages also get every hidden label's scores."""

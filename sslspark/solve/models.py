@@ -63,6 +63,7 @@ class Logistic(Affine):
 class Models(NamedTuple):
     """None stands for one that is not wanted."""
 
+    projection: Projection
     spreader: metric.Spreader | None
     discriminant: Discriminant | None
     logistic: Logistic | None
@@ -70,12 +71,14 @@ class Models(NamedTuple):
     @classmethod
     def read(cls, inbox: Inbox, names: Collection[str]) -> "Models":
         return cls(
+            inbox.one(Projection),
             inbox.one(metric.Spreader) if METRIC in names or NEAR_METRIC in names else None,
             inbox.one(Discriminant) if DISCRIMINANT in names else None,
             inbox.one(Logistic) if LOGISTIC in names else None,
         )
 
     def log_scores(self, rule: Rule, Z: Matrix) -> dict[str, Matrix]:
+        """Of rows that have been projected."""
         found = {}
         if self.spreader:
             for name, lift in zip((METRIC, NEAR_METRIC), self.spreader(Z), strict=True):
@@ -116,7 +119,7 @@ def lessons(plan: Plan, folds: Folds, rule: Rule, sample: ScoredRows) -> Iterato
             yield Lesson(fold, label, np.where(label == NONE, first, label), asked)
 
 
-def fit(rule: Rule, lesson: Lesson, Z: Matrix) -> Models:
+def fit(rule: Rule, lesson: Lesson, projection: Projection, Z: Matrix) -> Models:
     classes, label, reached = len(rule.size), lesson.label, lesson.first != NONE
     Y = (label[:, None] == np.arange(classes)).astype(np.float32)
     known, labelled = Z[reached], label != NONE
@@ -124,6 +127,7 @@ def fit(rule: Rule, lesson: Lesson, Z: Matrix) -> Models:
     # One step of self-training frees the discriminant from the graph's mistakes.
     said = np.where(labelled[reached], label[reached], first.discriminant(known).argmax(axis=1))
     return Models(
+        projection,
         metric.spread(Z, first.whitening, Y),
         Discriminant(*linear.Gaussians.fit(known, said, classes).discriminant),
         Logistic(*linear.logistic(Z[labelled], label[labelled], classes)),

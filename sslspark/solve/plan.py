@@ -47,6 +47,7 @@ class Plan:
     dimensions: int = 0  # of the stored features, if there are any
     locally_scaled: bool = False  # then a tiny degree marks an outlier
     guess_sources: int = 0
+    has_findings: bool = False  # an earlier run's, from these labels and nearly these rows
 
     def _at_most(self, rows: int) -> int:
         features = SAMPLE_FEATURES // self.dimensions if self.blends and self.dimensions else rows

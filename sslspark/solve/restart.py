@@ -1,4 +1,4 @@
-"""Start a solve from an earlier run's scores, which are nearly right after a small change."""
+"""Go on from an earlier run's scores and findings, which are nearly right after a small change."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,13 +8,17 @@ import numpy as np
 
 from sslspark.graph.relink import Moves
 from sslspark.inputs.folders import StoredRun
+from sslspark.labels.gather import Labels
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, take
+from sslspark.settings import Options, SolveSettings
 from sslspark.solve.blocks import Start
 from sslspark.solve.seeds import to_shards
 from sslspark.solve.spread import Job
-from sslspark.store.format import Field, Layout
+from sslspark.store.format import FINDINGS_VERSION, Basis, Field, Layout
+
+MOST_GROWTH = 1.1  # of the vertices, since the findings were made
 
 
 class Earlier(NamedTuple):
@@ -27,6 +31,16 @@ class Earlier(NamedTuple):
         stored = self.run.manifest
         is_alike = stored.settings["alpha"] == job.alpha and set(stored.classes) <= set(classes)
         return bool(stored.cold_rounds) and job.restarts and is_alike
+
+    def basis_for(self, job: Job, labels: Labels, settings: SolveSettings) -> Basis | None:
+        """That of the run's findings, if all that has happened since is that a few rows came."""
+        stored, basis = self.run.manifest, self.run.manifest.basis
+        if not (self.moves and basis) or labels.guess_sources:
+            return None
+        has_same_labels = (stored.classes, basis.labels) == (labels.classes, labels.digest)
+        before = Options(self.run.options | {"blocks": settings.blocks}).settings(SolveSettings)
+        is_alike = has_same_labels and before == settings and basis.version == FINDINGS_VERSION
+        return basis if is_alike and job.layout.vertices <= MOST_GROWTH * basis.vertices else None
 
     def start(self, runtime: Runtime, job: Job, classes: list[Any]) -> Messages:
         """A Start for each shard of the job's graph."""

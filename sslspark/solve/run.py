@@ -33,14 +33,17 @@ from sslspark.solve.seeds import Labelled
 from sslspark.solve.spread import Engine, Job, on_blocks
 from sslspark.store import manifests
 from sslspark.store.format import (
+    FINDINGS_VERSION,
     GUESS_LEDGER,
     GUESSES,
     LABELS,
     LEDGER,
     Adjacency,
+    Basis,
     Field,
     GraphLink,
     GuessSource,
+    Packed,
     Points,
     RunManifest,
     Top,
@@ -104,21 +107,27 @@ def label_graph(
     runtime: Runtime, task: Task, link: GraphLink, folder: Location, watch: Stopwatch
 ) -> None:
     graph, labels, settings = task.graph, task.labels, task.options.settings(SolveSettings)
-    plan = plan_for(graph, labels, settings)
-    earlier = None
-    if task.earlier and not task.engine and task.earlier.suits(plan.job, labels.classes):
-        earlier = task.earlier
-        plan = replace(plan, job=replace(plan.job, cold_rounds=earlier.run.manifest.cold_rounds))
+    plan, earlier = plan_for(graph, labels, settings), task.earlier
     job = plan.job
     doing = f"spreading {sum(labels.counts):,} labels of {job.classes:,} classes"
     with watch.stage("solve", doing):
+        inputs = placing.inputs(runtime, graph, labels, points_for(runtime, graph, plan))
+        if earlier and not task.engine and earlier.suits(job, labels.classes):
+            job = replace(job, cold_rounds=earlier.run.manifest.cold_rounds)
+            inputs += earlier.start(runtime, job, labels.classes)
+        basis = earlier.basis_for(job, labels, settings) if earlier else None
+        if earlier and basis:
+            inputs += runtime.load(earlier.run.folder, Packed)
+        plan = replace(plan, job=job, has_findings=bool(basis))
         solve = partial(scores.label, plan, task.engine or on_blocks, settings.top)
         work = partial(_solve, Placing.of(job, graph, labels), solve)
         size = inf if task.engine else scores.working_bytes(plan) + placing.working_bytes(graph)
-        inputs = placing.inputs(runtime, graph, labels, points_for(runtime, graph, plan))
-        if earlier:
-            inputs += earlier.start(runtime, job, labels.classes)
         solved, outcome = runtime.run(work, inputs, "solve", size, Outcome)
+        if not outcome.solved.is_kept:
+            can_grow = graph.has_features and not labels.guess_sources
+            basis = (
+                Basis(FINDINGS_VERSION, job.layout.vertices, labels.digest) if can_grow else None
+            )
 
     with watch.stage("write", "writing the output"):
         names = class_array(labels.classes, labels.type)
@@ -133,7 +142,7 @@ def label_graph(
         id_col, label_col = _write_rows(runtime, task, job, reading, solved, folder)
         counts = output.tally(runtime, folder, id_col, outcome.expected, names)
         _write_ledger(runtime, labels, solved, folder / LABELS)
-        runtime.store(solved, folder, Top, *[Field] * job.restarts)
+        runtime.store(solved, folder, Top, *[Field] * job.restarts, *[Packed] * bool(basis))
         if labels.guess_sources:
             _write_guesses(runtime, labels, solved, folder / GUESSES)
 
@@ -174,6 +183,7 @@ def label_graph(
         blend=outcome.solved.blend,
         held_out_accuracy=outcome.solved.held_out_accuracy,
         held_out=outcome.solved.held_out,
+        basis=basis,
         **counts,
     )
     manifests.seal(manifest, folder)
@@ -185,7 +195,7 @@ def _solve(
 ) -> tuple[Messages, Outcome]:
     placed, expected, guesses = placing.place(runtime, plan, messages)
     top, solved = solve(
-        runtime, messages.only(Adjacency, Points, Start) + placed.only(Labelled, Guess)
+        runtime, messages.only(Adjacency, Points, Start, Packed) + placed.only(Labelled, Guess)
     )
     return top + placed.only(PageRows, Ledger, Guessed), Outcome(solved, expected, guesses)
 

@@ -10,7 +10,6 @@ import numpy as np
 from sslspark.maths import linear
 from sslspark.maths.arrays import Matrix, Vector, softmax, spans
 from sslspark.maths.decisions import KEPT, best_first
-from sslspark.maths.metric import Spreader
 from sslspark.maths.priors import per_unit_mass
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send
@@ -18,12 +17,12 @@ from sslspark.solve import guesses, models
 from sslspark.solve.blend import Blend, graph_opinions
 from sslspark.solve.guesses import Guess
 from sslspark.solve.layers import FAR, Layer, Means, Roster, ScoredRows, Scores
-from sslspark.solve.models import Discriminant, Logistic, Models
+from sslspark.solve.models import Models
 from sslspark.solve.plan import FOLDS, Plan
 from sslspark.solve.rule import Rule
 from sslspark.solve.spread import Engine, Job
-from sslspark.solve.study import Study, study
-from sslspark.store.format import Calibration, Field, HeldOut, Member, Points, Top
+from sslspark.solve.study import study
+from sslspark.store.format import Calibration, Field, HeldOut, Member, Packed, Points, Top
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 
@@ -39,6 +38,7 @@ class Solved:
     held_out: HeldOut | None
     beliefs: list[float]
     overruled: list[int]
+    is_kept: bool
 
 
 class Modelled(NamedTuple):
@@ -64,22 +64,23 @@ def working_bytes(plan: Plan) -> float:
 def label(
     plan: Plan, engine: Engine, top: int, runtime: Runtime, messages: Messages
 ) -> tuple[Messages, Solved]:
-    """From Adjacency, Labelled and any Points to a Top for each page."""
+    """From Adjacency, Labelled and any Points to a Top for each page, and Packed findings."""
     job, found = plan.job, study(runtime, plan, engine, messages)
-    chosen, members, calibration, accuracy, held_out = found.assessment
+    rule, (chosen, members, calibration, accuracy, held_out), fitted, _ = found.findings
     pages = found.layers.messages.only(Roster, Scores)
-    if chosen.weights.keys() & set(models.NAMES):
-        pages += _modelled(runtime, job, found, messages.only(Points))
+    if fitted:
+        work = partial(_apply, job, rule, fitted, chosen)
+        pages += runtime.step(work, job.layout.shards, messages.only(Points))
     keep = max(top or job.classes, KEPT)
-    decide = partial(_decide, found.layers.means, found.rule, chosen, keep, job.restarts)
+    decide = partial(_decide, found.layers.means, rule, chosen, keep, job.restarts)
     is_raw = not plan.knows_shares and plan.priors == "none"
-    weights = None if is_raw else np.exp(found.rule.log_weights + chosen.bias).tolist()
-    factors = np.exp(found.rule.log_weights) * per_unit_mass(found.layers.means[Layer(FAR)])
+    weights = None if is_raw else np.exp(rule.log_weights + chosen.bias).tolist()
+    factors = np.exp(rule.log_weights) * per_unit_mass(found.layers.means[Layer(FAR)])
     tops, overruled = runtime.step(decide, job.pages, pages), []
     if plan.guess_sources:
         tops, _ = runtime.save(tops, "tops")
         overruled = guesses.count_overruled(runtime, plan, tops + messages.only(Guess)).tolist()
-    return tops, Solved(
+    return tops + found.messages.only(Packed), Solved(
         changes=found.layers.changes,
         class_weights=weights,
         class_factors=factors.tolist(),
@@ -89,33 +90,18 @@ def label(
         held_out=held_out,
         beliefs=found.beliefs,
         overruled=overruled,
+        is_kept=found.is_kept,
     )
 
 
-def _modelled(runtime: Runtime, job: Job, found: Study, points: Messages) -> Messages:
-    """Only the members that were chosen are applied to every row."""
-    assert found.fitted
-    names = [name for name in found.assessment.blend.weights if name in models.NAMES]
-    fitted = runtime.collect(found.fitted.only(linear.Projection, Spreader, Discriminant, Logistic))
-    projection, chosen = fitted.one(linear.Projection), Models.read(fitted, names)
-    work = partial(_apply, job, found.rule, projection, chosen, names)
-    return runtime.step(work, job.layout.shards, points)
-
-
-def _apply(
-    job: Job,
-    rule: Rule,
-    projection: linear.Projection,
-    chosen: Models,
-    names: list[str],
-    inbox: Inbox,
-) -> Iterator[Message]:
+def _apply(job: Job, rule: Rule, fitted: Models, chosen: Blend, inbox: Inbox) -> Iterator[Message]:
     points, first = inbox.one(Points).points, job.layout.starts[inbox.partition]
     end = first + len(points)
     for page in range(first // job.page_rows, (end - 1) // job.page_rows + 1):
         low, high = max(first, page * job.page_rows), min(end, (page + 1) * job.page_rows)
-        found = chosen.log_scores(rule, projection(points[low - first : high - first]))
-        yield from (send(page, Modelled(name, low, found[name])) for name in names)
+        found = fitted.log_scores(rule, fitted.projection(points[low - first : high - first]))
+        for name in sorted(found.keys() & chosen.weights):
+            yield send(page, Modelled(name, low, found[name]))
 
 
 def _decide(

@@ -7,36 +7,33 @@
 All that is learned comes from a bounded sample, so only the first line grows with the rows.
 """
 
-import json
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from sslspark.errors import InputError
 from sslspark.maths import calibration
 from sslspark.maths.arrays import Vector
+from sslspark.maths.linear import Projection
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, to_driver
-from sslspark.solve import blend, guesses, layers, models
-from sslspark.solve.blend import Assessment
+from sslspark.solve import blend, findings, guesses, layers, models
 from sslspark.solve.blocks import NONE, Seeds, Start
+from sslspark.solve.findings import Findings
 from sslspark.solve.guesses import Guess
-from sslspark.solve.layers import FAR, NEAR, Layers, Means, Request, ScoredRows
-from sslspark.solve.models import Components, Features, Lesson, Opinion
+from sslspark.solve.layers import FAR, NEAR, SAMPLE, Layers, Means, Request, ScoredRows
+from sslspark.solve.models import Components, Features, Lesson, Models, Opinion
 from sslspark.solve.plan import FOLDS, Folds, Plan
 from sslspark.solve.rule import Rule, fit_rule
 from sslspark.solve.seeds import deal_seeds
 from sslspark.solve.spread import Engine
-from sslspark.store.format import Points
-from sslspark.store.manifests import from_plain, to_plain
+from sslspark.store.format import Packed, Points
 
 log = logging.getLogger(__name__)
 
-SAMPLE = (layers.SampledRoster, layers.SampledScores)
 AXES = 1  # the partition that finds the principal axes, while partition 0 has the sample's scores
 
 
@@ -44,38 +41,36 @@ AXES = 1  # the partition that finds the principal axes, while partition 0 has t
 class Study:
     folds: Folds
     layers: Layers
-    rule: Rule
-    assessment: Assessment
+    findings: Findings
+    messages: Messages  # the findings as Packed, and each fold's Opinions
     beliefs: list[float]  # in each source of guesses
-    fitted: Messages | None  # the Projection, the models, and each fold's Opinions
-
-
-class Assessed(NamedTuple):
-    """An Assessment, as JSON."""
-
-    json: str
+    is_kept: bool = False  # the findings are an earlier run's
 
 
 def study(
     runtime: Runtime, plan: Plan, engine: Engine, messages: Messages, audits: bool = False
 ) -> Study:
-    """From Adjacency, Labelled, and any Points and Guess. An audit hides every label."""
+    """From Adjacency, Labelled, and any Points, Guess and Packed. An audit hides every label."""
     graph, given = deal_seeds(runtime, plan.job, messages)
     _require_labels(plan, given)
     folds = Folds(FOLDS, FOLDS) if audits else plan.folds(given)
-    hidden = range(folds.solved)
-    is_enough = given[given > 1].sum() * folds.solved / folds.dealt >= calibration.LEAST_LABELS
-    blends = bool(plan.blends and is_enough and np.count_nonzero(given) > 1)
+    far = Request(plan, plan.job, FAR, folds, [NONE], audits)
+    near = replace(far, job=plan.near_job, source=NEAR)
+    solved = layers.solve(runtime, far, graph + messages.only(Start), engine)
 
-    request = Request(plan, plan.job, FAR, folds, [NONE], audits)
-    solved = layers.solve(runtime, request, graph + messages.only(Start), engine)
-    if hidden:
+    kept = Findings.read(runtime, messages) if plan.has_findings else None
+    if kept and findings.still_hold(runtime, plan, kept, solved):
+        if NEAR in kept.assessment.blend.sources:
+            solved += layers.solve(runtime, near, graph)
+        return Study(folds, solved, kept, messages.only(Packed), [], is_kept=True)
+
+    if hidden := range(folds.solved):
         log.info("checking on held-out labels")
         job = plan.fold_job(plan.job.cold_rounds or len(solved.changes))
-        solved += layers.solve(runtime, replace(request, job=job, hidden=hidden), graph)
-    if blends:
-        request = replace(request, job=plan.near_job, source=NEAR, hidden=[NONE, *hidden])
-        solved += layers.solve(runtime, request, graph)
+        solved += layers.solve(runtime, replace(far, job=job, hidden=hidden), graph)
+    is_enough = given[given > 1].sum() * folds.solved / folds.dealt >= calibration.LEAST_LABELS
+    if blends := bool(plan.blends and is_enough and np.count_nonzero(given) > 1):
+        solved += layers.solve(runtime, replace(near, hidden=[NONE, *hidden]), graph)
 
     beliefs = np.zeros(plan.guess_sources)
     if plan.guess_sources:
@@ -86,25 +81,10 @@ def study(
             guessed = guesses.spread(runtime, plan, beliefs, heaviest, graph)
             solved = solved + guessed if given.any() else guessed + solved
 
-    sample, fitted = solved.messages.only(*SAMPLE), None
-    surveyed, fits = sample, blends and plan.models_features
-    if fits:
-        shards = messages.only(Points) + graph.only(Seeds)
-        work = partial(models.sampled_features, plan, AXES)
-        surveyed += runtime.step(work, plan.job.layout.shards, shards)
-    known = plan, folds, given, solved.means
-    surveyed = runtime.step(partial(_survey, *known, fits), 2, surveyed)
-    lessons, reports = runtime.save(surveyed, "lessons")
-    rule = reports.one(Rule)
-    if fits:
-        taught = lessons.only(Lesson, Components)
-        fitted = runtime.step(partial(_fit, rule), 1 + folds.solved, taught)
-        fitted = runtime.save(fitted, "models")[0] + lessons.only(models.Projection)
-        sample += fitted.only(Opinion)
-    assess = partial(_assess, *known, rule, beliefs.max(initial=0))
-    assessed = runtime.collect(runtime.step(assess, 1, sample))
-    assessment = from_plain(json.loads(assessed.one(Assessed).json), Assessment)
-    return Study(folds, solved, rule, assessment, beliefs.tolist(), fitted)
+    fits, belief = blends and plan.models_features, beliefs.max(initial=0)
+    learning = Learning(plan, folds, given, solved.means, fits, belief)
+    learned = learning.run(runtime, solved.messages + messages.only(Points) + graph.only(Seeds))
+    return Study(folds, solved, Findings.read(runtime, learned), learned, beliefs.tolist())
 
 
 def _require_labels(plan: Plan, given: Vector) -> None:
@@ -120,35 +100,60 @@ def _require_labels(plan: Plan, given: Vector) -> None:
         )
 
 
-def _survey(
-    plan: Plan, folds: Folds, given: Vector, means: Means, fits: bool, inbox: Inbox
-) -> Iterator[Message]:
-    if inbox.partition == AXES:
-        projection, components = models.components(inbox.joined(Features))
-        yield send(0, projection)
-        yield from (send(to, components) for to in range(1 + folds.solved))
-        return
-    sample = ScoredRows.of_sample(means, inbox)
-    yield to_driver(rule := fit_rule(plan, folds, given, sample))
-    if fits:
-        yield from (send(1 + each.fold, each) for each in models.lessons(plan, folds, rule, sample))
+@dataclass(frozen=True)
+class Learning:
+    """`given` counts each class's labels, and `belief` is that in the best source of guesses."""
+
+    plan: Plan
+    folds: Folds
+    given: Vector
+    means: Means
+    fits: bool  # the models of the features
+    belief: float
+
+    def run(self, runtime: Runtime, messages: Messages) -> Messages:
+        """From the SAMPLE, Points and Seeds to Packed findings, and each fold's Opinions."""
+        surveyed = sample = messages.only(*SAMPLE)
+        if self.fits:
+            work = partial(models.sampled_features, self.plan, AXES)
+            surveyed += runtime.step(
+                work, self.plan.job.layout.shards, messages.only(Points, Seeds)
+            )
+        lessons, reports = runtime.save(runtime.step(self._survey, 2, surveyed), "lessons")
+        rule = reports.one(Rule)
+        if self.fits:
+            sample += runtime.step(partial(_fit, rule), 1 + self.folds.solved, lessons)
+        return runtime.save(runtime.step(partial(self._conclude, rule), 1, sample), "findings")[0]
+
+    def _survey(self, inbox: Inbox) -> Iterator[Message]:
+        if inbox.partition == AXES:
+            for body in models.components(inbox.joined(Features)):
+                yield from (send(to, body) for to in range(1 + self.folds.solved))
+            return
+        sample = ScoredRows.of_sample(self.means, inbox)
+        yield to_driver(rule := fit_rule(self.plan, self.folds, self.given, sample))
+        if self.fits:
+            lessons = models.lessons(self.plan, self.folds, rule, sample)
+            yield from (send(1 + lesson.fold, lesson) for lesson in lessons)
+
+    def _conclude(self, rule: Rule, inbox: Inbox) -> Iterator[Message]:
+        sample, opinions = ScoredRows.of_sample(self.means, inbox), inbox.all(Opinion)
+        known = self.plan, self.folds, self.given
+        assessment = blend.assess(*known, rule, sample, opinions, self.belief)
+        names = assessment.blend.weights.keys() & set(models.NAMES)
+        chosen = Models.read(inbox, names) if names else None
+        fringe = findings.fringe_support(self.plan, rule, sample)
+        yield send(0, Findings(rule, assessment, chosen, fringe).packed())
+        yield from (send(0, opinion) for opinion in opinions if opinion.fold != NONE)
 
 
 def _fit(rule: Rule, inbox: Inbox) -> Iterator[Message]:
     if Lesson not in inbox:  # a fold with no label in the sample
         return
     lesson, Z = inbox.one(Lesson), inbox.one(Components).Z
-    fitted = models.fit(rule, lesson, Z)
+    fitted = models.fit(rule, lesson, inbox.one(Projection), Z)
     if len(lesson.asked):
         for name, log_scores in fitted.log_scores(rule, Z[lesson.asked]).items():
             yield send(0, Opinion(name, lesson.fold, log_scores))
     if lesson.fold == NONE:
         yield from (send(0, model) for model in fitted if model)
-
-
-def _assess(
-    plan: Plan, folds: Folds, given: Vector, means: Means, rule: Rule, belief: float, inbox: Inbox
-) -> Iterator[Message]:
-    sample, opinions = ScoredRows.of_sample(means, inbox), inbox.all(Opinion)
-    assessment = blend.assess(plan, folds, given, rule, sample, opinions, belief)
-    yield to_driver(Assessed(json.dumps(to_plain(assessment))))

@@ -4,7 +4,7 @@
       _graph.json   GraphManifest             _run.json   RunManifest
       vertices/     a row for each row        part-*      a row for each row
       edges/        with the user's ids       _labels/    each label, and its source
-      _shards/      Adjacency                 _scores/    Top, Field
+      _shards/      Adjacency                 _scores/    Top, Field, Packed
       _points/      Points, Landmarks, Scale  _guesses/   any guesses
                                               _graph/     the graph, unless it lies elsewhere
 
@@ -24,6 +24,7 @@ from sslspark import __version__
 from sslspark.maths.arrays import Matrix, Vector
 
 FORMAT_VERSION = 2
+FINDINGS_VERSION = 1  # findings of any other are learned afresh, and need no migration
 
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
 VERTICES, EDGES, LABELS, INNER_GRAPH = "vertices", "edges", "_labels", "_graph"
@@ -105,6 +106,12 @@ class Field(NamedTuple):
     G: Matrix
 
 
+class Packed(NamedTuple):
+    """A run's findings, as the bytes of MessagePack."""
+
+    data: Vector
+
+
 MESSAGE_FOLDERS: dict[type, str] = {
     Adjacency: "_shards/adjacency",
     Points: "_points/index",
@@ -112,6 +119,7 @@ MESSAGE_FOLDERS: dict[type, str] = {
     Scale: "_points/scale",
     Top: "_scores/top",
     Field: "_scores/field",
+    Packed: "_scores/findings",
 }
 
 
@@ -230,6 +238,14 @@ class GuessSource(Struct):
     belief: float  # from 0, at chance, to 1
 
 
+class Basis(Struct, frozen=True):
+    """What a run's findings were learned from."""
+
+    version: int
+    vertices: int
+    labels: int  # a digest
+
+
 class GraphLink(Struct):
     """`path` is a URL, or INNER_GRAPH. `relative` leads there from the run's own folder."""
 
@@ -279,6 +295,7 @@ class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     blend: list[Member] = []
     held_out_accuracy: float | None = None
     held_out: HeldOut | None = None
+    basis: Basis | None = None  # if its findings are stored
 
 
 class PredictionManifest(ScoredManifest, kw_only=True, tag="prediction"):

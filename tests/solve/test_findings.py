@@ -1,0 +1,87 @@
+"""`add` keeps what the hidden labels taught for as long as it holds, and no longer."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import sslspark
+from sslspark.solve import restart
+
+from support import cloud, scores_of, table
+
+X, TRUTH, _ = cloud(3600)
+OLD = 3000
+ROWS = table(X, TRUTH, np.arange(len(X)) < 90)
+
+
+@pytest.fixture(scope="module")
+def first():
+    with sslspark.run(ROWS[:OLD], top=0) as result:
+        yield result
+
+
+def is_kept(result):
+    return result.facts.basis.vertices < result.facts.rows
+
+
+def test_they_pass_from_run_to_run_on_either_runtime(where):
+    first = sslspark.run(ROWS[:OLD], top=0, alpha=0.5, method="spreading")
+    grown = sslspark.add(first, ROWS[OLD : OLD + 30], spark=where)
+    assert is_kept(grown)
+    assert grown.facts.calibration == first.facts.calibration
+    assert sslspark.add(grown, ROWS[OLD + 30 : OLD + 60]).facts.basis == first.facts.basis
+
+
+def test_the_kept_models_score_old_rows_as_before_and_new_ones_as_well(first):
+    grown = sslspark.add(first, ROWS[OLD : OLD + 150])
+    assert is_kept(grown)
+    assert grown.facts.blend == first.facts.blend
+    assert max(member.weight for member in grown.facts.blend[2:]) > 0.1
+    before, after = (scores_of(each.to_arrow(), range(3)) for each in (first, grown))
+    assert np.abs(after[:OLD] - before).mean() < 0.01
+    is_right = after.argmax(axis=1) == TRUTH[: len(after)]
+    assert is_right[OLD:].mean() > is_right[:OLD].mean() - 0.05
+
+
+def test_growth_counts_from_the_last_time_that_they_were_learned(first):
+    second = sslspark.add(first, ROWS[OLD : OLD + 200])
+    third = sslspark.add(second, ROWS[OLD + 200 : OLD + 400])
+    assert (is_kept(second), is_kept(third)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"labels": pa.table({"id": [OLD], "label": [TRUTH[OLD]]})},
+        {"labels": pa.table({"id": np.unique(TRUTH, return_index=True)[1], "label": [1, 2, 0]})},
+        {"priors": "uniform"},
+        {"open": True},
+    ],
+    ids=["another label", "labels that swap classes", "other priors", "an open world"],
+)
+def test_other_labels_or_options_are_learned_from(first, change):
+    assert not is_kept(sslspark.add(first, ROWS[OLD : OLD + 10], **change))
+
+
+def test_guesses_are_learned_from(first):
+    guesses = pa.table({"id": np.arange(OLD), "label": TRUTH[:OLD]})
+    grown = sslspark.add(first, ROWS[OLD : OLD + 10], guesses=guesses)
+    assert "guesses" in [member.name for member in grown.facts.blend]
+
+
+def test_a_new_kind_of_row_is_as_novel_as_in_a_rebuild(first):
+    strange = np.r_[X[:OLD], np.array([-2.5, -2.5, -2.5]) + 0.5 * X[OLD : OLD + 200]]
+    rows = table(strange, TRUTH[: len(strange)], np.arange(len(strange)) < 90)
+    grown, rebuilt = sslspark.add(first, rows[OLD:]), sslspark.run(rows)
+    assert not is_kept(grown)
+    found, expected = (each.to_pandas()["novelty"][OLD:].mean() for each in (grown, rebuilt))
+    assert found == pytest.approx(expected, rel=0.5)
+
+
+def test_propagate_learns_them_afresh(first):
+    assert not is_kept(sslspark.propagate(sslspark.add(first, ROWS[OLD : OLD + 10])))
+
+
+def test_those_of_another_version_are_not_read(first, monkeypatch):
+    monkeypatch.setattr(restart, "FINDINGS_VERSION", 0)
+    assert not is_kept(sslspark.add(first, ROWS[OLD : OLD + 10]))
