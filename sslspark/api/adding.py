@@ -6,7 +6,7 @@ from typing import Any
 from sslspark.api import jobs
 from sslspark.api.results import Result
 from sslspark.api.runtimes import runtime_for
-from sslspark.api.sources import Given, gather_labels, require_run
+from sslspark.api.sources import Sources, gather_labels, require_run
 from sslspark.api.stored import destination
 from sslspark.graph import grow
 from sslspark.inputs.columns import find, require
@@ -75,7 +75,7 @@ def add(
         graph = jobs.with_numbered_files(StoredGraph.open(work, folder), new)
         watch.seconds |= graph.manifest.seconds
         with watch.stage("labels", "reading labels"):
-            sources = Given(labels, guesses, keeps_guesses=True)
+            sources = Sources(labels, guesses, keeps_guesses=True)
             found, column = gather_labels(
                 opener, to, TargetRows.of_graph(graph), sources, chosen, run, own
             )

@@ -9,7 +9,7 @@ from typing import Any
 from sslspark.api import jobs
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import as_list, is_graphframe, runtime_for
-from sslspark.api.sources import Given, gather_labels, graph_and_run, require_run, starts_afresh
+from sslspark.api.sources import Sources, gather_labels, graph_and_run, require_run, starts_afresh
 from sslspark.api.stored import destination
 from sslspark.errors import InputError
 from sslspark.graph import build
@@ -75,7 +75,7 @@ def run(
             columns = chosen.settings(FeatureSettings)
             table = open_features(opener, rows, columns, chosen.get("label_col", LABEL))
             own = TargetRows.of_input(table, runtime.NAME)
-            given = Given(labels, guesses, discard_labels)
+            given = Sources(labels, guesses, discard_labels)
             reading = chosen.without("id_col")  # which names a column of the rows
             found, column = gather_labels(opener, to, own, given, reading)
 
@@ -151,7 +151,7 @@ def propagate(
             earlier = None
         with watch.stage("labels", "reading labels"):
             rows = TargetRows.of_graph(stored)
-            sources = Given(labels, guesses, discard_labels)
+            sources = Sources(labels, guesses, discard_labels)
             found, column = gather_labels(opener, to, rows, sources, chosen, earlier)
         start = Earlier(earlier) if earlier else None
         task = Task(stored, found, column, chosen, engine, probabilities, start)

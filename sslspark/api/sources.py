@@ -66,7 +66,7 @@ def graph_and_run(runtime: Runtime, given: Any) -> tuple[StoredGraph | None, Sto
     return graph, (StoredRun.open(runtime, folder.parent) if is_inner else None)
 
 
-class Given(NamedTuple):
+class Sources(NamedTuple):
     """What a caller gave beside the rows. `discard` lets labels be dropped."""
 
     labels: Any
@@ -86,7 +86,7 @@ def gather_labels(
     opener: Opener,
     to: Destination | Temporary,
     rows: TargetRows,
-    given: Given,
+    given: Sources,
     options: Options,
     earlier: StoredRun | None = None,
     more: Sequence[Source] = (),
@@ -122,7 +122,7 @@ def gather_labels(
 
 
 def _guess_sources(
-    opener: Opener, rows: TargetRows, given: Given, options: Options, earlier: StoredRun | None
+    opener: Opener, rows: TargetRows, given: Sources, options: Options, earlier: StoredRun | None
 ) -> list[Source]:
     keeps_earlier = given.guesses is None or given.keeps_guesses
     wanted = _wanted(rows, options)

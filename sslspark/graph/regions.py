@@ -48,7 +48,7 @@ class Border(NamedTuple):
     rows: Vector
 
 
-class Labels(NamedTuple):
+class Allegiance(NamedTuple):
     """Of the sender's vertices that the receiver hears of: a seed, or else −1 − a vertex."""
 
     label: Vector
@@ -86,7 +86,7 @@ def place(runtime: Runtime, starts: Vector, linked: Messages) -> Messages:
     regions = Regions(starts)
     shards = regions.shards
     begun, _ = runtime.save(runtime.step(regions.begin, shards, linked), "begun")
-    labels, fixed = begun.only(Labels), begun.only(Local, Border)
+    labels, fixed = begun.only(Allegiance), begun.only(Local, Border)
     with runtime.cached(fixed, shards) as edges:
         for done in range(0, MOST_ROUNDS, ROUNDS_AT_ONCE):
             for number in range(done, done + ROUNDS_AT_ONCE):
@@ -128,7 +128,7 @@ class Regions:
 
     def grow(self, number: int, inbox: Inbox) -> Iterator[Message]:
         """Of the vertices that have a seed's label, half keep it, or two could swap for ever."""
-        (indptr, places, offset), heard = inbox.one(Local), inbox.joined(Labels).label
+        (indptr, places, offset), heard = inbox.one(Local), inbox.joined(Allegiance).label
         own, far, row = heard[offset : offset + len(indptr) - 1], heard[places], row_of_each(indptr)
         label = own.copy()
         unseeded = own[row] < 0
@@ -145,7 +145,7 @@ class Regions:
             yield to_driver(Changing(int(np.count_nonzero((own < 0) & (label != own)))))
 
     def count(self, inbox: Inbox) -> Iterator[Message]:
-        (indptr, places, offset), heard = inbox.one(Local), inbox.joined(Labels).label
+        (indptr, places, offset), heard = inbox.one(Local), inbox.joined(Allegiance).label
         heard = np.maximum(heard, UNSEEDED)
         own = heard[offset : offset + len(indptr) - 1]
         src, dst = own[row_of_each(indptr)], heard[places]
@@ -168,7 +168,7 @@ class Regions:
 
     def cut(self, ranked: Ranked, inbox: Inbox) -> Iterator[Message]:
         """A region that spans shards, as one around a hub may, is dealt among them by hash."""
-        (indptr, places, offset), label = inbox.one(Local), inbox.joined(Labels).label
+        (indptr, places, offset), label = inbox.one(Local), inbox.joined(Allegiance).label
         piece = np.where(label < 0, -1 - label, inbox.one(Heard).vertex)
         region = np.searchsorted(ranked.region, np.maximum(label, UNSEEDED))
         position = ranked.first[region] + ranked.width[region] * _uniform(piece, MOST_ROUNDS + 1)
@@ -177,8 +177,8 @@ class Regions:
 
 
 def _tell(here: int, sides: list[Border], label: Vector) -> Iterator[Message]:
-    yield send(here, Labels(label))
-    yield from (send(side.shard, Labels(label[side.rows])) for side in sides)
+    yield send(here, Allegiance(label))
+    yield from (send(side.shard, Allegiance(label[side.rows])) for side in sides)
 
 
 def _summed(between: Between) -> Between:

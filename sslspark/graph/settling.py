@@ -58,7 +58,7 @@ class Settling:
         elif Points in inbox:
             yield from self._settled(inbox.partition, Index(*inbox.one(Points)), inbox.one(Members))
 
-    def _built(self, inbox: Inbox) -> tuple[clumps.Merged, Members]:
+    def _built(self, inbox: Inbox) -> tuple[clumps.Clumped, Members]:
         X, distinct, members = _arrivals(inbox)
         index, order = Index.build(X, self.k + 1, distinct)
         position = np.empty(len(X), np.int64)
@@ -67,7 +67,7 @@ class Settling:
         merged = clumps.merge(index, np.ones(len(order)), self.k + 1, self.jump)
         return merged, members._replace(point=position[distinct][members.point])
 
-    def _grown(self, inbox: Inbox) -> tuple[clumps.Merged, Members]:
+    def _grown(self, inbox: Inbox) -> tuple[clumps.Clumped, Members]:
         (X, distinct, arrivals), members = _arrivals(inbox), inbox.one(Members)
         index, stored, new = Index(*inbox.one(Points)).with_points(X[distinct], self.k + 1)
         rows = np.ones(len(index.points))

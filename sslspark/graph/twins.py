@@ -44,7 +44,7 @@ class Pending(NamedTuple):
     points: int
 
 
-def call(shard_map: ShardMap, shard: int, merged: clumps.Merged) -> Iterator[Message]:
+def call(shard_map: ShardMap, shard: int, merged: clumps.Clumped) -> Iterator[Message]:
     callers = np.flatnonzero(merged.radius)
     X = merged.points.points[callers]
     calls = Calls(np.full(len(X), shard), callers, X, merged.radius[callers])

@@ -282,7 +282,7 @@ def _check_followed(
 
 
 def _refuse_unmatched(
-    outcome: merge.Outcome, sources: Sequence[Source], scanned: reading.Scanned
+    outcome: merge.Outcome, sources: Sequence[Source], scanned: reading.Contents
 ) -> None:
     for rank, source in enumerate(sources):
         if outcome.sent[rank] and not outcome.matched[rank]:

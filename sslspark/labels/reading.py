@@ -65,7 +65,7 @@ class Unparsed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scanned:
+class Contents:
     """For each source, its distinct values, a digest of its labels, and one of its ids."""
 
     messages: Messages
@@ -76,7 +76,9 @@ class Scanned:
     row_example: str
 
 
-def scan(runtime: Runtime, rows: TargetRows, sources: Sequence[Source], *more: Messages) -> Scanned:
+def scan(
+    runtime: Runtime, rows: TargetRows, sources: Sequence[Source], *more: Messages
+) -> Contents:
     """The rows' ids are sent only if some source needs matching to them."""
     kinds = [source.kind for source in sources]
     needs_ids = any(source.needs_matching for source in sources)
@@ -98,7 +100,7 @@ def scan(runtime: Runtime, rows: TargetRows, sources: Sequence[Source], *more: M
     ids = reports.joined(IdReport)
     width = int(ids.widths[0]) if len(set(ids.widths)) == 1 else 0
     id_format = IdFormat(rows.ids.type_of("id"), width or None)
-    return Scanned(messages, values, digests, examples, id_format, ids.example[0])
+    return Contents(messages, values, digests, examples, id_format, ids.example[0])
 
 
 def _scan_ids(send_them: bool, batches: Batches) -> Iterator[Message]:

@@ -14,7 +14,7 @@ SHIFT_SPREAD = 0.5
 SURPRISE = 0.01  # no held-out label is taken as less likely, so a wrong one cannot dominate
 
 
-class Scaling(NamedTuple):
+class Calibrator(NamedTuple):
     """Raise the scores to `power`, renormalise, and add `shift` to the first class's log odds."""
 
     power: float = 1.0
@@ -33,8 +33,8 @@ def _log_odds(scores: Matrix, power: float) -> Vector:
     return -log((relative**power).sum(axis=1, dtype=np.float64))
 
 
-def fit_scaling(scores: Matrix, right: Vector, weight: Vector) -> Scaling:
-    """The most probable scaling, given held-out scores and whether their first class was right.
+def fit(scores: Matrix, right: Vector, weight: Vector) -> Calibrator:
+    """The most probable calibrator, given held-out scores and whether their first class was right.
 
     The likelihood is that of the first class being right or wrong, which is what confidence
     claims, rather than that of the whole distribution.
@@ -48,4 +48,4 @@ def fit_scaling(scores: Matrix, right: Vector, weight: Vector) -> Scaling:
 
     table = np.array([costs(power) for power in POWERS])
     power, shift = np.unravel_index(table.argmin(), table.shape)
-    return Scaling(float(POWERS[power]), float(SHIFTS[shift]))
+    return Calibrator(float(POWERS[power]), float(SHIFTS[shift]))

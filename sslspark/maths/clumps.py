@@ -38,7 +38,7 @@ EXTENT = 1.5  # of a clump about its first point, in radii
 APART = 3  # how much farther than its neighbour's own neighbours a cluster lies
 
 
-class Merged(NamedTuple):
+class Clumped(NamedTuple):
     """An index with one point for each clump."""
 
     points: Index
@@ -46,14 +46,16 @@ class Merged(NamedTuple):
     radius: Vector  # for each point, how far off more of its copies may lie, or 0 if none will
 
 
-def merge(index: Index, rows: Vector, k: int, jump: float = 0, new: Vector | None = None) -> Merged:
+def merge(
+    index: Index, rows: Vector, k: int, jump: float = 0, new: Vector | None = None
+) -> Clumped:
     """Each point already stands for so many `rows`, and a cell needs k points.
 
     `jump` is a radius known from a wider sample. With `new`, only clumps that have one of those
     points are sought.
     """
     count = len(rows)
-    merged = Merged(index, np.arange(count), np.zeros(count))
+    merged = Clumped(index, np.arange(count), np.zeros(count))
     suspects = np.ones(count, bool) if new is None else new
     profile = _profile(index)
     if jump := max(jump, _jump_radius(index, profile)):
@@ -76,12 +78,12 @@ def sample_jump(X: Matrix) -> float:
     """The radius of a sample's clumps, if they are so common that a jump shows them. Or else 0."""
     index, _ = Index.build(X, USUAL)
     radius, each = _jump_radius(index, _profile(index)), np.ones(len(X), bool)
-    whole = Merged(index, np.arange(len(X)), np.zeros(len(X)))
+    whole = Clumped(index, np.arange(len(X)), np.zeros(len(X)))
     left = len(_merged(whole, each, each, USUAL, radius, 2).radius) if radius else len(X)
     return radius if _is_common(len(X) - left, len(X)) else 0.0
 
 
-def _loses_the_data(before: Merged, after: Merged) -> bool:
+def _loses_the_data(before: Clumped, after: Clumped) -> bool:
     """Whether the groups are a handful, or one of them is most of the points."""
     points, left = len(before.radius), len(after.radius)
     if left == points:
@@ -164,8 +166,8 @@ def _grain(profile: Matrix) -> float:
 
 
 def _merged(
-    before: Merged, rows: Vector, suspects: Vector, k: int, radius: float, least: int
-) -> Merged:
+    before: Clumped, rows: Vector, suspects: Vector, k: int, radius: float, least: int
+) -> Clumped:
     """`rows` and `suspects` are for the points before any merging."""
     index, weight = before.points, np.zeros(len(before.radius))
     np.maximum.at(weight, before.place, rows.astype(float))  # closer copies count once
@@ -178,7 +180,7 @@ def _merged(
     place[kept] = np.arange(len(kept))
     radii = before.radius[kept]
     radii[place[leader[~is_leader]]] = radius
-    return Merged(index, place[leader][before.place], radii)
+    return Clumped(index, place[leader][before.place], radii)
 
 
 def _leaders(index: Index, weight: Vector, suspects: Vector, radius: float, least: int) -> Vector:

@@ -12,7 +12,7 @@ from sslspark.labels.gather import Labels
 from sslspark.labels.sources import class_array
 from sslspark.maths import suspicion
 from sslspark.maths.arrays import Vector, scramble
-from sslspark.maths.calibration import Scaling
+from sslspark.maths.calibration import Calibrator
 from sslspark.maths.decisions import KEPT
 from sslspark.maths.suspicion import Verdicts
 from sslspark.review import choosing
@@ -68,7 +68,7 @@ def doubtful(
     more = run.points_for(runtime, graph, plan)
     if plan.guess_sources:
         more = total([runtime.load(stored.folder, Top), *([more] if more else [])])
-    work = partial(suspects, plan, Scaling(calibration.power, calibration.shift), n)
+    work = partial(suspects, plan, Calibrator(calibration.power, calibration.shift), n)
     rows, found = choosing.choose(runtime, graph, labels, plan.job, work, size, more)
     names = class_array(labels.classes, labels.type)
     added = {
@@ -83,7 +83,7 @@ def doubtful(
 
 
 def suspects(
-    plan: Plan, scaling: Scaling, most: int, runtime: Runtime, messages: Messages
+    plan: Plan, calibrator: Calibrator, most: int, runtime: Runtime, messages: Messages
 ) -> Choice:
     """From what `study` needs, and with guesses the run's Top."""
     found = [Suspects(*np.empty((len(Suspects._fields), 0), int))]
@@ -91,7 +91,7 @@ def suspects(
         offered = _labels(plan, most, runtime, messages)
         if plan.guess_sources:
             pages = guesses.by_page(runtime, plan, messages) + messages.only(Top)
-            offered += runtime.step(partial(_guesses, scaling, most), plan.job.pages, pages)
+            offered += runtime.step(partial(_guesses, calibrator, most), plan.job.pages, pages)
         gathered = runtime.step(partial(_gather, plan.job.classes, most), 1, offered)
         found += runtime.collect(gathered).all(Suspects)
     columns = {name: column.tolist() for name, column in stack(found)._asdict().items()}
@@ -108,11 +108,13 @@ def _labels(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Mess
     return runtime.step(partial(judge, True), 1, sample) + others
 
 
-def _guesses(scaling: Scaling, most: int, inbox: Inbox) -> Iterator[Message]:
+def _guesses(calibrator: Calibrator, most: int, inbox: Inbox) -> Iterator[Message]:
     if Guess in inbox:
         guess, top = guesses.overruled(inbox)
         is_guess = top.order[:, :KEPT] == guess.label[:, None]
-        doubt = suspicion.SUREST * (1 - np.sum(scaling.chances(top.scores[:, :KEPT]) * is_guess, 1))
+        doubt = suspicion.SUREST * (
+            1 - np.sum(calibrator.chances(top.scores[:, :KEPT]) * is_guess, 1)
+        )
         found = Suspects(guess.vertex, guess.label, top.order[:, 0], doubt, guess.source)
         yield send(0, take(found, top.given == NONE).worst(most))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from sslspark.maths import methods
 from sslspark.maths.arrays import Vector, groups, owner, sigmoid
-from sslspark.maths.calibration import Scaling
+from sslspark.maths.calibration import Calibrator
 from sslspark.maths.decisions import KEPT
 from sslspark.review.choosing import Choice
 from sslspark.runtime.base import Messages, Runtime
@@ -127,7 +127,7 @@ def _system(
 def _doubt(exponent: float, starts: Vector, inbox: Inbox) -> Iterator[Message]:
     """1 − the margin between a row's two best classes. A novel row has no margin."""
     top = inbox.one(Top)
-    chances = Scaling(MARGIN_POWER).chances(top.scores[:, :KEPT])
+    chances = Calibrator(MARGIN_POWER).chances(top.scores[:, :KEPT])
     margin = chances[:, 0] - chances[:, 1:].max(axis=1, initial=0)
     if top.novelty is not None:
         margin *= sigmoid(-top.novelty)

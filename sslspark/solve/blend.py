@@ -133,10 +133,10 @@ def assess(
         return Assessment(chosen, listed, Calibration(False, len(label), 1.0), None, None)
     L = chosen.log_scores(members, novelty)
     order, top = best_first(softmax(L))
-    scaling = calibration.fit_scaling(top, order[:, 0] == label, weight)
+    calibrator = calibration.fit(top, order[:, 0] == label, weight)
     held_out = None if accuracy(L) is None else _held_out(label, L.argmax(axis=1), len(given))
     return Assessment(
-        chosen, listed, Calibration(True, len(label), *scaling), accuracy(L), held_out
+        chosen, listed, Calibration(True, len(label), *calibrator), accuracy(L), held_out
     )
 
 

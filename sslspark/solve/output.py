@@ -77,8 +77,8 @@ def decisions(reading: Reading, top: Top, place: Vector, label: Vector, invalid:
     is_other = reading.open_world & ~is_blank & (novelty > 0.5)
     is_unnamed = is_blank | is_other
 
-    scaling = calibration.Scaling(reading.calibration.power, reading.calibration.shift)
-    chances = scaling.chances(scores[:, :KEPT])
+    calibrator = calibration.Calibrator(reading.calibration.power, reading.calibration.shift)
+    chances = calibrator.chances(scores[:, :KEPT])
     status = np.select(
         [invalid, label >= 0, is_blank, is_other], [INVALID, LABELED, UNREACHED, OTHER], PREDICTED
     )
@@ -118,7 +118,7 @@ def _probabilities(reading: Reading, order: Matrix, chances: Matrix, given: Vect
     return shares(dense)
 
 
-class Written(NamedTuple):
+class Tally(NamedTuple):
     """A piece of the output: its ids' digest, its rows by status and class, and their novelty."""
 
     digest: int
@@ -136,7 +136,7 @@ def tally(
     """
     columns = {"id": id_col} | {name: name for name in ("status", "prediction", "novelty")}
     scanned = runtime.scan(partial(_count, classes), open_written(runtime, folder).select(columns))
-    pieces = runtime.collect(scanned).all(Written)
+    pieces = runtime.collect(scanned).all(Tally)
     statuses = np.sum([each.statuses for each in pieces], axis=0)
     by_class = np.sum([each.classes for each in pieces], axis=0)
     written = RowCount(int(statuses.sum()), np.bitwise_xor.reduce([each.digest for each in pieces]))
@@ -167,4 +167,4 @@ def _count(classes: pa.Array, batches: Batches) -> Iterator[Message]:
         digest ^= keys.digest(batch["id"])
         statuses += counts(batch["status"], pa.array(STATUSES))
         by_class += counts(batch["prediction"], classes)
-    yield to_driver(Written(digest, statuses, by_class, novelty))
+    yield to_driver(Tally(digest, statuses, by_class, novelty))

@@ -22,8 +22,8 @@ def test_the_power_that_made_the_outcomes_is_recovered(power):
     rng = np.random.default_rng(0)
     scores = -np.sort(-rng.dirichlet([2] * 4, 20_000))
     right = rng.random(len(scores)) < normalised(scores**power)[:, 0]
-    scaling = calibration.fit_scaling(scores, right, np.ones(len(right)))
-    assert scaling == (pytest.approx(power, rel=0.2), pytest.approx(0, abs=0.16))
+    calibrator = calibration.fit(scores, right, np.ones(len(right)))
+    assert calibrator == (pytest.approx(power, rel=0.2), pytest.approx(0, abs=0.16))
 
 
 def test_known_shares_are_matched():

@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits
 
 from sslspark.graph import shards
 from sslspark.graph.points import Scanned
-from sslspark.maths.calibration import Scaling
+from sslspark.maths.calibration import Calibrator
 from sslspark.review import audit, picks
 from sslspark.settings import GraphSettings
 from sslspark.solve import new_rows, seeds
@@ -61,7 +61,7 @@ def test_audit_puts_flipped_labels_first(digits):
     given = np.where(np.isin(np.arange(len(DIGIT)), flipped), (DIGIT + 3) % 10, DIGIT)
     labelled = digits.with_labels(given, known)
     found = audit.suspects(
-        digits.plan(DIGIT, "auto", "auto"), Scaling(), 10, digits.runtime, labelled
+        digits.plan(DIGIT, "auto", "auto"), Calibrator(), 10, digits.runtime, labelled
     )
     vertices, (_, suggested, suspicion, _) = found.vertices, found.columns.values()
     assert np.isin(digits.ids[vertices], flipped).sum() >= 8
@@ -81,8 +81,8 @@ def test_confidence_is_the_chance_of_being_right(cheap, monkeypatch):
     def error(said):
         return np.abs(np.bincount((said * 10).astype(int), right - said)).sum() / len(said)
 
-    scaling = Scaling(facts.calibration.power, facts.calibration.shift)
-    assert error(scaling.chances(ranked)[:, 0]) < 0.06 < error(ranked[:, 0])
+    calibrator = Calibrator(facts.calibration.power, facts.calibration.shift)
+    assert error(calibrator.chances(ranked)[:, 0]) < 0.06 < error(ranked[:, 0])
 
 
 def test_too_few_labels_are_not_calibrated_on():

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sslspark
 from sslspark.graph import shards
-from sslspark.maths.calibration import Scaling
+from sslspark.maths.calibration import Calibrator
 from sslspark.review import audit
 from sslspark.settings import Options, SolveSettings
 from sslspark.solve import blend, layers, models, plan, spread
@@ -76,7 +76,7 @@ def test_audit_judges_labels_outside_the_sample_too(monkeypatch):
     graph, given = LocalGraph.of_points(X), (truth + flipped) % 3
     labelled = graph.with_labels(given, np.arange(600) < 580)
     found = audit.suspects(
-        graph.plan(truth, "auto", "auto"), Scaling(), 12, graph.runtime, labelled
+        graph.plan(truth, "auto", "auto"), Calibrator(), 12, graph.runtime, labelled
     )
     assert sorted(graph.ids[found.vertices]) == list(range(0, 600, 50))
 
