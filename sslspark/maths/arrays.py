@@ -106,7 +106,8 @@ def softmax(L: Matrix) -> Matrix:
 
 def sigmoid(x: Vector) -> Vector:
     """1 / (1 + e⁻ˣ), which keeps its digits near 0."""
-    return np.exp(-np.logaddexp(0, -x))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x))
 
 
 def log(x: Matrix) -> Matrix:

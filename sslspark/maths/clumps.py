@@ -62,7 +62,7 @@ def merge(
         merged = _merged(merged, rows, suspects, k, jump, 2)
         profile = _profile(merged.points)
     if grain := min(_grain(profile), GRAIN * _size(merged.points)):
-        asked = np.unique(merged.place[suspects])
+        asked = np.flatnonzero(np.bincount(merged.place[suspects]))
         close = _sketch(merged.points).first_within(asked, SKETCH_ERROR * grain)
         suspects = np.isin(merged.place, np.r_[close.row, close.col])
         for radius, least in (FINE * grain, 2), (grain, LOOSE_ROWS):

@@ -2,8 +2,11 @@
 
 A row's *support* says how much label mass reached it. If every class has labels, a hidden label
 has the support of any other row, and its rank among them is uniform. If some classes have none,
-hidden labels crowd toward the top, and the rows below them are novel. So the labelled classes
-together are treated as one class of `sizes`, whose curve of membership is 1 − novelty.
+hidden labels crowd toward the top. So the labelled classes together are treated as one class of
+`sizes`, and a row outside its curve of membership is *strange*.
+
+Labels from one corner of each class crowd toward the top too, but the rest of the class is then
+close behind. So a strange row is novel only if its support is also well under a hidden label's.
 """
 
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths import sizes
-from sslspark.maths.arrays import Matrix, Vector, log, row_maxima, softmax
+from sslspark.maths.arrays import Matrix, Vector, log, row_maxima, sigmoid, softmax
 
 LOG_EDGES = np.arange(np.log(1e-5), np.log(1.5), 0.04)
 SHARPNESS = (1, 1.5, 2.5, 4, 8, 16, 40)
@@ -20,18 +23,21 @@ LEAST = 0.002  # the novelty of the last row even then, so that novelty always r
 GOOD_TURING = 2 / 3  # labels that `suggest` chose miss fewer classes than random ones
 KNOTS = np.unique(np.r_[np.geomspace(1e-4, 0.1, 25), np.linspace(0.1, 1, 37)])  # ranks
 BEYOND = 0.25  # the slope of the log odds outside the knots
+LEEWAY, STEEPEST = 0.8, 3.0  # how far support varies within a class, and the log odds' slope there
 
 
 class Curve(NamedTuple):
-    """The log odds of novelty, at rising values of support."""
+    """At rising values of support: the log odds that a row is strange, and that it is novel."""
 
     support: Vector
-    log_odds: Vector
+    strange: Vector
+    novel: Vector
 
-    def at(self, support: Vector) -> Vector:
-        """Strictly falling, so that novelty keeps the rows' order near 0 and near 1."""
+    def at(self, support: Vector) -> Matrix:
+        """Both, strictly falling, so that novelty keeps the rows' order near 0 and near 1."""
         outside = support - np.clip(support, self.support[0], self.support[-1])
-        return np.interp(support, self.support, self.log_odds) - BEYOND * np.arcsinh(outside)
+        inside = [np.interp(support, self.support, each) for each in (self.strange, self.novel)]
+        return inside - BEYOND * np.arcsinh(outside)
 
 
 def support(lift: Matrix, size: Vector) -> Vector:
@@ -50,11 +56,12 @@ def unseen_share(given: Vector) -> float:
 
 
 def fit_curve(
-    population: Vector, rank: Vector, weight: Vector, unseen: float, open_world: bool
+    population: Vector, own: Vector, rank: Vector, weight: Vector, unseen: float, open_world: bool
 ) -> Curve:
-    """From the support of unlabelled rows, and hidden labels' weighted ranks among such rows.
+    """From the support of unlabelled rows, and hidden labels' `own` and their weighted ranks.
 
-    A share `unseen` is novel whatever the ranks say, and the more so the less its support.
+    A share `unseen` is novel whatever those say, and the more so the less its support. In an open
+    world, other classes are known to exist, however near they lie.
     """
     prior = softmax(np.tile(sizes.log_prior(LOG_EDGES), len(SHARPNESS)))
     fit = np.hstack([weight @ np.log(sizes.likelihood(rank, LOG_EDGES, k)) for k in SHARPNESS])
@@ -64,14 +71,16 @@ def fit_curve(
     posterior *= open_world or len(rank) > 0  # with no evidence, claim no novelty
 
     past_edge = np.log(KNOTS)[:, None] - LOG_EDGES
-    novel = np.hstack([sizes.membership(-past_edge, k) for k in SHARPNESS]) @ posterior
-    novel = np.maximum(novel, 2 * unseen * KNOTS)
-    novel = (1 - 2 * LEAST) * novel + LEAST * KNOTS
-    at, first = np.unique(np.quantile(population, 1 - KNOTS), return_index=True)
-    return Curve(at, np.log(novel / (1 - novel))[first])
+    strange = np.hstack([sizes.membership(-past_edge, k) for k in SHARPNESS]) @ posterior
+    at = np.quantile(population, 1 - KNOTS)
+    usual = np.inf if open_world or not len(own) else np.median(own)
+    novel = np.minimum(strange, sigmoid(STEEPEST * (usual - LEEWAY - at)))
+    both = (1 - 2 * LEAST) * np.maximum([strange, novel], 2 * unseen * KNOTS) + LEAST * KNOTS
+    at, first = np.unique(at, return_index=True)
+    return Curve(at, *np.log(both / (1 - both))[:, first])
 
 
-def with_isolation(log_odds: Vector, degree: Vector, faint_degree: float) -> Vector:
+def with_isolation(log_odds: Matrix, degree: Vector, faint_degree: float) -> Matrix:
     """An outlier takes its neighbours' support, however far they are. Its degree gives it away."""
     isolation = np.log1p(np.square(faint_degree / degree)) if faint_degree else 0
     known = -np.logaddexp(0, log_odds) - isolation

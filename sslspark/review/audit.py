@@ -112,9 +112,8 @@ def _guesses(calibrator: Calibrator, most: int, inbox: Inbox) -> Iterator[Messag
     if Guess in inbox:
         guess, top = guesses.overruled(inbox)
         is_guess = top.order[:, :KEPT] == guess.label[:, None]
-        doubt = suspicion.SUREST * (
-            1 - np.sum(calibrator.chances(top.scores[:, :KEPT]) * is_guess, 1)
-        )
+        chances = calibrator.chances(top.scores[:, :KEPT])
+        doubt = suspicion.SUREST * (1 - np.sum(chances * is_guess, axis=1))
         found = Suspects(guess.vertex, guess.label, top.order[:, 0], doubt, guess.source)
         yield send(0, take(found, top.given == NONE).worst(most))
 
@@ -132,11 +131,11 @@ def _judge(
     rows = ScoredRows.of_sample(means, inbox) if is_sample else ScoredRows.of_page(means, inbox)
     vertex, _, label, deal = rows.roster
     fold = np.where(plan.is_sampled(vertex, label, deal) == is_sample, folds.of(deal), NONE)
-    members, novelty, reached = blend.held_out_opinions(rule, rows, fold, inbox.all(Opinion))
+    members, strangeness, reached = blend.held_out_opinions(rule, rows, fold, inbox.all(Opinion))
     if not reached.any():
         return
     vertex, label = vertex[fold != NONE][reached], label[fold != NONE][reached]
-    verdicts = suspicion.judge(vertex, label, chosen.log_scores(members, novelty))
+    verdicts = suspicion.judge(vertex, label, chosen.log_scores(members, strangeness))
     yield send(0, _candidates(verdicts, most))
     if is_sample:
         yield send(0, take(FairVerdicts(*verdicts), np.argsort(scramble(vertex + 1))[:FAIR_LABELS]))

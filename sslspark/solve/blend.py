@@ -41,17 +41,17 @@ class Blend(NamedTuple):
     def reaches(self, lifts: Mapping[str, Matrix]) -> Vector:
         return is_reached(lifts[FAR]) | (self.uses_guesses and is_reached(lifts[GUESSES]))
 
-    def log_scores(self, members: Mapping[str, Matrix], novelty: Vector) -> Matrix:
+    def log_scores(self, members: Mapping[str, Matrix], strangeness: Vector) -> Matrix:
         """From the log scores of these members. Any that are missing give way to the others.
 
         The weights suit rows like the hidden labels. A row that is unlike them, by the log odds of
-        its `novelty`, goes back toward spreading, which holds up best far from any label.
+        its `strangeness`, goes back toward spreading, which holds up best far from any label.
         """
         names = [name for name in self.weights if name in members] or [FAR]
         weights = shares(np.array([self.weights.get(name, 1.0) for name in names]))
         L = blend.combine([members[name] for name in names], weights)
         if names != [FAR] and not self.uses_guesses:
-            L = L + sigmoid(novelty)[:, None] * (blend.tempered(members[FAR]) - L)
+            L = L + sigmoid(strangeness)[:, None] * (blend.tempered(members[FAR]) - L)
         if 0 < len(self.only_guessed) < len(self.bias):
             # Labels cannot speak of such a class, so the guesses set its odds against the best.
             only, guessed = np.isin(range(len(self.bias)), self.only_guessed), members[GUESSES]
@@ -77,7 +77,7 @@ def graph_opinions(rule: Rule, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]
 def held_out_opinions(
     rule: Rule, sample: ScoredRows, fold: Vector, opinions: list[Opinion]
 ) -> tuple[dict[str, Matrix], Vector, Vector]:
-    """Log scores and novelty for the hidden labels that another reaches, and which those are."""
+    """Log scores and strangeness of the hidden labels that another reaches, and which those are."""
     lifts = {name: sample.held_out(name, fold) for name in sample.sources}
     members = graph_opinions(rule, lifts)
     for opinion in opinions:
@@ -85,8 +85,8 @@ def held_out_opinions(
             table = members.setdefault(str(opinion.name), np.empty(lifts[FAR].shape))
             table[fold[fold != NONE] == opinion.fold] = opinion.log_scores
     reached = is_reached(lifts[FAR])
-    novelty = rule.novelty(lifts[rule.supporter], sample.roster.degree[fold != NONE])
-    return {name: L[reached] for name, L in members.items()}, novelty[reached], reached
+    strangeness = rule.strangeness(lifts[rule.supporter], sample.roster.degree[fold != NONE])
+    return {name: L[reached] for name, L in members.items()}, strangeness[reached], reached
 
 
 def assess(
@@ -100,7 +100,7 @@ def assess(
 ) -> Assessment:
     """`belief` is that in the best source of guesses."""
     fold = folds.of(sample.roster.deal)
-    members, novelty, reached = held_out_opinions(rule, sample, fold, opinions)
+    members, strangeness, reached = held_out_opinions(rule, sample, fold, opinions)
     label = sample.roster.label[fold != NONE][reached]
     weight, is_enough = label_weights(rule.size, label), len(label) >= calibration.LEAST_LABELS
 
@@ -131,7 +131,7 @@ def assess(
     listed = [Member(name, w, accuracy(members[name])) for name, w in by_name.items()]
     if not is_enough:
         return Assessment(chosen, listed, Calibration(False, len(label), 1.0), None, None)
-    L = chosen.log_scores(members, novelty)
+    L = chosen.log_scores(members, strangeness)
     order, top = best_first(softmax(L))
     calibrator = calibration.fit(top, order[:, 0] == label, weight)
     held_out = None if accuracy(L) is None else _held_out(label, L.argmax(axis=1), len(given))
@@ -154,14 +154,14 @@ def _matched(
     members = graph_opinions(rule, lifts)
     members |= {str(each.name): each.log_scores for each in opinions if each.fold == NONE}
     counted = chosen.reaches(lifts)
-    novelty = rule.novelty(lifts[FAR], sample.roster.degree[free])
+    strangeness = rule.strangeness(lifts[FAR], sample.roster.degree[free])
     if plan.open_world:
-        counted &= novelty <= 0
+        counted &= strangeness <= 0
     if counted.sum() < 2:
         return chosen
     rows = given.sum() + counted.mean() * (plan.job.layout.vertices - given.sum())
     wanted = shares(np.maximum(plan.priors * rows - given, 0) * (np.array(chosen.bias) > NEVER))
-    bias = priors.matching_biases(chosen.log_scores(members, novelty)[counted], wanted)
+    bias = priors.matching_biases(chosen.log_scores(members, strangeness)[counted], wanted)
     return chosen._replace(bias=(chosen.bias + bias).tolist())
 
 

@@ -21,8 +21,9 @@ class Rule(NamedTuple):
     log_weights: Vector
     background: Vector
     size: Vector
-    support: Vector  # with `log_odds`, a novelty.Curve
-    log_odds: Vector
+    support: Vector  # with the next two, a novelty.Curve
+    strange: Vector
+    novel: Vector
     faint_degree: float
     supporter: str = FAR  # the source whose lift gives support
     guess_weights: Vector | None = None  # as `log_weights`, for the guesses
@@ -38,11 +39,14 @@ class Rule(NamedTuple):
             return self.log_scores(lift, floor)
         return log(lift + floor) + self.guess_weights
 
-    def novelty(self, lift: Matrix, degree: Vector) -> Vector:
-        """As log odds, from the supporter's lift."""
-        curve = novelty.Curve(self.support, self.log_odds)
+    def strangeness_and_novelty(self, lift: Matrix, degree: Vector) -> Matrix:
+        """Both as log odds, from the supporter's lift."""
+        curve = novelty.Curve(self.support, self.strange, self.novel)
         log_odds = curve.at(novelty.support(lift, self.size))
         return novelty.with_isolation(log_odds, degree, self.faint_degree)
+
+    def strangeness(self, lift: Matrix, degree: Vector) -> Vector:
+        return self.strangeness_and_novelty(lift, degree)[0]
 
 
 def rows_for_each(size: Vector, label: Vector) -> Vector:
@@ -84,7 +88,7 @@ def fit_rule(plan: Plan, folds: Folds, given: Vector, sample: ScoredRows) -> Rul
     # Classes with no label have guesses, so rows far from every label need not be novel.
     size = shares(np.maximum(mass, SCARCE * typical))
     support = novelty.support(sample.lift(GUESSES), size)
-    curve = novelty.fit_curve(support, np.empty(0), np.empty(0), 0, open_world=False)
+    curve = novelty.fit_curve(support, *np.empty((3, 0)), unseen=0, open_world=False)
     return rule._replace(supporter=GUESSES, size=size, **curve._asdict())
 
 
@@ -111,7 +115,7 @@ def _of_labels(plan: Plan, folds: Folds, given: Vector, sample: ScoredRows) -> R
         return rule
 
     rule = rule._replace(background=priors.background(found, given))
-    is_known = sigmoid(-rule.novelty(lift[drawn], sample.roster.degree[drawn]))
+    is_known = sigmoid(-rule.strangeness(lift[drawn], sample.roster.degree[drawn]))
     weight = is_known / len(drawn) * reached[plan.is_drawn(sample.roster.vertex)].mean()
     # However small the classes look, every row that is not novel must fit in one.
     room = found._replace(log=found.log + max(0, np.log(weight.sum() / found.share.sum())))
@@ -140,12 +144,13 @@ def _novelty(
     plan: Plan, given: Vector, size: Vector, sample: ScoredRows, fold: Vector, free: Vector
 ) -> novelty.Curve:
     hidden = np.flatnonzero(fold != NONE)
-    label, rank = sample.roster.label[hidden], np.empty(len(hidden))
+    label, (own, rank) = sample.roster.label[hidden], np.empty((2, len(hidden)))
     for each, these in groups(fold[hidden]):
         support = novelty.support(sample.lift(FAR, each), size)
-        rank[these] = sizes.ranks(support[free], support[hidden[these]])
+        own[these] = support[hidden[these]]
+        rank[these] = sizes.ranks(support[free], own[these])
     weight = label_weights(size, label) * sizes.independence(given)[label]
     weight *= free.sum() / max(free.sum() + weight.sum(), 1)  # few rows make a rough ranking
     support = novelty.support(sample.lift(FAR), size)
     population, unseen = support[free] if free.any() else support, novelty.unseen_share(given)
-    return novelty.fit_curve(population, rank, weight, unseen, plan.open_world)
+    return novelty.fit_curve(population, own, rank, weight, unseen, plan.open_world)

@@ -115,8 +115,8 @@ def _decide(
     for rows in spans(len(vertex), SCORES_AT_ONCE // len(rule.size)):
         own = {name: lift[rows] for name, lift in lifts.items()}
         members = graph_opinions(rule, own) | {name: L[rows] for name, L in modelled.items()}
-        novelty = rule.novelty(own[rule.supporter], degree[rows])
-        scores = softmax(chosen.log_scores(members, novelty)) * chosen.reaches(own)[:, None]
+        strangeness, novelty = rule.strangeness_and_novelty(own[rule.supporter], degree[rows])
+        scores = softmax(chosen.log_scores(members, strangeness)) * chosen.reaches(own)[:, None]
         parts.append((*best_first(scores, keep), novelty))
     order, scores, novelty = map(np.concatenate, zip(*parts, strict=True))
     top = Top(vertex, order, scores, given.astype(np.int16), novelty.astype(np.float32))

@@ -42,8 +42,11 @@ def test_a_catch_all_has_a_background_only_where_its_labels_are_missing(labels):
 def test_mean_novelty_is_the_share_that_hidden_labels_never_reach(known):
     rng = np.random.default_rng(0)
     support = rng.standard_normal(5000)
-    curve = novelty.fit_curve(support, known * rng.random(200), np.ones(200), 0, False)
-    assert sigmoid(curve.at(support)).mean() == pytest.approx(1 - known, abs=0.07)
+    rank = known * rng.random(200)
+    support += 3 * (support > np.quantile(support, 1 - known))
+    own = np.quantile(support, 1 - rank)
+    curve = novelty.fit_curve(support, own, rank, np.ones(200), 0, False)
+    assert sigmoid(curve.at(support))[1].mean() == pytest.approx(1 - known, abs=0.07)
     assert (np.diff(curve.at(np.linspace(-500, 50, 2000))) < 0).all()
 
 

@@ -64,6 +64,17 @@ def test_rows_of_unlabelled_classes_are_novel_and_not_confident(graph):
     assert np.mean(rows["confidence"] - (rows["prediction"] == DIGIT)) == pytest.approx(0, abs=0.1)
 
 
+def test_labels_from_one_corner_of_each_class_do_not_make_most_rows_novel(graph):
+    """Each class's labels are among the eighth of it that is nearest to its first row."""
+    distance = np.linalg.norm(DIGITS - DIGITS[DIGIT], axis=1)
+    radius = np.array([np.quantile(distance[c == DIGIT], 1 / 8) for c in range(10)])
+    is_near = distance < radius[DIGIT]
+    rows = columns(spread(graph, DIGIT, some_of_each(np.where(is_near, DIGIT, -1), 5) & is_near))
+    is_novel, is_right = rows["novelty"] > 0.5, rows["prediction"] == DIGIT
+    assert is_novel.mean() < 0.4
+    assert is_right[~is_novel].mean() > 0.95
+
+
 def test_with_every_class_labelled_little_is_novel_but_rows_are_still_ranked(graph):
     known = some_of_each(DIGIT, 10)
     novelty = columns(spread(graph, DIGIT, known))["novelty"]
