@@ -94,7 +94,7 @@ def audit(
 ) -> Sheet:
     """The n given labels that are most likely to be wrong, worst first.
 
-    Each label is hidden in turn, in five folds. `suspicion` is the chance that it is wrong, and
+    Each label is hidden in turn, with its fold. `suspicion` is the chance that it is wrong, and
     `suggested` is the best other class. A class's only label, and a label that no other reaches,
     cannot be judged and is left out. Overruled guesses are listed too, each with its `source`.
 

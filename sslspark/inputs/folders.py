@@ -14,9 +14,11 @@ from sslspark.store import manifests
 from sslspark.store.format import (
     DECISIONS,
     FEATURE,
+    FINDINGS_VERSION,
     FINGERPRINT,
     INNER_GRAPH,
     VERTICES,
+    Basis,
     GraphLink,
     GraphManifest,
     RunManifest,
@@ -96,6 +98,12 @@ class StoredRun:
     def decisions(self) -> list[str]:
         """The columns that sslspark added. In format 1, one called `novelty` is the user's."""
         return [n for n in DECISIONS if n != "novelty" or self.manifest.format_version > 1]
+
+    @property
+    def basis(self) -> Basis | None:
+        """That of its findings, if it has any that this version can read."""
+        basis = self.manifest.basis
+        return basis if basis and basis.version == FINDINGS_VERSION else None
 
     @cached_property
     def scored(self) -> Table:

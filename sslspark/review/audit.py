@@ -1,6 +1,7 @@
 """`audit`: the given labels, and the overruled guesses, that are most likely to be wrong."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -21,17 +22,17 @@ from sslspark.review.sheet import Form, Sheet, make_sheet
 from sslspark.runtime.base import Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
 from sslspark.settings import Options, SolveSettings
-from sslspark.solve import blend, guesses, run, scores
-from sslspark.solve.blend import Blend
+from sslspark.solve import guesses, run, scores
+from sslspark.solve.blend import Blend, Unblended
 from sslspark.solve.blocks import NONE
+from sslspark.solve.findings import Findings
 from sslspark.solve.guesses import Guess
-from sslspark.solve.layers import SAMPLE, Means, Roster, ScoredRows, Scores
-from sslspark.solve.models import Opinion
+from sslspark.solve.layers import Means, Roster, ScoredRows, Scores
 from sslspark.solve.plan import FOLDS, Folds, Plan
 from sslspark.solve.rule import Rule
 from sslspark.solve.spread import on_blocks
 from sslspark.solve.study import study
-from sslspark.store.format import Top
+from sslspark.store.format import Packed, Top
 
 SPARE = 2_000
 FAIR_LABELS = 4_000  # that the share of wrong labels is inferred from
@@ -64,8 +65,12 @@ def doubtful(
     calibration = stored.manifest.calibration
     settings = Options(stored.options | {"blocks": blocks}).settings(SolveSettings)
     plan = run.plan_for(graph, labels, settings)
-    size = scores.working_bytes(plan) + plan.job.solve_bytes(FOLDS * plan.job.classes)
-    more = run.points_for(runtime, graph, plan)
+    if (basis := stored.basis) and basis.hides_all and basis.graph == graph.manifest.uid:
+        plan, size = replace(plan, has_findings=True), 0.0
+        more: Messages | None = runtime.load(stored.folder, Packed)
+    else:
+        size = scores.working_bytes(plan) + plan.job.solve_bytes(FOLDS * plan.job.classes)
+        more = run.points_for(runtime, graph, plan)
     if plan.guess_sources:
         more = total([runtime.load(stored.folder, Top), *([more] if more else [])])
     work = partial(suspects, plan, Calibrator(calibration.power, calibration.shift), n)
@@ -85,7 +90,7 @@ def doubtful(
 def suspects(
     plan: Plan, calibrator: Calibrator, most: int, runtime: Runtime, messages: Messages
 ) -> Choice:
-    """From what `study` needs, and with guesses the run's Top."""
+    """From what `study` needs or from Packed findings, and with guesses the run's Top."""
     found = [Suspects(*np.empty((len(Suspects._fields), 0), int))]
     if plan.job.classes > 1:
         offered = _labels(plan, most, runtime, messages)
@@ -100,12 +105,13 @@ def suspects(
 
 def _labels(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Messages:
     """The sample's labels are judged by the whole blend, and any others by its spreadings."""
+    if plan.has_findings:
+        return runtime.step(partial(_judge_sample, most), 1, messages.only(Packed))
     found = study(runtime, plan, on_blocks, messages, audits=True)
-    solved, (rule, assessment, *_) = found.layers.messages, found.findings
-    judge = partial(_judge, plan, found.folds, found.layers.means, rule, assessment.blend, most)
-    sample = solved.only(*SAMPLE) + found.messages.only(Opinion)
-    others = runtime.step(partial(judge, False), plan.job.pages, solved.only(Roster, Scores))
-    return runtime.step(partial(judge, True), 1, sample) + others
+    rule, chosen, means = found.findings.rule, found.findings.assessment.blend, found.layers.means
+    judge = partial(_judge_others, plan, found.folds, means, rule, chosen, most)
+    others = runtime.step(judge, plan.job.pages, found.layers.messages.only(Roster, Scores))
+    return runtime.step(partial(_judge_sample, most), 1, found.packed) + others
 
 
 def _guesses(calibrator: Calibrator, most: int, inbox: Inbox) -> Iterator[Message]:
@@ -118,27 +124,22 @@ def _guesses(calibrator: Calibrator, most: int, inbox: Inbox) -> Iterator[Messag
         yield send(0, take(found, top.given == NONE).worst(most))
 
 
-def _judge(
-    plan: Plan,
-    folds: Folds,
-    means: Means,
-    rule: Rule,
-    chosen: Blend,
-    most: int,
-    is_sample: bool,
-    inbox: Inbox,
+def _judge_sample(most: int, inbox: Inbox) -> Iterator[Message]:
+    if len((hidden := Findings.read(inbox).hidden).vertex):
+        verdicts = suspicion.judge(*hidden)
+        yield send(0, _candidates(verdicts, most))
+        at_random = np.argsort(scramble(verdicts.vertex + 1))
+        yield send(0, take(FairVerdicts(*verdicts), at_random[:FAIR_LABELS]))
+
+
+def _judge_others(
+    plan: Plan, folds: Folds, means: Means, rule: Rule, chosen: Blend, most: int, inbox: Inbox
 ) -> Iterator[Message]:
-    rows = ScoredRows.of_sample(means, inbox) if is_sample else ScoredRows.of_page(means, inbox)
-    vertex, _, label, deal = rows.roster
-    fold = np.where(plan.is_sampled(vertex, label, deal) == is_sample, folds.of(deal), NONE)
-    members, strangeness, reached = blend.held_out_opinions(rule, rows, fold, inbox.all(Opinion))
-    if not reached.any():
-        return
-    vertex, label = vertex[fold != NONE][reached], label[fold != NONE][reached]
-    verdicts = suspicion.judge(vertex, label, chosen.log_scores(members, strangeness))
-    yield send(0, _candidates(verdicts, most))
-    if is_sample:
-        yield send(0, take(FairVerdicts(*verdicts), np.argsort(scramble(vertex + 1))[:FAIR_LABELS]))
+    page = ScoredRows.of_page(means, inbox)
+    vertex, _, label, deal = page.roster
+    fold = np.where(plan.is_sampled(vertex, label, deal), NONE, folds.of(deal))
+    if len((hidden := Unblended.of(rule, page, fold, [])).vertex):
+        yield send(0, _candidates(suspicion.judge(*hidden.blended(chosen)), most))
 
 
 def _candidates(verdicts: Verdicts, most: int) -> Verdicts:

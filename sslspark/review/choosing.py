@@ -19,7 +19,7 @@ from sslspark.solve import placing
 from sslspark.solve.blocks import NONE
 from sslspark.solve.placing import PageRows, Placing
 from sslspark.solve.spread import Job
-from sslspark.store.format import Adjacency, Points, Top
+from sslspark.store.format import Adjacency, Packed, Points, Top
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _choose(
     plan: Placing, chooser: Chooser, runtime: Runtime, messages: Messages
 ) -> tuple[Messages, Choice]:
     placed, *_ = placing.place(runtime, plan, messages)
-    choice = chooser(runtime, messages.only(Adjacency, Points, Top) + placed)
+    choice = chooser(runtime, messages.only(Adjacency, Points, Top, Packed) + placed)
     work = partial(_rows_at, np.array(choice.vertices, np.int32))
     return runtime.step(work, plan.job.pages, placed.only(PageRows)), choice
 

@@ -8,6 +8,7 @@ import numpy as np
 from sslspark.maths import blend, calibration, metrics, priors
 from sslspark.maths.arrays import Matrix, Vector, shares, sigmoid, softmax
 from sslspark.maths.decisions import best_first
+from sslspark.runtime.messages import take
 from sslspark.solve import models
 from sslspark.solve.blocks import NONE
 from sslspark.solve.layers import FAR, GUESSES, NEAR_GUESSES, SOURCES, Layer, ScoredRows, is_reached
@@ -70,23 +71,42 @@ class Assessment(NamedTuple):
     held_out: HeldOut | None
 
 
+class Hidden(NamedTuple):
+    """Hidden labels that another label reaches, with the blend's log scores for their rows."""
+
+    vertex: Vector
+    label: Vector
+    log_scores: Matrix
+
+
+class Unblended(NamedTuple):
+    """The same, with each member's log scores."""
+
+    vertex: Vector
+    label: Vector
+    members: dict[str, Matrix]
+    strangeness: Vector
+
+    @classmethod
+    def of(cls, rule: Rule, rows: ScoredRows, fold: Vector, opinions: list[Opinion]) -> "Unblended":
+        """Of the rows whose `fold` is not NONE."""
+        lifts = {name: rows.held_out(name, fold) for name in rows.sources}
+        members = graph_opinions(rule, lifts)
+        for opinion in opinions:
+            if opinion.fold != NONE:
+                table = members.setdefault(str(opinion.name), np.empty(lifts[FAR].shape))
+                table[fold[fold != NONE] == opinion.fold] = opinion.log_scores
+        reached = is_reached(lifts[FAR])
+        vertex, degree, label, _ = take(rows.roster, np.flatnonzero(fold != NONE)[reached])
+        strangeness = rule.strangeness(lifts[rule.supporter][reached], degree)
+        return cls(vertex, label, {name: L[reached] for name, L in members.items()}, strangeness)
+
+    def blended(self, chosen: Blend) -> Hidden:
+        return Hidden(self.vertex, self.label, chosen.log_scores(self.members, self.strangeness))
+
+
 def graph_opinions(rule: Rule, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
     return {source: rule.opinion(source, lift) for source, lift in lifts.items()}
-
-
-def held_out_opinions(
-    rule: Rule, sample: ScoredRows, fold: Vector, opinions: list[Opinion]
-) -> tuple[dict[str, Matrix], Vector, Vector]:
-    """Log scores and strangeness of the hidden labels that another reaches, and which those are."""
-    lifts = {name: sample.held_out(name, fold) for name in sample.sources}
-    members = graph_opinions(rule, lifts)
-    for opinion in opinions:
-        if opinion.fold != NONE:
-            table = members.setdefault(str(opinion.name), np.empty(lifts[FAR].shape))
-            table[fold[fold != NONE] == opinion.fold] = opinion.log_scores
-    reached = is_reached(lifts[FAR])
-    strangeness = rule.strangeness(lifts[rule.supporter], sample.roster.degree[fold != NONE])
-    return {name: L[reached] for name, L in members.items()}, strangeness[reached], reached
 
 
 def assess(
@@ -97,11 +117,10 @@ def assess(
     sample: ScoredRows,
     opinions: list[Opinion],
     belief: float,
-) -> Assessment:
+) -> tuple[Assessment, Hidden]:
     """`belief` is that in the best source of guesses."""
-    fold = folds.of(sample.roster.deal)
-    members, strangeness, reached = held_out_opinions(rule, sample, fold, opinions)
-    label = sample.roster.label[fold != NONE][reached]
+    unblended = Unblended.of(rule, sample, folds.of(sample.roster.deal), opinions)
+    label, members = unblended.label, unblended.members
     weight, is_enough = label_weights(rule.size, label), len(label) >= calibration.LEAST_LABELS
 
     usual = {name: USUAL_WEIGHTS.get(name, 0.0) for name in members}
@@ -129,15 +148,14 @@ def assess(
         return metrics.balanced_accuracy(label, L.argmax(1) == label)[0] if is_telling else None
 
     listed = [Member(name, w, accuracy(members[name])) for name, w in by_name.items()]
+    _, _, L = hidden = unblended.blended(chosen)
     if not is_enough:
-        return Assessment(chosen, listed, Calibration(False, len(label), 1.0), None, None)
-    L = chosen.log_scores(members, strangeness)
+        return Assessment(chosen, listed, Calibration(False, len(label), 1.0), None, None), hidden
     order, top = best_first(softmax(L))
     calibrator = calibration.fit(top, order[:, 0] == label, weight)
     held_out = None if accuracy(L) is None else _held_out(label, L.argmax(axis=1), len(given))
-    return Assessment(
-        chosen, listed, Calibration(True, len(label), *calibrator), accuracy(L), held_out
-    )
+    calibrated = Calibration(True, len(label), *calibrator)
+    return Assessment(chosen, listed, calibrated, accuracy(L), held_out), hidden
 
 
 def _matched(

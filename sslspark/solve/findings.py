@@ -1,7 +1,7 @@
-"""What the hidden labels teach, and whether that still holds when some rows have been added.
+"""What the hidden labels teach. A run stores it, for `audit` and for `add`.
 
-To learn it afresh is much of a solve's work. It also deals the folds and draws the sample again,
-which changes the class of a few percent of the rows for no gain.
+To learn it afresh is much of a solve's work. After some more rows, that would also deal the folds
+and draw the sample again, and so change the class of a few percent of the rows for no gain.
 """
 
 import io
@@ -15,9 +15,9 @@ import numpy as np
 
 from sslspark.maths import novelty
 from sslspark.maths.arrays import Vector
-from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.base import Runtime
 from sslspark.runtime.messages import Inbox, Message, to_driver
-from sslspark.solve.blend import Assessment
+from sslspark.solve.blend import Assessment, Hidden
 from sslspark.solve.layers import FAR, SAMPLE, Layers, Means, ScoredRows
 from sslspark.solve.models import Models
 from sslspark.solve.plan import Plan
@@ -36,15 +36,15 @@ class Findings(NamedTuple):
     rule: Rule
     assessment: Assessment
     models: Models | None  # those that the blend weighs
+    hidden: Hidden  # in the sample, by their vertices when the findings were made
     fringe_support: float  # that the rows of the fringe are under
 
     def packed(self) -> Packed:
         return Packed(np.frombuffer(msgspec.msgpack.encode(self, enc_hook=_plain), np.uint8))
 
     @classmethod
-    def read(cls, runtime: Runtime, messages: Messages) -> "Findings":
-        data = runtime.collect(messages.only(Packed)).one(Packed).data
-        return msgspec.msgpack.decode(data.data, type=cls, dec_hook=_array)
+    def read(cls, inbox: Inbox) -> "Findings":
+        return msgspec.msgpack.decode(inbox.one(Packed).data.data, type=cls, dec_hook=_array)
 
 
 class Fringe(NamedTuple):

@@ -47,7 +47,7 @@ class Plan:
     dimensions: int = 0  # of the stored features, if there are any
     locally_scaled: bool = False  # then a tiny degree marks an outlier
     guess_sources: int = 0
-    has_findings: bool = False  # an earlier run's, from these labels and nearly these rows
+    has_findings: bool = False  # a stored run's, from these labels and nearly these rows
 
     def _at_most(self, rows: int) -> int:
         features = SAMPLE_FEATURES // self.dimensions if self.blends and self.dimensions else rows
@@ -84,6 +84,10 @@ class Plan:
         """The sample is the drawn vertices, and the labels that were dealt first in each class."""
         is_early = (label % self.class_stride == 0) & (deal - label < self.labels_of_a_class)
         return self.is_drawn(vertex) | ((label != NONE) & is_early)
+
+    def samples_all(self, given: Vector) -> bool:
+        """For these counts of labels."""
+        return bool(self.class_stride == 1 and given.max() <= self.labels_of_a_class)
 
     @property
     def _is_cheap(self) -> bool:

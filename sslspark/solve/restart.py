@@ -16,7 +16,7 @@ from sslspark.settings import Options, SolveSettings
 from sslspark.solve.blocks import Start
 from sslspark.solve.seeds import to_shards
 from sslspark.solve.spread import Job
-from sslspark.store.format import FINDINGS_VERSION, Basis, Field, Layout
+from sslspark.store.format import Basis, Field, Layout
 
 MOST_GROWTH = 1.1  # of the vertices, since the findings were made
 
@@ -34,12 +34,12 @@ class Earlier(NamedTuple):
 
     def basis_for(self, job: Job, labels: Labels, settings: SolveSettings) -> Basis | None:
         """That of the run's findings, if all that has happened since is that a few rows came."""
-        stored, basis = self.run.manifest, self.run.manifest.basis
+        stored, basis = self.run.manifest, self.run.basis
         if not (self.moves and basis) or labels.guess_sources:
             return None
         has_same_labels = (stored.classes, basis.labels) == (labels.classes, labels.digest)
         before = Options(self.run.options | {"blocks": settings.blocks}).settings(SolveSettings)
-        is_alike = has_same_labels and before == settings and basis.version == FINDINGS_VERSION
+        is_alike = has_same_labels and before == settings
         return basis if is_alike and job.layout.vertices <= MOST_GROWTH * basis.vertices else None
 
     def start(self, runtime: Runtime, job: Job, classes: list[Any]) -> Messages:

@@ -87,8 +87,8 @@ def fit_rule(plan: Plan, folds: Folds, given: Vector, sample: ScoredRows) -> Rul
         return rule
     # Classes with no label have guesses, so rows far from every label need not be novel.
     size = shares(np.maximum(mass, SCARCE * typical))
-    support = novelty.support(sample.lift(GUESSES), size)
-    curve = novelty.fit_curve(support, *np.empty((3, 0)), unseen=0, open_world=False)
+    support, none = novelty.support(sample.lift(GUESSES), size), np.empty(0)
+    curve = novelty.fit_curve(support, none, none, none, unseen=0, open_world=False)
     return rule._replace(supporter=GUESSES, size=size, **curve._asdict())
 
 

@@ -124,10 +124,8 @@ def label_graph(
         size = inf if task.engine else scores.working_bytes(plan) + placing.working_bytes(graph)
         solved, outcome = runtime.run(work, inputs, "solve", size, Outcome)
         if not outcome.solved.is_kept:
-            can_grow = graph.has_features and not labels.guess_sources
-            basis = (
-                Basis(FINDINGS_VERSION, job.layout.vertices, labels.digest) if can_grow else None
-            )
+            rows = graph.manifest.uid, job.layout.vertices
+            basis = Basis(FINDINGS_VERSION, *rows, labels.digest, outcome.solved.hides_all)
 
     with watch.stage("write", "writing the output"):
         names = class_array(labels.classes, labels.type)
@@ -142,7 +140,7 @@ def label_graph(
         id_col, label_col = _write_rows(runtime, task, job, reading, solved, folder)
         counts = output.tally(runtime, folder, id_col, outcome.expected, names)
         _write_ledger(runtime, labels, solved, folder / LABELS)
-        runtime.store(solved, folder, Top, *[Field] * job.restarts, *[Packed] * bool(basis))
+        runtime.store(solved, folder, Top, Packed, *[Field] * job.restarts)
         if labels.guess_sources:
             _write_guesses(runtime, labels, solved, folder / GUESSES)
 

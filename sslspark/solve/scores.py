@@ -22,7 +22,7 @@ from sslspark.solve.plan import FOLDS, Plan
 from sslspark.solve.rule import Rule
 from sslspark.solve.spread import Engine, Job
 from sslspark.solve.study import study
-from sslspark.store.format import Calibration, Field, HeldOut, Member, Packed, Points, Top
+from sslspark.store.format import Calibration, Field, HeldOut, Member, Points, Top
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 
@@ -39,6 +39,7 @@ class Solved:
     beliefs: list[float]
     overruled: list[int]
     is_kept: bool
+    hides_all: bool
 
 
 class Modelled(NamedTuple):
@@ -66,7 +67,7 @@ def label(
 ) -> tuple[Messages, Solved]:
     """From Adjacency, Labelled and any Points to a Top for each page, and Packed findings."""
     job, found = plan.job, study(runtime, plan, engine, messages)
-    rule, (chosen, members, calibration, accuracy, held_out), fitted, _ = found.findings
+    rule, (chosen, members, calibration, accuracy, held_out), fitted, *_ = found.findings
     pages = found.layers.messages.only(Roster, Scores)
     if fitted:
         work = partial(_apply, job, rule, fitted, chosen)
@@ -80,7 +81,7 @@ def label(
     if plan.guess_sources:
         tops, _ = runtime.save(tops, "tops")
         overruled = guesses.count_overruled(runtime, plan, tops + messages.only(Guess)).tolist()
-    return tops + found.messages.only(Packed), Solved(
+    return tops + found.packed, Solved(
         changes=found.layers.changes,
         class_weights=weights,
         class_factors=factors.tolist(),
@@ -91,6 +92,7 @@ def label(
         beliefs=found.beliefs,
         overruled=overruled,
         is_kept=found.is_kept,
+        hides_all=found.hides_all,
     )
 
 

@@ -42,7 +42,8 @@ class Study:
     folds: Folds
     layers: Layers
     findings: Findings
-    messages: Messages  # the findings as Packed, and each fold's Opinions
+    packed: Messages  # the same
+    hides_all: bool  # the labels that can be, and has them in its sample
     beliefs: list[float]  # in each source of guesses
     is_kept: bool = False  # the findings are an earlier run's
 
@@ -54,15 +55,17 @@ def study(
     graph, given = deal_seeds(runtime, plan.job, messages)
     _require_labels(plan, given)
     folds = Folds(FOLDS, FOLDS) if audits else plan.folds(given)
+    hides_all = folds.solved == folds.dealt and plan.samples_all(given)
     far = Request(plan, plan.job, FAR, folds, [NONE], audits)
     near = replace(far, job=plan.near_job, source=NEAR)
     solved = layers.solve(runtime, far, graph + messages.only(Start), engine)
 
-    kept = Findings.read(runtime, messages) if plan.has_findings else None
+    packed = messages.only(Packed)
+    kept = Findings.read(runtime.collect(packed)) if plan.has_findings else None
     if kept and findings.still_hold(runtime, plan, kept, solved):
         if NEAR in kept.assessment.blend.sources:
             solved += layers.solve(runtime, near, graph)
-        return Study(folds, solved, kept, messages.only(Packed), [], is_kept=True)
+        return Study(folds, solved, kept, packed, hides_all, [], is_kept=True)
 
     if hidden := range(folds.solved):
         log.info("checking on held-out labels")
@@ -83,8 +86,9 @@ def study(
 
     fits, belief = blends and plan.models_features, beliefs.max(initial=0)
     learning = Learning(plan, folds, given, solved.means, fits, belief)
-    learned = learning.run(runtime, solved.messages + messages.only(Points) + graph.only(Seeds))
-    return Study(folds, solved, Findings.read(runtime, learned), learned, beliefs.tolist())
+    packed = learning.run(runtime, solved.messages + messages.only(Points) + graph.only(Seeds))
+    found = Findings.read(runtime.collect(packed))
+    return Study(folds, solved, found, packed, hides_all, beliefs.tolist())
 
 
 def _require_labels(plan: Plan, given: Vector) -> None:
@@ -112,7 +116,7 @@ class Learning:
     belief: float
 
     def run(self, runtime: Runtime, messages: Messages) -> Messages:
-        """From the SAMPLE, Points and Seeds to Packed findings, and each fold's Opinions."""
+        """From the SAMPLE, Points and Seeds to Packed findings."""
         surveyed = sample = messages.only(*SAMPLE)
         if self.fits:
             work = partial(models.sampled_features, self.plan, AXES)
@@ -139,12 +143,11 @@ class Learning:
     def _conclude(self, rule: Rule, inbox: Inbox) -> Iterator[Message]:
         sample, opinions = ScoredRows.of_sample(self.means, inbox), inbox.all(Opinion)
         known = self.plan, self.folds, self.given
-        assessment = blend.assess(*known, rule, sample, opinions, self.belief)
+        assessment, hidden = blend.assess(*known, rule, sample, opinions, self.belief)
         names = assessment.blend.weights.keys() & set(models.NAMES)
         chosen = Models.read(inbox, names) if names else None
         fringe = findings.fringe_support(self.plan, rule, sample)
-        yield send(0, Findings(rule, assessment, chosen, fringe).packed())
-        yield from (send(0, opinion) for opinion in opinions if opinion.fold != NONE)
+        yield send(0, Findings(rule, assessment, chosen, hidden, fringe).packed())
 
 
 def _fit(rule: Rule, inbox: Inbox) -> Iterator[Message]:

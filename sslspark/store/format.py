@@ -242,8 +242,10 @@ class Basis(Struct, frozen=True):
     """What a run's findings were learned from."""
 
     version: int
+    graph: str  # its uid
     vertices: int
     labels: int  # a digest
+    hides_all: bool  # of those labels, in turn
 
 
 class GraphLink(Struct):
@@ -295,7 +297,7 @@ class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     blend: list[Member] = []
     held_out_accuracy: float | None = None
     held_out: HeldOut | None = None
-    basis: Basis | None = None  # if its findings are stored
+    basis: Basis | None = None
 
 
 class PredictionManifest(ScoredManifest, kw_only=True, tag="prediction"):

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 import sslspark
-from sslspark.solve import restart
 
 from support import cloud, scores_of, table
 
@@ -83,5 +82,18 @@ def test_propagate_learns_them_afresh(first):
 
 
 def test_those_of_another_version_are_not_read(first, monkeypatch):
-    monkeypatch.setattr(restart, "FINDINGS_VERSION", 0)
+    monkeypatch.setattr("sslspark.inputs.folders.FINDINGS_VERSION", 0)
     assert not is_kept(sslspark.add(first, ROWS[OLD : OLD + 10]))
+
+
+def test_audit_reads_them_until_the_vertices_change(first, monkeypatch):
+    def suspects(result):
+        return sslspark.audit(result, n=10).rows
+
+    with monkeypatch.context() as patch:
+        patch.delattr("sslspark.review.audit.study")
+        at_once = suspects(first)
+    after_adding = suspects(sslspark.add(first, ROWS[OLD : OLD + 10]))
+    assert set(after_adding["id"].to_pylist()) <= set(range(90))
+    monkeypatch.setattr("sslspark.inputs.folders.FINDINGS_VERSION", 0)
+    assert suspects(first) == at_once
