@@ -52,6 +52,18 @@ def raw_columns(X, graph, truth):
     )
 
 
+def one_corner(X, graph, truth):
+    """Each class's labels are among the eighth of it that is nearest to its first row."""
+    distance = np.linalg.norm(X - X[np.unique(truth, return_index=True)[1][truth]], axis=1)
+    is_near = np.zeros(len(X), bool)
+    for each in np.unique(truth):
+        own = np.flatnonzero(truth == each)
+        is_near[own[np.argsort(distance[own])[: max(len(own) // 8, 2 * LABELS)]]] = True
+    known = np.zeros(len(X), bool)
+    known[is_near] = sets.draw(truth[is_near], LABELS, 0)
+    return accuracy(sslspark.propagate(graph, sets.labels(truth, known)), truth, ~known)
+
+
 def missing_classes(X, graph, truth):
     """A quarter of the classes have labels, and at least two. Scores the rows at 0.9 or more."""
     known = sets.draw(truth, LABELS, 0) & ((truth % 4 == 0) | (truth == 1) & (truth.max() < 4))
@@ -96,6 +108,7 @@ SITUATIONS = (
     plain,
     near_copies,
     raw_columns,
+    one_corner,
     missing_classes,
     rare_class,
     more_like_these,

@@ -49,6 +49,8 @@ def scored(manifest: ScoredManifest) -> list[str]:
     ]
     if isinstance(manifest, RunManifest):
         lines += [*map(_guesses, manifest.guesses), *_held_out(manifest)]
+        if manifest.basis and manifest.basis.graph != manifest.graph.uid:
+            lines.append("what the held-out labels taught still holds, and is kept")
     if (manifest.novel_share or 0) >= NOVEL_SHOWN:
         lines.append(
             f"about {manifest.novel_share:.0%} of the unlabelled rows look like no labelled class: "

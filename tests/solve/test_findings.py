@@ -6,7 +6,7 @@ import pytest
 
 import sslspark
 
-from support import cloud, scores_of, table
+from support import cloud, command, save, scores_of, table
 
 X, TRUTH, _ = cloud(3600)
 OLD = 3000
@@ -40,6 +40,13 @@ def test_the_kept_models_score_old_rows_as_before_and_new_ones_as_well(first):
     assert np.abs(after[:OLD] - before).mean() < 0.01
     is_right = after.argmax(axis=1) == TRUTH[: len(after)]
     assert is_right[OLD:].mean() > is_right[:OLD].mean() - 0.05
+
+
+def test_the_summary_says_when_they_are_kept(first, tmp_path, out):
+    first.write(out)
+    new = save(tmp_path / "new.parquet", ROWS[OLD : OLD + 10])
+    assert "is kept" in "".join(command(None, "add", out, new).lines)
+    assert "is kept" not in "".join(command(None, "propagate", out).lines)
 
 
 def test_growth_counts_from_the_last_time_that_they_were_learned(first):
