@@ -85,6 +85,7 @@ class Shortlists:
         _search(self._table, tour)
 
     def offer(self, pairs: Pairs) -> None:
+        """No d² may be negative."""
         pairs = Pairs(*map(np.ascontiguousarray, pairs, (np.int32, np.int32, np.float64)))
         _offer(self._table, pairs)
 

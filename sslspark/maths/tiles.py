@@ -35,8 +35,9 @@ from sslspark.maths.symbols import (
     where,
 )
 
-QUERIES, VECTORS = 8 if REGISTERS > 16 else 5, 2  # of a tile, which must fit in the registers
-GROUPS = 32  # distances that are held against a bound at once
+QUERIES = 8 if REGISTERS > 16 else 5  # of a tile, which must fit in the registers
+VECTORS = 2
+GROUP = 32  # distances that are held against a bound at once
 TIE = 1 + 2**-19  # distances within this factor may count as equal
 SINGLE = 1e-30, 1e38  # squared distances that float32 holds. Others are measured again in float64
 NOBODY = -1
@@ -79,7 +80,7 @@ class Tour(NamedTuple):
         if queries.shape[1] != points.shape[1]:
             raise ValueError(f"queries of {queries.shape} cannot meet points of {points.shape}")
         dtype = np.result_type(queries, points)
-        room = (int(np.diff(cells).max(initial=0)) // GROUPS + 2) * GROUPS
+        room = (int(np.diff(cells).max(initial=0)) // GROUP + 2) * GROUP
         return cls(
             np.ascontiguousarray(queries),
             np.ascontiguousarray(points),
@@ -89,7 +90,7 @@ class Tour(NamedTuple):
             np.full(len(queries), NOBODY, np.int32) if itself is None else itself.astype(np.int32),
             aligned(room * points.shape[1], dtype),
             aligned((QUERIES, room), dtype),
-            aligned(GROUPS, dtype),
+            aligned(GROUP, dtype),
         )
 
     @classmethod
@@ -119,7 +120,7 @@ def close_pairs(
                 _fill_tile(tour, rows, panel, width)
             for i in loop(0, least(end_of_visits - visit, QUERIES)):
                 D, row = tour.strip.row(i), tour.visitors[visit + i]
-                D[Lanes(end - first, GROUPS)] = np.nan  # which is within no bound
+                D[Lanes(end - first, GROUP)] = np.nan  # which is within no bound
                 yield from _row_of_strip(tour, D, row, first, end - first, bound, k)
 
 
@@ -166,9 +167,9 @@ def _row_of_strip(
         with when(bound[row] > SINGLE[1]):
             with_itself = k + where(tour.itself[row] > NOBODY, 1, 0)
             ceiling.set(TIE * _ceiling(D, size, with_itself, tour.minima))
-    for start in loop(0, size, GROUPS):
+    for start in loop(0, size, GROUP):
         limit = most(least(bound[row], ceiling), SINGLE[0] if is_single else 0.0)
-        for lane in _set_bits((D[Lanes(start, GROUPS)] <= limit).bits()):
+        for lane in _set_bits((D[Lanes(start, GROUP)] <= limit).bits()):
             col, d2 = first + start + lane, Variable(D[start + lane].astype(np.float64))
             with when(col != tour.itself[row]):
                 if is_single:
@@ -182,12 +183,12 @@ def _ceiling(D: Array, size: Value, k: Value, room: Array) -> Value:
 
     Without this, a query with no bound would put a few times k points on its list, and off again.
     """
-    minima = Variable(filled(np.inf, GROUPS, D.dtype))
-    for start in loop(0, size, GROUPS):
-        minima.set(least(D[Lanes(start, GROUPS)], minima))
-    ranks = Variable(filled(0, GROUPS, np.int32))
-    room[Lanes(0, GROUPS)] = minima
-    for lane in loop(0, GROUPS):
+    minima = Variable(filled(np.inf, GROUP, D.dtype))
+    for start in loop(0, size, GROUP):
+        minima.set(least(D[Lanes(start, GROUP)], minima))
+    ranks = Variable(filled(0, GROUP, np.int32))
+    room[Lanes(0, GROUP)] = minima
+    for lane in loop(0, GROUP):
         ranks.set(where(room[lane] <= minima, ranks + 1, ranks))
     return where(ranks >= k, minima, np.inf).min()
 

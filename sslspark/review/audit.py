@@ -1,7 +1,6 @@
 """`audit`: the given labels, and the overruled guesses, that are most likely to be wrong."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -65,15 +64,18 @@ def doubtful(
     calibration = stored.manifest.calibration
     settings = Options(stored.options | {"blocks": blocks}).settings(SolveSettings)
     plan = run.plan_for(graph, labels, settings)
-    if (basis := stored.basis) and basis.hides_all and basis.graph == graph.manifest.uid:
-        plan, size = replace(plan, has_findings=True), 0.0
+    basis = stored.basis
+    is_judged = bool(basis and basis.hides_all and basis.graph == graph.manifest.uid)
+    if is_judged:
+        size = 0.0
         more: Messages | None = runtime.load(stored.folder, Packed)
     else:
         size = scores.working_bytes(plan) + plan.job.solve_bytes(FOLDS * plan.job.classes)
         more = run.points_for(runtime, graph, plan)
     if plan.guess_sources:
         more = total([runtime.load(stored.folder, Top), *([more] if more else [])])
-    work = partial(suspects, plan, Calibrator(calibration.power, calibration.shift), n)
+    calibrator = Calibrator(calibration.power, calibration.shift)
+    work = partial(suspects, plan, calibrator, n, is_judged=is_judged)
     rows, found = choosing.choose(runtime, graph, labels, plan.job, work, size, more)
     names = class_array(labels.classes, labels.type)
     added = {
@@ -88,12 +90,23 @@ def doubtful(
 
 
 def suspects(
-    plan: Plan, calibrator: Calibrator, most: int, runtime: Runtime, messages: Messages
+    plan: Plan,
+    calibrator: Calibrator,
+    most: int,
+    runtime: Runtime,
+    messages: Messages,
+    is_judged: bool = False,
 ) -> Choice:
-    """From what `study` needs or from Packed findings, and with guesses the run's Top."""
+    """From Packed findings if every label `is_judged` there, or else from what `study` needs.
+
+    With guesses, also from the run's Top.
+    """
     found = [Suspects(*np.empty((len(Suspects._fields), 0), int))]
     if plan.job.classes > 1:
-        offered = _labels(plan, most, runtime, messages)
+        if is_judged:
+            offered = runtime.step(partial(_judge_sample, most), 1, messages.only(Packed))
+        else:
+            offered = _judge_afresh(plan, most, runtime, messages)
         if plan.guess_sources:
             pages = guesses.by_page(runtime, plan, messages) + messages.only(Top)
             offered += runtime.step(partial(_guesses, calibrator, most), plan.job.pages, pages)
@@ -103,10 +116,8 @@ def suspects(
     return Choice(columns.pop("vertex"), columns)
 
 
-def _labels(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Messages:
+def _judge_afresh(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Messages:
     """The sample's labels are judged by the whole blend, and any others by its spreadings."""
-    if plan.has_findings:
-        return runtime.step(partial(_judge_sample, most), 1, messages.only(Packed))
     found = study(runtime, plan, on_blocks, messages, audits=True)
     rule, chosen, means = found.findings.rule, found.findings.assessment.blend, found.layers.means
     judge = partial(_judge_others, plan, found.folds, means, rule, chosen, most)

@@ -102,7 +102,8 @@ class Unblended(NamedTuple):
         return cls(vertex, label, {name: L[reached] for name, L in members.items()}, strangeness)
 
     def blended(self, chosen: Blend) -> Hidden:
-        return Hidden(self.vertex, self.label, chosen.log_scores(self.members, self.strangeness))
+        L = chosen.log_scores(self.members, self.strangeness)
+        return Hidden(self.vertex, self.label, L.astype(np.float32))
 
 
 def graph_opinions(rule: Rule, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
@@ -148,9 +149,10 @@ def assess(
         return metrics.balanced_accuracy(label, L.argmax(1) == label)[0] if is_telling else None
 
     listed = [Member(name, w, accuracy(members[name])) for name, w in by_name.items()]
-    _, _, L = hidden = unblended.blended(chosen)
+    hidden = unblended.blended(chosen)
     if not is_enough:
         return Assessment(chosen, listed, Calibration(False, len(label), 1.0), None, None), hidden
+    L = hidden.log_scores
     order, top = best_first(softmax(L))
     calibrator = calibration.fit(top, order[:, 0] == label, weight)
     held_out = None if accuracy(L) is None else _held_out(label, L.argmax(axis=1), len(given))

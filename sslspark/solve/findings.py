@@ -18,7 +18,7 @@ from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Runtime
 from sslspark.runtime.messages import Inbox, Message, to_driver
 from sslspark.solve.blend import Assessment, Hidden
-from sslspark.solve.layers import FAR, SAMPLE, Layers, Means, ScoredRows
+from sslspark.solve.layers import FAR, SAMPLE, Layers, Means, ScoredRows, is_reached
 from sslspark.solve.models import Models
 from sslspark.solve.plan import Plan
 from sslspark.solve.rule import Rule, unlabelled
@@ -26,7 +26,7 @@ from sslspark.store.format import Packed
 
 log = logging.getLogger(__name__)
 
-FRINGE = 0.05  # of the rows: those with least support, where a new kind of row would show
+FRINGE = 0.05  # of the reached rows: those with least support, where a new kind would show
 MOST_FRINGE = 0.055  # three standard errors above that, on a full sample
 
 
@@ -71,7 +71,8 @@ def _fringe(plan: Plan, rule: Rule, under: float, means: Means, inbox: Inbox) ->
 
 
 def _support(plan: Plan, rule: Rule, sample: ScoredRows) -> Vector:
-    return novelty.support(sample.lift(FAR)[unlabelled(plan, sample)], rule.size)
+    lift = sample.lift(FAR)
+    return novelty.support(lift[unlabelled(plan, sample) & is_reached(lift)], rule.size)
 
 
 def _plain(value: Any) -> Any:

@@ -23,7 +23,7 @@ from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.solve.blocks import NONE
 from sslspark.solve.plan import Folds, Plan
 from sslspark.solve.rounds import Solution
-from sslspark.solve.spread import LINE_COLUMNS, Columns, Engine, Job, on_blocks, to_pages, totals
+from sslspark.solve.spread import Columns, Engine, Job, on_blocks, to_pages, totals
 
 log = logging.getLogger(__name__)
 
@@ -109,9 +109,9 @@ def solve(
         count = len(columns.label)
         if count < job.classes and not job.rough:
             log.debug("classes %d to %d of %d", span.start + 1, span.stop, job.classes)
-            columns = columns.with_rest(1)
-        elif count > job.classes and 8 * (spare := -count % LINE_COLUMNS) <= count:
-            columns = columns.with_rest(spare)
+            columns = columns.with_rest()
+        elif count > job.classes:
+            columns = columns.padded()
         name = f"{request.source.replace(' ', '-')}-{'rough' if job.rough else 'all'}"
         name, finish = f"{name}-{span.start}", partial(_file, request, columns)
         scores, spread = engine(job, columns, finish, runtime, graph, name)

@@ -9,6 +9,7 @@ import numpy as np
 from sslspark.maths import metric
 from sslspark.maths.arrays import Vector, scramble
 from sslspark.solve.blocks import NONE
+from sslspark.solve.seeds import GATHERED
 from sslspark.solve.spread import Job
 
 SAMPLE_ROWS = 2**15
@@ -47,7 +48,7 @@ class Plan:
     dimensions: int = 0  # of the stored features, if there are any
     locally_scaled: bool = False  # then a tiny degree marks an outlier
     guess_sources: int = 0
-    has_findings: bool = False  # a stored run's, from these labels and nearly these rows
+    has_findings: bool = False  # an earlier run's, from these labels and nearly these rows
 
     def _at_most(self, rows: int) -> int:
         features = SAMPLE_FEATURES // self.dimensions if self.blends and self.dimensions else rows
@@ -56,6 +57,16 @@ class Plan:
     @property
     def knows_shares(self) -> bool:
         return not isinstance(self.priors, str)
+
+    @property
+    def is_raw(self) -> bool:
+        """The classes are not weighed, as in the papers."""
+        return not self.knows_shares and self.priors == "none"
+
+    @property
+    def can_keep_findings(self) -> bool:
+        """Known shares and raw scores are promises about the very rows that are solved."""
+        return not (self.knows_shares or self.is_raw or self.guess_sources)
 
     @property
     def labels_of_a_class(self) -> int:
@@ -87,7 +98,8 @@ class Plan:
 
     def samples_all(self, given: Vector) -> bool:
         """For these counts of labels."""
-        return bool(self.class_stride == 1 and given.max() <= self.labels_of_a_class)
+        most = min(self.labels_of_a_class, GATHERED // self.job.layout.shards)
+        return bool(self.class_stride == 1 and given.max() <= most)
 
     @property
     def _is_cheap(self) -> bool:

@@ -14,9 +14,10 @@ from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, take
 from sslspark.settings import Options, SolveSettings
 from sslspark.solve.blocks import Start
+from sslspark.solve.plan import Plan
 from sslspark.solve.seeds import to_shards
 from sslspark.solve.spread import Job
-from sslspark.store.format import Basis, Field, Layout
+from sslspark.store.format import FORMAT_VERSION, Basis, Field, Layout
 
 MOST_GROWTH = 1.1  # of the vertices, since the findings were made
 
@@ -32,15 +33,19 @@ class Earlier(NamedTuple):
         is_alike = stored.settings["alpha"] == job.alpha and set(stored.classes) <= set(classes)
         return bool(stored.cold_rounds) and job.restarts and is_alike
 
-    def basis_for(self, job: Job, labels: Labels, settings: SolveSettings) -> Basis | None:
+    def basis_for(self, plan: Plan, labels: Labels, settings: SolveSettings) -> Basis | None:
         """That of the run's findings, if all that has happened since is that a few rows came."""
-        stored, basis = self.run.manifest, self.run.basis
-        if not (self.moves and basis) or labels.guess_sources:
+        run, basis = self.run, self.run.basis
+        if not (self.moves and basis and plan.can_keep_findings):
             return None
-        has_same_labels = (stored.classes, basis.labels) == (labels.classes, labels.digest)
-        before = Options(self.run.options | {"blocks": settings.blocks}).settings(SolveSettings)
-        is_alike = has_same_labels and before == settings
-        return basis if is_alike and job.layout.vertices <= MOST_GROWTH * basis.vertices else None
+        before = Options(run.options | {"blocks": settings.blocks}).settings(SolveSettings)
+        is_alike = (
+            (run.manifest.classes, basis.labels) == (labels.classes, labels.digest)
+            and before == settings
+            and run.graph.manifest.format_version == FORMAT_VERSION
+            and plan.job.layout.vertices <= MOST_GROWTH * basis.vertices
+        )
+        return basis if is_alike else None
 
     def start(self, runtime: Runtime, job: Job, classes: list[Any]) -> Messages:
         """A Start for each shard of the job's graph."""

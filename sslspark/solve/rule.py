@@ -100,18 +100,17 @@ def _of_labels(plan: Plan, folds: Folds, given: Vector, sample: ScoredRows) -> R
     faint = FAINT_DEGREE * float(np.median(sample.roster.degree)) if plan.locally_scaled else 0.0
     rule = Rule(np.zeros(len(given)), np.zeros(len(given)), found.share, *curve, faint)
 
-    name = "known" if plan.knows_shares else plan.priors
-    if name == "none":
+    if plan.is_raw:
         return rule._replace(log_weights=log(sample.means[Layer(FAR)]))
     drawn = np.flatnonzero(plan.is_drawn(sample.roster.vertex) & reached)
     drawn = drawn[:: len(drawn) * len(given) // WEIGHING_SCORES + 1]
     if len(drawn) and len(given) > 1:
         weights = priors.class_weights(plan.priors, shares(lift[drawn]), given)
         rule = rule._replace(log_weights=log(weights * (given > 0)))
-    if name == "known":
+    if plan.knows_shares:
         known = sizes.Sizes(np.log(plan.priors), np.zeros(len(given)))
         return rule._replace(background=priors.background(known, given))
-    if name != "auto" or len(given) == 1 or (fold == NONE).all() or not len(drawn):
+    if plan.priors != "auto" or len(given) == 1 or (fold == NONE).all() or not len(drawn):
         return rule
 
     rule = rule._replace(background=priors.background(found, given))

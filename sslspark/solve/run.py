@@ -107,25 +107,15 @@ def label_graph(
     runtime: Runtime, task: Task, link: GraphLink, folder: Location, watch: Stopwatch
 ) -> None:
     graph, labels, settings = task.graph, task.labels, task.options.settings(SolveSettings)
-    plan, earlier = plan_for(graph, labels, settings), task.earlier
-    job = plan.job
-    doing = f"spreading {sum(labels.counts):,} labels of {job.classes:,} classes"
+    doing = f"spreading {sum(labels.counts):,} labels of {len(labels.classes):,} classes"
     with watch.stage("solve", doing):
-        inputs = placing.inputs(runtime, graph, labels, points_for(runtime, graph, plan))
-        if earlier and not task.engine and earlier.suits(job, labels.classes):
-            job = replace(job, cold_rounds=earlier.run.manifest.cold_rounds)
-            inputs += earlier.start(runtime, job, labels.classes)
-        basis = earlier.basis_for(job, labels, settings) if earlier else None
-        if earlier and basis:
-            inputs += runtime.load(earlier.run.folder, Packed)
-        plan = replace(plan, job=job, has_findings=bool(basis))
+        plan, inputs, earlier_basis = _begin(runtime, task, settings)
+        job = plan.job
         solve = partial(scores.label, plan, task.engine or on_blocks, settings.top)
         work = partial(_solve, Placing.of(job, graph, labels), solve)
         size = inf if task.engine else scores.working_bytes(plan) + placing.working_bytes(graph)
         solved, outcome = runtime.run(work, inputs, "solve", size, Outcome)
-        if not outcome.solved.is_kept:
-            rows = graph.manifest.uid, job.layout.vertices
-            basis = Basis(FINDINGS_VERSION, *rows, labels.digest, outcome.solved.hides_all)
+        del inputs
 
     with watch.stage("write", "writing the output"):
         names = class_array(labels.classes, labels.type)
@@ -181,11 +171,39 @@ def label_graph(
         blend=outcome.solved.blend,
         held_out_accuracy=outcome.solved.held_out_accuracy,
         held_out=outcome.solved.held_out,
-        basis=basis,
+        basis=earlier_basis if outcome.solved.is_kept else _basis(task, outcome),
         **counts,
     )
     manifests.seal(manifest, folder)
     _warn(manifest)
+
+
+def _begin(
+    runtime: Runtime, task: Task, settings: SolveSettings
+) -> tuple[Plan, Messages, Basis | None]:
+    """The plan and its inputs, with what an earlier run can give: scores, and findings."""
+    graph, labels, earlier = task.graph, task.labels, task.earlier
+    plan = plan_for(graph, labels, settings)
+    inputs = placing.inputs(runtime, graph, labels, points_for(runtime, graph, plan))
+    if earlier is None:
+        return plan, inputs, None
+    if not task.engine and earlier.suits(plan.job, labels.classes):
+        plan = replace(plan, job=replace(plan.job, cold_rounds=earlier.run.manifest.cold_rounds))
+        inputs += earlier.start(runtime, plan.job, labels.classes)
+    if basis := earlier.basis_for(plan, labels, settings):
+        plan = replace(plan, has_findings=True)
+        inputs += runtime.load(earlier.run.folder, Packed)
+    return plan, inputs, basis
+
+
+def _basis(task: Task, outcome: Outcome) -> Basis:
+    return Basis(
+        version=FINDINGS_VERSION,
+        graph=task.graph.manifest.uid,
+        vertices=task.graph.manifest.layout.vertices,
+        labels=task.labels.digest,
+        hides_all=outcome.solved.hides_all,
+    )
 
 
 def _solve(

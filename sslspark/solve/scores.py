@@ -67,15 +67,15 @@ def label(
 ) -> tuple[Messages, Solved]:
     """From Adjacency, Labelled and any Points to a Top for each page, and Packed findings."""
     job, found = plan.job, study(runtime, plan, engine, messages)
-    rule, (chosen, members, calibration, accuracy, held_out), fitted, *_ = found.findings
+    rule, assessment, fitted = found.findings.rule, found.findings.assessment, found.findings.models
+    chosen = assessment.blend
     pages = found.layers.messages.only(Roster, Scores)
     if fitted:
         work = partial(_apply, job, rule, fitted, chosen)
         pages += runtime.step(work, job.layout.shards, messages.only(Points))
     keep = max(top or job.classes, KEPT)
     decide = partial(_decide, found.layers.means, rule, chosen, keep, job.restarts)
-    is_raw = not plan.knows_shares and plan.priors == "none"
-    weights = None if is_raw else np.exp(rule.log_weights + chosen.bias).tolist()
+    weights = None if plan.is_raw else np.exp(rule.log_weights + chosen.bias).tolist()
     factors = np.exp(rule.log_weights) * per_unit_mass(found.layers.means[Layer(FAR)])
     tops, overruled = runtime.step(decide, job.pages, pages), []
     if plan.guess_sources:
@@ -85,10 +85,10 @@ def label(
         changes=found.layers.changes,
         class_weights=weights,
         class_factors=factors.tolist(),
-        calibration=calibration,
-        blend=members,
-        held_out_accuracy=accuracy,
-        held_out=held_out,
+        calibration=assessment.calibration,
+        blend=assessment.members,
+        held_out_accuracy=assessment.accuracy,
+        held_out=assessment.held_out,
         beliefs=found.beliefs,
         overruled=overruled,
         is_kept=found.is_kept,

@@ -26,6 +26,7 @@ PAGE_SCORES = 2**23
 PAGE_ROWS = 2**17
 LEAST_PATIENCE = 500
 LINE_COLUMNS = 16  # fill a line of the cache, and whole lines are the quickest to fetch
+MOST_PADDING = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -116,10 +117,14 @@ class Columns(NamedTuple):
     fold: Vector
     folds: int = 1
 
-    def with_rest(self, count: int) -> "Columns":
-        """With so many more for all other classes. If there are none, they only fill up a row."""
+    def with_rest(self, count: int = 1) -> "Columns":
         label, fold = np.full(count, NONE), np.full(count, self.fold[-1])
         return Columns(np.r_[self.label, label], np.r_[self.fold, fold], self.folds)
+
+    def padded(self) -> "Columns":
+        """To whole lines, if that takes few more. These must have every class, so the rest is 0."""
+        spare = -len(self.label) % LINE_COLUMNS
+        return self.with_rest(spare) if spare <= MOST_PADDING * len(self.label) else self
 
     def held_out(self, seeds: Seeds) -> Matrix:
         fold = seeds.fold[:, None]

@@ -69,16 +69,26 @@ def test_other_labels_or_options_are_learned_from(first, change):
     assert not is_kept(sslspark.add(first, ROWS[OLD : OLD + 10], **change))
 
 
+@pytest.mark.parametrize("priors", ["none", {0: 0.5, 1: 0.3, 2: 0.2}])
+def test_raw_scores_and_known_shares_are_of_the_rows_as_they_are_now(priors):
+    of_one_class = ROWS[OLD:].filter(TRUTH[OLD:] == 0)
+    grown = sslspark.add(sslspark.run(ROWS[:OLD], priors=priors), of_one_class)
+    assert grown.facts.shares == pytest.approx(sslspark.propagate(grown).facts.shares, abs=1e-3)
+    assert not is_kept(grown)
+
+
 def test_guesses_are_learned_from(first):
     guesses = pa.table({"id": np.arange(OLD), "label": TRUTH[:OLD]})
     grown = sslspark.add(first, ROWS[OLD : OLD + 10], guesses=guesses)
     assert "guesses" in [member.name for member in grown.facts.blend]
 
 
-def test_a_new_kind_of_row_is_as_novel_as_in_a_rebuild(first):
-    strange = np.r_[X[:OLD], np.array([-2.5, -2.5, -2.5]) + 0.5 * X[OLD : OLD + 200]]
-    rows = table(strange, TRUTH[: len(strange)], np.arange(len(strange)) < 90)
-    grown, rebuilt = sslspark.add(first, rows[OLD:]), sslspark.run(rows)
+@pytest.mark.parametrize("island", [0, 300])
+def test_a_new_kind_of_row_is_as_novel_as_in_a_rebuild(island):
+    """Rows that no label reaches must not hide it."""
+    points = np.r_[X[: OLD - island], X[OLD - island : OLD] + 100, 0.5 * X[OLD : OLD + 200] - 2.5]
+    rows = table(points, TRUTH[: len(points)], np.arange(len(points)) < 90)
+    grown, rebuilt = sslspark.add(sslspark.run(rows[:OLD]), rows[OLD:]), sslspark.run(rows)
     assert not is_kept(grown)
     found, expected = (each.to_pandas()["novelty"][OLD:].mean() for each in (grown, rebuilt))
     assert found == pytest.approx(expected, rel=0.5)
