@@ -24,7 +24,8 @@ class Messages(ABC):
     """Messages on their way."""
 
     @abstractmethod
-    def only(self, *kinds: type) -> Self: ...
+    def only(self, *kinds: type) -> Self:
+        """Used on a step's messages before a sum, it also spares that step when others are read."""
 
     def once(self) -> Self:
         """Mark them for their last reading, in which the embedded runtime frees each as it goes."""

@@ -100,7 +100,7 @@ def inputs(
     if graph.manifest.numbered:
         columns[FINGERPRINT] = FINGERPRINT
     vertices = runtime.scan(partial(_scan, labels.partitions), graph.vertices.select(columns))
-    messages = runtime.load(graph.folder, Adjacency) + vertices + labels.messages
+    messages = runtime.load(graph.folder, Adjacency) + vertices.only(Vertices) + labels.messages
     return messages + more if more else messages
 
 

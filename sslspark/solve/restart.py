@@ -55,7 +55,8 @@ class Earlier(NamedTuple):
         columns = np.array([classes.index(name) for name in stored.classes])
         unit = np.sqrt(job.layout.most_degree / before.most_degree)  # G is F / √(d / most_degree)
         work = partial(_moved, job, columns, unit)
-        return runtime.step(work, before.shards, field + self.moves if self.moves else field)
+        field = field + self.moves if self.moves else field
+        return runtime.step(work, before.shards, field).only(Start)
 
 
 def _to_shards(layout: Layout, inbox: Inbox) -> Iterator[Message]:

@@ -57,14 +57,23 @@ class SparkMessages(Messages):
     saved: str | None = None  # the name that they are saved under
     from_scan: bool = False  # so each message is one row, however large
     scan_bytes: int = 0  # of those that are saved
+    tags: frozenset[str] | None = None  # that they may have, where that is known
+    parts: tuple["SparkMessages", ...] = ()  # of a sum
 
     def only(self, *kinds: type) -> "SparkMessages":
-        rows = self.rows.where(F.col("tag").isin([kind.__name__ for kind in kinds]))
-        return SparkMessages(rows, None, self.from_scan, self.scan_bytes)
+        """Spark would run the steps of every part of a sum, only to filter out what they send."""
+        tags = frozenset(kind.__name__ for kind in kinds)
+        if self.parts:
+            parts = [part.only(*kinds) for part in self.parts]
+            return total([part for part in parts if part.tags] or parts[:1])
+        tags &= tags if self.tags is None else self.tags
+        rows = self.rows.where(F.col("tag").isin(sorted(tags)))
+        return SparkMessages(rows, None, self.from_scan, self.scan_bytes, tags)
 
     def __add__(self, other: "SparkMessages") -> "SparkMessages":
         rows, size = self.rows.unionByName(other.rows), self.scan_bytes + other.scan_bytes
-        return SparkMessages(rows, None, self.from_scan or other.from_scan, size)
+        parts = *(self.parts or [self]), *(other.parts or [other])
+        return SparkMessages(rows, None, self.from_scan or other.from_scan, size, None, parts)
 
 
 class SparkRuntime(Runtime[SparkMessages, SparkTable]):
@@ -203,9 +212,11 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             source.move_to(folder / MESSAGE_FOLDERS[kind])
 
     def load(self, folder: Location, *kinds: type) -> SparkMessages:
-        frames = {kind: self.read(folder / MESSAGE_FOLDERS[kind], COLUMNS) for kind in kinds}
-        tagged = (frame.withColumn("tag", F.lit(kind.__name__)) for kind, frame in frames.items())
-        return total([SparkMessages(frame) for frame in tagged])
+        def of(kind: type) -> SparkMessages:
+            rows = self.read(folder / MESSAGE_FOLDERS[kind], COLUMNS)
+            return SparkMessages(rows.withColumn("tag", F.lit(kind.__name__))).only(kind)
+
+        return total([of(kind) for kind in kinds])
 
     def open(self, dataset: Dataset) -> SparkTable:
         return tables.read(self.spark, dataset)

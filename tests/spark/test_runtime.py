@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 import sslspark
 from sslspark.runtime.messages import send
 from sslspark.spark import runtime as spark_runtime
-from sslspark.store.format import Scale
+from sslspark.store.format import Points, Scale, Top
 
 from support import clusters, load, opener, save, table
 
@@ -91,3 +91,12 @@ def test_each_runtime_goes_on_from_the_other_with_the_same_schema_and_answer(spa
         found[0].drop_columns(["scores"]).to_pydict()
         == found[1].drop_columns(["scores"]).to_pydict()
     )
+
+
+@pytest.mark.portable
+def test_a_step_is_not_run_for_messages_that_it_cannot_have_sent(spark, tmp_path):
+    sent = [send(0, Scale(1, 2, 3))]
+    runtime, scales = scan(spark, tmp_path, lambda _: sent)
+    failing = runtime.step(lambda _: 1 / 0, 1, scales).only(Top)
+    assert runtime.collect((failing + scales).only(Scale)).all(Scale) == [Scale(1, 2, 3)]
+    assert Points not in runtime.collect((failing + failing).only(Points))
