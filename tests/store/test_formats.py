@@ -7,32 +7,41 @@ import pyarrow as pa
 import pytest
 
 import sslspark
+from sslspark.store.format import FINDINGS_VERSION
 
-from support import ROOT, command, load, predictions, refusal
+from support import ROOT, cloud, command, load, predictions, refusal, table
 
 NAMES = ["oak", "elm", "fir"] * 20
 
 
-def unpacked(version, folder):
-    with tarfile.open(ROOT / f"tests/data/format{version}.tar.gz") as archive:
+def unpacked(name, folder):
+    with tarfile.open(ROOT / f"tests/data/{name}.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder
 
 
 @pytest.fixture
 def old(tmp_path):
-    return unpacked(1, tmp_path)
+    return unpacked("format1", tmp_path)
 
 
 @pytest.mark.parametrize(("name", "labels", "guesses"), [("run", 8, [4]), ("spark_run", 6, [])])
 def test_a_run_in_format_2_predicts_explains_and_grows(name, labels, guesses, tmp_path):
-    run = unpacked(2, tmp_path) / name
+    run = unpacked("format2", tmp_path) / name
     new = pa.table({"key": ["new"], "features": [[0.5, 15.0, 0.5, 0.5]]})
     assert sslspark.predict(run, new).to_arrow()["prediction"].to_pylist() == ["elm"]
     assert sslspark.explain(run, "r20")["sources"][0]["label"] == "fir"
     facts = sslspark.add(run, new, run).facts
     assert (facts.labeled, [each.guesses for each in facts.guesses]) == (labels, guesses)
     assert predictions(run, "key") == ["elm", *NAMES]
+
+
+def test_stored_findings_are_read_or_learned_afresh(tmp_path):
+    run, (X, truth, known) = unpacked("findings1", tmp_path) / "run", cloud(242)
+    assert len(sslspark.audit(run, n=3).rows) == 3
+    grown = sslspark.add(run, table(X, truth, known)[241:])
+    assert (grown.facts.basis.vertices == 240) == (FINDINGS_VERSION == 1)
+    assert np.mean(grown.scored["prediction"][:240] == truth[:240]) > 0.8
 
 
 @pytest.mark.portable
