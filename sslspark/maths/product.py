@@ -135,6 +135,7 @@ def _row_of_product(P: Any, own: Array, halo: Array, i: Value, width: int, out: 
     lanes, itemsize = _lanes(width, own.dtype), own.dtype.itemsize
     passes = ceil(width / lanes / (REGISTERS - 4))
     span = min(width, lanes * ceil(width / lanes / passes))
+    offsets = *range(0, span - lanes, lanes), span - lanes
     beyond, last_edge = halo.rows_from(own.shape[0] * -1), P.indices.shape[0] - 1
 
     def far_row(edge: Value) -> Array:
@@ -143,9 +144,7 @@ def _row_of_product(P: Any, own: Array, halo: Array, i: Value, width: int, out: 
 
     for first in loop(0, width, span):
         start = least(first, width - span) if passes > 1 else 0
-        vectors = [
-            Lanes(start + at, lanes) for at in (*range(0, span - lanes, lanes), span - lanes)
-        ]
+        vectors = [Lanes(start + offset, lanes) for offset in offsets]
         totals = [Variable(filled(0, lanes, own.dtype)) for _ in vectors]
         for edge in loop(P.indptr[i], P.indptr[i + 1]):
             if width > 1:

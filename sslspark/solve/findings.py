@@ -60,8 +60,7 @@ def still_hold(runtime: Runtime, plan: Plan, found: Findings, solved: Layers) ->
     """Whether the labels reach the rows as well as they did, by the main layer's sample."""
     work = partial(_fringe, plan, found.rule, found.fringe_support, solved.means)
     share = runtime.collect(runtime.step(work, 1, solved.messages.only(*SAMPLE))).one(Fringe).share
-    if share > MOST_FRINGE:
-        log.info("some of the new rows are far from every label")
+    log.debug("the rows with least support have gone from %.3f of all to %.3f", FRINGE, share)
     return share <= MOST_FRINGE
 
 

@@ -1,8 +1,10 @@
 """From the sample of every layer to a run's findings.
 
-one task        rule ───────────┬────────────────┬ weigh, calibrate, measure
-another         principal axes ─┤                │
-a task a fold                   └ fit the models ┘
+    one task        rule ───────────┬────────────────┬ weigh, calibrate, measure
+    another         principal axes ─┤                │
+    a task a fold                   └ fit the models ┘
+
+The sample is bounded, so none of this grows with the rows.
 """
 
 from collections.abc import Iterator
