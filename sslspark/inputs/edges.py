@@ -11,7 +11,6 @@ from sslspark.inputs import objects
 from sslspark.inputs.columns import require
 from sslspark.inputs.edge_columns import edge_columns
 from sslspark.inputs.edge_text import read_edge_text
-from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.formats import NUMPY, TEXT, format_of, read_array, read_rows
 from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
@@ -41,7 +40,7 @@ def open_edges(opener: Opener, edges: Any, vertices: Any, settings: EdgeSettings
     if objects.is_path(edges):
         edges = files = opener.files(edges)
         name = files.name
-        found = None if is_parquet(files.files[0]) else format_of(files.files, opener.encoding)
+        found = None if files.are_parquet else format_of(files.files, opener.encoding)
         if found == TEXT:
             edges, reading = read_edge_text(files.files, settings, opener.encoding)
             readings, named = [reading], EdgeSettings()

@@ -12,7 +12,6 @@ from sslspark.errors import InputError, some
 from sslspark.inputs import datasets, objects, vectors
 from sslspark.inputs.cells import matches
 from sslspark.inputs.columns import find, require
-from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
 from sslspark.inputs.ids import NUMBER, check_id
 from sslspark.inputs.names import IS_UNNAMED
@@ -59,7 +58,7 @@ def open_features(
     if objects.is_path(rows):
         rows = files = opener.files(rows)
         name = files.name
-        if not is_parquet(files.files[0]):
+        if not files.are_parquet:
             is_matrix = format_of(files.files, opener.encoding) == NUMPY
             rows = read_rows(files.files, settings.id_col, label_col, opener.encoding)
     elif is_matrix:

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from sslspark.errors import InputError
 from sslspark.inputs import logs
+from sslspark.inputs.footers import is_parquet
 from sslspark.store.location import File, Location
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -44,6 +45,11 @@ class Files:
         if not (files := logs.committed(files)):
             raise InputError(f"a table must be whole, but no write to {location} has finished.")
         return cls(str(location), files, base)
+
+    @property
+    def are_parquet(self) -> bool:
+        """A Delta table has other files among them, such as its deletion vectors."""
+        return bool(self.delta_log) or is_parquet(self.files[0])
 
     def stamp(self) -> list:
         """Changes whenever a file does."""

@@ -9,7 +9,6 @@ import pyarrow as pa
 from sslspark.errors import InputError
 from sslspark.inputs import objects
 from sslspark.inputs.columns import find, require
-from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
 from sslspark.inputs.sheets import EXTRAS, Answers, read_sheet
@@ -87,7 +86,7 @@ def open_source(
     if objects.is_path(labels):
         labels = files = opener.files(labels)
         name = files.name
-        if not is_parquet(files.files[0]):
+        if not files.are_parquet:
             return _of_sheet(opener, name, rows, read_sheet(files.files, wanted, opener.encoding))
     elif isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] == 2:
         columns = [objects.as_column(column, name) for column in labels.T]

@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
@@ -9,7 +10,7 @@ from sslspark.errors import InputError
 from sslspark.inputs.paths import Files
 from sslspark.store.local import LocalLocation
 
-from support import clusters, command, load, table
+from support import clusters, command, load, predictions, table
 
 X, TRUTH, KNOWN = clusters()
 LOGS = {
@@ -70,3 +71,15 @@ def test_a_delta_table_has_only_its_live_rows(where, tmp_path, out):
     command(where, "run", tmp_path / "table", out)
     assert load(out)["prediction"].to_pylist() == TRUTH[:50].tolist()
     assert load(out)["zip"].to_pylist() == ["02134", "7"] * 25
+
+
+def test_a_delta_table_is_one_whatever_file_comes_first(tmp_path, out):
+    tables = {"rows": table(X, TRUTH, KNOWN), "labels": {"id": [0, 89], "label": [0, 2]}}
+    tables["edges"] = {"src": [0, 88], "dst": [1, 89]}
+    for name, rows in tables.items():
+        write_deltalake(tmp_path / name, pa.table(rows))
+        (tmp_path / name / "deletion_vector_0.bin").write_bytes(b"\x01\xd1\xd3\x39\x64")
+    command(None, "run", tmp_path / "rows", out, "--labels", tmp_path / "labels")
+    assert predictions(out) == TRUTH.tolist()
+    command(None, "propagate", tmp_path / "edges", tmp_path / "e", "--labels", tmp_path / "labels")
+    assert predictions(tmp_path / "e") == [0, 0, 2, 2]
