@@ -4,6 +4,7 @@
 the user lists, those of an earlier run, and those of the sources before this one.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Set
 
@@ -70,13 +71,16 @@ def refuse_measurements(counts: Counter[str], known: Set[str], source: str) -> N
 
 
 def refuse_lookalikes(names: list[str], known: Set[str]) -> None:
-    """A typist changes case, and a spreadsheet turns 01 or +1 into 1."""
+    """A typist changes case or ends with a stop, and a spreadsheet turns 01 or +1 into 1."""
     seen: dict[object, str] = {}
     for name in sorted(names, key=lambda name: name not in known):
         value = number(name)
-        other = seen.setdefault(name.casefold() if value is None else value, name)
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        other = seen.setdefault(folded if value is None else value, name)
         if other != name and name not in known:
-            way = "letter case" if value is None else "how a number is written"
+            way = (
+                "letter case, width or a final stop" if value is None else "how a number is written"
+            )
             raise InputError(
                 f"added labels must differ in more than {way}, but there are {other!r} and "
                 f"{name!r}. Make them the same, or say --new-class {name!r}, or list both in "

@@ -46,6 +46,8 @@ def test_classes(sources, expected):
         ([source(WHOLE, "0.5")], "'0.5'.*measurement"),
         ([source(WHOLE, "1"), source(None, "cat")], "integers, but it has 'cat'"),
         ([source(None, "Cat", "cat")], "letter case"),
+        ([source(None, "cat", "cat.")], "a final stop"),
+        ([source(None, "cat", "ｃａｔ")], "width"),
         ([source(TEXT, "cat"), source(None, "CAT")], "'cat' and 'CAT'"),
         ([source(TEXT, "1"), source(WHOLE, "1.0")], "how a number is written"),
         ([source(TEXT, "+1"), source(None, "1")], "how a number is written"),
