@@ -145,13 +145,16 @@ def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
             matched=np.bincount(given.rank[known], minlength=ranks),
             unmatched=np.sum(is_label & ~is_row),
             skipped=np.sum(~is_label),
-            digest=np.sum(
-                scramble(keys.hashes(latest.id) + latest.label)[is_counted] >> 32, dtype=int
-            ),
+            digest=_digest(take(latest, is_counted)),
             dropped=len(dropped),
             dropped_example=shown(dropped) if len(dropped) else "",
         )
     )
+
+
+def _digest(given: Given) -> int:
+    """Unlike `keys.digest`, those of partitions add up, as the rest of a Report does."""
+    return int(np.sum(scramble(keys.hashes(given.id) + given.label) >> 32))
 
 
 def _conflict(given: Given, code: Vector) -> Iterator[Message]:

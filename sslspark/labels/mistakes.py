@@ -12,6 +12,7 @@ from sslspark.errors import InputError, some
 from sslspark.labels.slips import near_pairs
 from sslspark.labels.spelling import (
     DECIMAL,
+    FINAL_STOPS,
     PLACEHOLDER,
     SPREADSHEET_DATE,
     SPREADSHEET_ERROR,
@@ -75,7 +76,7 @@ def refuse_lookalikes(names: list[str], known: Set[str]) -> None:
     seen: dict[object, str] = {}
     for name in sorted(names, key=lambda name: name not in known):
         value = number(name)
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(FINAL_STOPS)
         other = seen.setdefault(folded if value is None else value, name)
         if other != name and name not in known:
             way = (

@@ -5,6 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from sslspark.labels.spelling import FINAL_STOPS
+
 SHORTEST_NAME = 6  # below this, one letter makes another word: time and timer, Iran and Iraq
 SHORTEST_WORD = 4  # below this, a word is a code: type_a and type_b, lang_en and lang_es
 SHORTEST_STEM = 3  # of a plural: cats is a slip for cat, but xs is no slip for x
@@ -64,7 +66,7 @@ def _is_keystroke(words: tuple[str, str], letters: int) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    plain = ACCENT.sub("", unicodedata.normalize("NFKD", name)).strip("\"'").rstrip(".,;")
+    plain = ACCENT.sub("", unicodedata.normalize("NFKD", name)).strip("\"'").rstrip(FINAL_STOPS)
     return [word.casefold() for word in WORD_BREAK.split(plain)]
 
 

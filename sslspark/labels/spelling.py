@@ -14,6 +14,7 @@ INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
     "|(?<![^ -~])[\u200c\u200d]+|[\u200c\u200d]+(?![^ -~])"
 )
+FINAL_STOPS = ".,;"
 FIXED_SPACE = re.compile("[\xa0\u2007\u202f]")
 
 PLACEHOLDER = re.compile(

@@ -120,8 +120,14 @@ class _Table(NamedTuple):
         col = (ticket * pow(BY_POINT, -1, TICKET + 1)) & TICKET
         return where(col < TICKET, col, NOBODY)
 
+    def d2_of(self, entry: Value) -> Value:
+        return (entry.view(np.int64) & ~TICKET).view(np.float64) - TINY
+
     def insert(self, row: Value, col: Value, d2: Value) -> None:
-        """With no branch: each place keeps its entry, takes the one before, or takes the new."""
+        """With no branch: each place keeps its entry, takes the one before, or takes the new.
+
+        With `least` outermost, LLVM would use a masked store, which is slow on AMD's processors.
+        """
         new, own = self.entry(row, col, d2), self.entries.row(row)
         passed = Variable(filled(0, LANES, np.float64))
         for first in loop(0, self.k, LANES):
@@ -217,10 +223,7 @@ def _read_out(
     for row in loop(0, table.entries.shape[0]):
         for place in loop(first, end):
             entry = table.entries.row(row)[place]
-            col, d2 = (
-                table.col_of(row, entry),
-                (entry.view(np.int64) & ~TICKET).view(np.float64) - TINY,
-            )
+            col, d2 = table.col_of(row, entry), table.d2_of(entry)
             found.row[size], found.col[size] = row, col
             found.d2[size] = where(col > NOBODY, d2, np.inf)
             size += where(col > NOBODY, 1, is_padded)

@@ -62,11 +62,12 @@ class SparkMessages(Messages):
 
     def only(self, *kinds: type) -> "SparkMessages":
         """Spark would run the steps of every part of a sum, only to filter out what they send."""
-        tags = frozenset(kind.__name__ for kind in kinds)
         if self.parts:
             parts = [part.only(*kinds) for part in self.parts]
             return total([part for part in parts if part.tags] or parts[:1])
-        tags &= tags if self.tags is None else self.tags
+        tags = frozenset(kind.__name__ for kind in kinds)
+        if self.tags is not None:
+            tags &= self.tags
         rows = self.rows.where(F.col("tag").isin(sorted(tags)))
         return SparkMessages(rows, None, self.from_scan, self.scan_bytes, tags)
 
