@@ -1,16 +1,22 @@
 """Start Spark: quietly, and sized to the machine unless a cluster is named."""
 
 import io
+import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from pyspark import SparkConf, SparkContext, __version__
+from pyspark.errors import PySparkRuntimeError
+from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
 from sslspark.runtime import machine
@@ -52,6 +58,10 @@ JAVA_OPTIONS = (
     "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each feature copied to Arrow
     "-Darrow.enable_null_check_for_get=false",
 )
+SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
+DRIVER_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions")
+
+_starting = threading.Lock()
 
 
 @contextmanager
@@ -67,8 +77,16 @@ def session(options: Options) -> Iterator[SparkSession]:
 
 
 def current(options: Options) -> SparkSession:
-    """For a function that needs Spark and was given none: the caller's, or else a new one."""
-    return SparkSession.getActiveSession() or start(options)
+    """For a function that needs Spark and was given none: the caller's, or else a new one.
+
+    The caller's may be another thread's, or a bare context. `start` would change its settings.
+    """
+    with _starting:
+        with suppress(PySparkRuntimeError):
+            return SparkSession.active()
+        if SparkContext._active_spark_context:
+            return SparkSession.builder.getOrCreate()
+        return start(options)
 
 
 def start(options: Options) -> SparkSession:
@@ -155,13 +173,12 @@ def _with_graphframes(settings: dict[str, str]) -> dict[str, str]:
 
 def _launch(settings: dict[str, str], verbose: bool) -> SparkSession:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    builder = SparkSession.builder.config(map=dict(settings))
     if verbose:
-        return builder.getOrCreate()
+        return _create(settings)
     with tempfile.TemporaryFile("a+", errors="replace") as noise:
         try:
             with _output_to(noise.fileno()):
-                return builder.getOrCreate()
+                return _create(settings)
         except Exception as error:
             noise.seek(0)
             said = [line.strip() for line in (str(error) + "\n" + noise.read()).splitlines()]
@@ -172,6 +189,37 @@ def _launch(settings: dict[str, str], verbose: bool) -> SparkSession:
             raise RuntimeError(
                 "\n".join(["Spark did not start.", *list(causes)[:4], hint])
             ) from None
+
+
+def _create(settings: dict[str, str]) -> SparkSession:
+    """PySpark would give the JVM every setting as an argument, which other users can list."""
+    with tempfile.TemporaryDirectory() as private:
+        file = _properties_file(settings, Path(private))
+        usual = os.environ.get(SUBMIT_ARGUMENTS, "pyspark-shell")
+        os.environ[SUBMIT_ARGUMENTS] = f"--properties-file {shlex.quote(str(file))} {usual}"
+        try:
+            SparkContext._ensure_initialized()
+        finally:
+            os.environ[SUBMIT_ARGUMENTS] = usual
+    return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+
+
+def _properties_file(settings: dict[str, str], folder: Path) -> Path:
+    """It replaces spark-defaults.conf, so it begins with that. Java's options get files too."""
+    settings = dict(settings)
+    for key in settings.keys() & DRIVER_OPTIONS:
+        quoted = (json.dumps(each, ensure_ascii=False) for each in shlex.split(settings[key]))
+        (folder / key).write_text("\n".join(quoted))
+        settings[key] = f'"@{folder / key}"'
+    conf = Path(os.environ.get("SPARK_CONF_DIR") or f"{_find_spark_home()}/conf")
+    defaults = b"".join(map(Path.read_bytes, conf.glob("spark-defaults.conf")))
+    lines = "".join(f"\n{_escaped(key)}={_escaped(value)}" for key, value in settings.items())
+    (file := folder / "spark.properties").write_bytes(defaults + b"\n" + lines.encode())
+    return file
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\\s=:]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 @contextmanager

@@ -28,6 +28,56 @@ def test_an_environment_that_is_not_activated(start, features, out):
     assert predictions(out) == clusters()[1].tolist()
 
 
+FROM_ANOTHER_THREAD = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+from sslspark.settings import Options
+from sslspark.spark import session
+
+context = SparkContext("local[1]")
+for own in None, SparkSession.builder.getOrCreate:
+    own = own and own()
+    found = ThreadPoolExecutor().submit(session.current, Options()).result()
+    assert found.sparkContext is context and own in (None, found)
+    assert found.conf.get("spark.sql.caseSensitive") == "false"
+"""
+WITH_SECRETS = """
+import psutil
+from sslspark.settings import Options
+from sslspark.spark import session
+
+secret = " hunter2 é=#:\\ \\u0041"
+conf = {
+    "spark.hadoop.fs.s3a.secret.key": secret,
+    "spark.driver.extraJavaOptions": "-Dstore.password='hunter2 #1' -Dother=2",
+    "spark.driver.memory": "700m",
+    "spark.both": "ours",
+}
+spark = session.start(Options(master="local[1]", conf=conf))
+spark.range(1).rdd.count()
+children = [" ".join(child.cmdline()) for child in psutil.Process().children(recursive=True)]
+assert "-Xmx700m" in children[0] and "hunter2" not in str(children), children
+java = spark._jvm.System
+assert java.getProperty("spark.hadoop.fs.s3a.secret.key") == secret.strip()
+assert spark._jsc.hadoopConfiguration().get("fs.s3a.secret.key") == secret
+assert (java.getProperty("store.password"), java.getProperty("other")) == ("hunter2 #1", "2")
+assert java.getProperty("arrow.enable_null_check_for_get") == "false"
+assert (spark.conf.get("spark.both"), spark.conf.get("spark.default")) == ("ours", "kept")
+"""
+
+
+def test_a_call_from_another_thread_changes_no_setting(start):
+    start("python", "-c", FROM_ANOTHER_THREAD, env=clean_environment()).finish()
+
+
+def test_no_setting_is_an_argument_of_a_process(start, tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.both theirs\nspark.default kept")
+    environment = clean_environment(SPARK_CONF_DIR=str(tmp_path))
+    start("python", "-c", WITH_SECRETS, env=environment).finish()
+
+
 def test_under_spark_submit_the_json_stands_alone(start, features, tmp_path, out):
     command(None, "run", features, out)
     options = ["--master", "local[1]", "--conf", "spark.ui.enabled=false"]
