@@ -22,9 +22,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from threadpoolctl import ThreadpoolController
 
-from sslspark.runtime import attach, files, machine, spill
+from sslspark.runtime import attach, blas, files, machine, spill
 from sslspark.runtime.arrow_tables import ArrowTable, Piece
 from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Scan, Step
 from sslspark.runtime.messages import DRIVER, Inbox, Message
@@ -85,7 +84,7 @@ def deliver(work: Step, partition: int, messages: Iterable[Message]) -> Iterator
 
 
 class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
-    """Steps run at once. Until `within` gives it a folder, it keeps everything in memory."""
+    """Steps run at once. It makes checkpoints once `within` has given it a folder."""
 
     NAME = "embedded"
 
@@ -97,9 +96,10 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         for_tasks = 2 * WORKING_FACTOR * self.partition_bytes * self.cores
         for_messages = min(MESSAGES_SHARE * spare, spare - min(for_tasks, TASKS_SHARE * spare))
         self._budget, self._task_bytes = spill.Budget(for_messages), spare - for_messages
+        self._disk = spill.Disk()
         self._folder: Path | None = None
         self._safe_since = time.monotonic()
-        self._libraries: ThreadpoolController | None = None
+        self._blas: list[blas.Library] = []
 
     def locate(self, path: PathLike) -> Location:
         return LocalLocation.at(path)
@@ -110,12 +110,12 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     def within(self, folder: Location) -> "EmbeddedRuntime":
         inner = copy.copy(self)
         inner._folder, inner._safe_since = Path(str(folder)), time.monotonic()
-        (folder / "spill").delete()  # what a killed run left
+        inner._disk = self._disk if self._folder else spill.Disk(inner._folder)
         return inner
 
     def hold(self, messages: Iterable[Message]) -> EmbeddedMessages:
-        folder = self._folder and self._folder / "spill"
-        return EmbeddedMessages(spill.hold(messages, self._budget, folder))
+        """Room is made for each message as soon as it is made."""
+        return EmbeddedMessages([spill.Held(each, self._budget, self._disk) for each in messages])
 
     def _parallel(
         self, work: Callable[[Task], Done], tasks: Iterable[Task], largest: int = 0
@@ -126,13 +126,13 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         """
         room = self._task_bytes // max(WORKING_FACTOR * largest, LEAST_TASK_BYTES)
         threads = max(1, int(min(self.cores, room, length_hint(tasks, self.cores))))
-        self._libraries = self._libraries or ThreadpoolController()
+        self._blas = self._blas or blas.loaded()
 
         def run(task: Task) -> Done:
             machine.release_freed(above=LIBRARY_BYTES + self._budget.limit + self._task_bytes / 3)
             return work(task)
 
-        with self._libraries.limit(limits=self.cores // threads):
+        with blas.limited(self._blas, self.cores // threads):
             if threads == 1:
                 return [run(task) for task in tasks]
             started, running = [], set()

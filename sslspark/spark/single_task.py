@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from sslspark.runtime import wire
 from sslspark.runtime.base import Algorithm, Batches
 from sslspark.runtime.embedded import EmbeddedMessages, EmbeddedRuntime
 from sslspark.runtime.messages import Inbox, to_driver
+from sslspark.store.local import LocalLocation
 from sslspark.store.manifests import to_plain
 
 log = logging.getLogger("sslspark")
@@ -22,18 +23,20 @@ POLL_SECONDS = 0.2
 
 
 class _Relay(logging.Handler):
-    """Writes to a file that the driver follows, or else keeps the lines until the task ends."""
+    """Writes to a folder that the driver follows, or else keeps the lines until the task ends.
+
+    Each line is a file, since a mounted object store cannot append.
+    """
 
     def __init__(self, live: Path | None) -> None:
         super().__init__()
-        self.live = live
+        self.live, self.numbers = live, count()
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         line = json.dumps([record.levelno, record.getMessage(), getattr(record, "progress", None)])
         if self.live:
-            with self.live.open("a") as file:
-                file.write(line + "\n")
+            LocalLocation(self.live / str(next(self.numbers))).write(line)
         else:
             self.lines.append(line)
 
@@ -64,28 +67,28 @@ def task(
 
 @contextmanager
 def following(live: Path | None) -> Iterator[None]:
-    """On the driver, log what the task writes to the file, as it writes it."""
+    """On the driver, log what the task writes to the folder, as it writes it."""
     if live is None:
         yield
         return
-    live.parent.mkdir(parents=True, exist_ok=True)
+    LocalLocation(live).delete()  # an earlier try's
     done = threading.Event()
 
     def follow() -> None:
-        rest, last = "", False
-        while not last:
-            last = done.wait(POLL_SECONDS)
-            *lines, rest = (rest + file.read()).split("\n")
-            _repeat(lines)
+        number, is_last = 0, False
+        while not is_last:
+            is_last = done.wait(POLL_SECONDS)
+            while (file := live / str(number)).exists():
+                _repeat([file.read_text()])
+                number += 1
 
-    with live.open("w+") as file:
-        follower = threading.Thread(target=follow, daemon=True)
-        follower.start()
-        try:
-            yield
-        finally:
-            done.set()
-            follower.join()
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        done.set()
+        follower.join()
 
 
 def facts_of(reports: Inbox) -> Any:

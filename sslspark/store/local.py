@@ -7,17 +7,20 @@ import glob
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from sslspark.store import mounts
 from sslspark.store.lease import lease
 from sslspark.store.location import LOCK, Busy, File, Location, PathLike
 
 AT_FDCWD, SWAP = -100, 2  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS are both 2
 NFS_REMNANT = ".nfs"
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+NO_RENAMES = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EPERM, errno.EXDEV)
 
 
 class LocalLocation(Location):
@@ -39,7 +42,15 @@ class LocalLocation(Location):
 
     @property
     def renames_atomically(self) -> bool:
-        return True
+        """Of a folder that may be written. Not every mount says what it is, so this also tries."""
+        if mounts.is_object_store(self.path):
+            return False
+        trial = self / f"trial-{uuid.uuid4().hex}"
+        (trial.path / "before").mkdir(parents=True)
+        try:
+            return _renamed(trial.path / "before", trial.path / "after")
+        finally:
+            trial.delete()
 
     def exists(self) -> bool:
         return self.path.exists()
@@ -66,10 +77,10 @@ class LocalLocation(Location):
 
     def write(self, content: str | bytes) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_name(f".{self.name}.{os.getpid()}")
+        draft = self.path.with_name(f".{self.name}.{uuid.uuid4().hex[:8]}")
         try:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
-            draft.replace(self.path)
+            LocalLocation(draft).move_to(self)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -91,15 +102,29 @@ class LocalLocation(Location):
                     os.rmdir(folder)
 
     def move_to(self, target: "LocalLocation") -> None:
+        """Where nothing can be renamed, a file at a time. A manifest sorts first, so goes first."""
         target.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.rename(target.path)
+        if _renamed(self.path, target.path):
+            return
+        if self.is_folder():
+            for child in self.children():
+                child.move_to(target / child.name)
+        else:
+            shutil.copyfile(self.path, target.path)
+        self.delete()
 
     def copy_to(self, target: "LocalLocation") -> None:
-        target.path.parent.mkdir(parents=True, exist_ok=True)
+        """Stored files never change, so a hard link is as good as a copy, and takes no space."""
         if self.is_folder():
-            shutil.copytree(self.path, target.path, copy_function=_link)
-        else:
-            _link(str(self.path), str(target.path))
+            target.path.mkdir(parents=True)
+            for child in self.children():
+                child.copy_to(target / child.name)
+            return
+        target.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            os.link(self.path, target.path)
+        except OSError:
+            shutil.copyfile(self.path, target.path)
 
     def exchange(self, other: "LocalLocation") -> bool:
         libc = ctypes.CDLL(None)
@@ -110,9 +135,12 @@ class LocalLocation(Location):
 
     @contextmanager
     def locked(self) -> Iterator[Callable[[], bool]]:
-        """The kernel frees the lock of a run that is killed. Some mounts have no such locks."""
+        """The kernel frees the lock of a run that is killed.
+
+        Some mounts have no such locks, and those of an object store bind only this machine.
+        """
         lock = self.path / LOCK
-        if not lock.is_dir():
+        if not (lock.is_dir() or mounts.is_object_store(self.path)):
             self.path.mkdir(parents=True, exist_ok=True)
             with _flocked(lock) as held:
                 if held:
@@ -131,7 +159,7 @@ def _flocked(path: Path) -> Iterator[Callable[[], bool] | None]:
 
     with ExitStack() as stack:
         try:
-            file = stack.enter_context(path.open("a"))
+            file = stack.enter_context(path.open("w"))
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             is_locked = True
         except (BlockingIOError, FileNotFoundError):
@@ -149,9 +177,12 @@ def _flocked(path: Path) -> Iterator[Callable[[], bool] | None]:
                 path.unlink()
 
 
-def _link(source: str, target: str) -> None:
-    """Stored files never change, so a hard link is as good as a copy, and takes no space."""
+def _renamed(source: Path, target: Path) -> bool:
+    """False if the file system cannot do that."""
     try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+        source.replace(target)
+    except OSError as error:
+        if error.errno not in NO_RENAMES:
+            raise
+        return False
+    return True

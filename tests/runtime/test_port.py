@@ -1,6 +1,7 @@
 """What both runtimes promise, and what the embedded one does when memory is short."""
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -40,26 +41,41 @@ def test_attach_joins_by_key_and_keeps_rows_that_match_nothing(where, tmp_path, 
     assert found == expected if where is None else set(found) == set(expected)
 
 
-def test_messages_past_the_budget_go_to_files_that_die_with_them(tmp_path):
-    budget, arrays = spill.Budget(20_000), np.random.default_rng(0).random((5, 1000))
-    held = spill.hold((send(0, Scale(each, None, 1)) for each in arrays), budget, tmp_path)
-    (file,) = tmp_path.iterdir()
-    assert (budget.used, file.stat().st_size // 8000) == (2 * 8000, 3)
+def spilled(arrays):
+    budget, disk = spill.Budget(20_000), spill.Disk()
+    return budget, [spill.Held(send(0, Scale(each, None, 1)), budget, disk) for each in arrays]
+
+
+def descriptors():
+    return psutil.Process().num_fds()
+
+
+def test_messages_past_the_budget_go_to_files_that_die_with_them():
+    arrays, before = np.random.default_rng(0).random((5, 1000)), descriptors()
+    budget, held = spilled(arrays)
+    assert (budget.used, descriptors()) == (2 * 8000, before + 1)
     in_memory = [np.shares_memory(each.open().body[0], arrays) for each in held]
     assert in_memory == [False, False, False, True, True]
     np.testing.assert_array_equal([each.open().body[0] for each in held], arrays)
     del held
-    assert (budget.used, list(tmp_path.iterdir())) == (0, [])
+    assert (budget.used, descriptors()) == (0, before)
 
 
-def test_messages_that_are_read_once_are_freed_by_that(tmp_path):
-    budget = spill.Budget(20_000)
-    held = spill.hold((send(0, Scale(np.ones(1000), None, 1)) for _ in range(5)), budget, tmp_path)
+def test_messages_that_are_read_once_are_freed_by_that():
+    before = descriptors()
+    budget, held = spilled(np.ones((5, 1000)))
     messages = embedded.EmbeddedMessages(held).once()
     assert sum(each.body[0].sum() for each in messages.opened()) == 5000
-    assert (budget.used, list(tmp_path.iterdir())) == (0, [])
+    assert (budget.used, descriptors()) == (0, before)
     with pytest.raises(RuntimeError, match="read again"):
         held[0].open()
+
+
+def test_a_large_spill_takes_few_descriptors(monkeypatch):
+    monkeypatch.setattr(spill, "LEAST_FILE_BYTES", 8000)
+    arrays, before = np.random.default_rng(0).random((1000, 1000)), descriptors()
+    opened = [each.open().body[0] for each in spilled(arrays)[1] if descriptors() < before + 120]
+    np.testing.assert_array_equal(opened, arrays)
 
 
 def test_spilling_changes_nothing(tmp_path, monkeypatch):
