@@ -24,8 +24,10 @@ from sslspark.solve.restart import Earlier
 from sslspark.solve.run import Task
 from sslspark.store.format import RunManifest
 from sslspark.store.location import PathLike
+from sslspark.store.reading import consistent
 
 
+@consistent
 def add(
     result: Result | PathLike,
     rows: Any,

@@ -15,6 +15,7 @@ from sslspark.inputs.opening import Opener, open_written
 from sslspark.settings import ID, LABEL, EdgeSettings, FeatureSettings, GraphSettings, Options
 from sslspark.store.format import EDGES, GraphManifest
 from sslspark.store.location import PathLike
+from sslspark.store.reading import consistent
 
 if TYPE_CHECKING:
     from graphframes import GraphFrame
@@ -68,30 +69,33 @@ class Graph(Stored):
         return StoredGraph(self.runtime, self.open_folder, self.facts)
 
     @property
+    @consistent
     def vertices(self) -> Any:
         """`id`, `degree`, and the input's other columns.
 
         >>> hubs = graph.vertices.sort_by([("degree", "descending")])
         """
         names = ["id", "degree", *self.facts.columns.values()]
-        return self.runtime.frame(self._opened.vertices.only(names))
+        return self._frame(self._opened.vertices.only(names))
 
     @property
+    @consistent
     def rows(self) -> Any:
         """The input's columns other than the features, under their own names.
 
         >>> graph.rows.column_names
         ['id', 'label']
         """
-        return self.runtime.frame(self._opened.vertices.select(self.facts.columns))
+        return self._frame(self._opened.vertices.select(self.facts.columns))
 
     @property
+    @consistent
     def edges(self) -> Any:
         """`src`, `dst` and `weight`, in both directions.
 
         >>> weights = graph.edges["weight"]
         """
-        return self.runtime.frame(open_written(self.runtime, self.open_folder / EDGES))
+        return self._frame(open_written(self.runtime, self.open_folder / EDGES))
 
     @property
     def recall(self) -> float | None:

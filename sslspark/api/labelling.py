@@ -36,8 +36,10 @@ from sslspark.solve.restart import Earlier
 from sslspark.solve.run import Task
 from sslspark.store.format import PredictionManifest, RunManifest
 from sslspark.store.location import Location, PathLike
+from sslspark.store.reading import consistent
 
 
+@consistent
 def run(
     rows: Any,
     out: PathLike | None = None,
@@ -89,6 +91,7 @@ def run(
         return Result(runtime, to.out, *to.owned)
 
 
+@consistent
 def propagate(
     graph: Any,
     labels: Any = None,
@@ -159,6 +162,7 @@ def propagate(
         return Result(runtime, to.out, *to.owned)
 
 
+@consistent
 def predict(
     result: Result | PathLike,
     rows: Any,

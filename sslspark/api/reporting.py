@@ -9,8 +9,10 @@ from sslspark.api.sources import require_run
 from sslspark.review.report import page
 from sslspark.review.sheet import Form
 from sslspark.store.location import PathLike
+from sslspark.store.reading import confirm, consistent
 
 
+@consistent
 def report(
     result: Result | PathLike,
     path: PathLike,
@@ -36,5 +38,7 @@ def report(
         where = {"spark": getattr(runtime, "spark", None), "memory": memory}
         measured = evaluate(result, truth, truth_col=truth_col, encoding=encoding, **where)
     with working(runtime, run.folder, "drawing the report") as opener:
-        file.write(page(opener.runtime, run, measured))
+        content = page(opener.runtime, run, measured)
+    confirm()
+    file.write(content)
     return str(file)

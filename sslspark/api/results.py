@@ -21,18 +21,21 @@ from sslspark.store import manifests
 from sslspark.store.format import INNER_GRAPH, PredictionManifest, RunManifest
 from sslspark.store.location import PathLike
 from sslspark.store.publish import Destination
+from sslspark.store.reading import consistent
 
 
 class Scored(Stored):
     @cached_property
+    @consistent
     def scored(self) -> Any:
         """The input's columns and then the decisions: an Arrow table, or on Spark a DataFrame.
 
         >>> result.scored.column_names[-1]
         'novelty'
         """
-        return self.runtime.frame(open_written(self.runtime, self.open_folder))
+        return self._frame(open_written(self.runtime, self.open_folder))
 
+    @consistent
     def to_arrow(self) -> pa.Table:
         """All the rows, in this process. Off Spark they are in the input's order.
 
@@ -71,6 +74,7 @@ class Result(Scored):
     def opened(self, runtime: Runtime) -> StoredRun:
         return StoredRun(runtime, self.open_folder, self.facts)
 
+    @consistent
     def write(self, path: PathLike, overwrite: bool = False, discard_labels: bool = False) -> None:
         """Publish a folder, as the commands do: whole or not at all, and losing no labels.
 

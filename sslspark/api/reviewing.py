@@ -11,7 +11,7 @@ from sslspark.api.sources import graph_and_run, require_run
 from sslspark.errors import InputError
 from sslspark.inputs import objects
 from sslspark.inputs.columns import find, names_in_a_file
-from sslspark.inputs.folders import StoredGraph, StoredRun
+from sslspark.inputs.folders import StoredGraph, StoredRun, check_contents, whole
 from sslspark.inputs.opening import Opener, open_written
 from sslspark.labels import guesses, ledger
 from sslspark.labels.gather import Labels, gather, gather_beside
@@ -38,8 +38,10 @@ from sslspark.settings import (
 from sslspark.store import manifests
 from sslspark.store.format import PredictionManifest, RunManifest, ScoredManifest
 from sslspark.store.location import Location, PathLike
+from sslspark.store.reading import consistent
 
 
+@consistent
 def suggest(
     source: Result | Graph | PathLike,
     n: int = SHEET_ROWS,
@@ -82,6 +84,7 @@ def suggest(
     return sheet
 
 
+@consistent
 def audit(
     result: Result | PathLike,
     n: int = SHEET_ROWS,
@@ -113,6 +116,7 @@ def audit(
     return sheet
 
 
+@consistent
 def explain(
     result: Result | PathLike,
     id: Any,
@@ -138,6 +142,7 @@ def explain(
         return explaining.reasons(opener.runtime, run, labels, id, n, blocks)
 
 
+@consistent
 def evaluate(
     result: Result | Predictions | PathLike,
     truth: Any,
@@ -175,6 +180,7 @@ def evaluate(
         return evaluating.figures(opener.runtime, scored, stored, labels)
 
 
+@consistent
 def check(
     result: Result | Predictions | PathLike,
     *,
@@ -184,7 +190,8 @@ def check(
 ) -> dict[str, Any]:
     """A gate for a pipeline: has all but a share `max_unreached` of the rows a prediction?
 
-    It also fails if the held-out labels show that the run is no better than chance.
+    It also fails if the held-out labels show that the run is no better than chance, and it raises
+    InputError if a file of the run or of its graph is missing or damaged.
 
     >>> sslspark.check(result)["passed"]
     True
@@ -193,7 +200,9 @@ def check(
         raise InputError(
             f"--max-unreached must be a share from 0 to 1, but it is {max_unreached!r}."
         )
-    _, run = _scored(runtime_for(result, spark=spark, memory=memory), result)
+    runtime = runtime_for(result, spark=spark, memory=memory)
+    folder, run = _scored(runtime, result)
+    check_contents(runtime, folder, run)
     share = (run.unreached + run.invalid) / run.rows
     reason = (
         f"{share:.2%} of {run.rows:,} rows have no prediction, and {max_unreached:.2%} are allowed"
@@ -220,7 +229,7 @@ def _scored(runtime: Runtime, result: Any) -> tuple[Location, ScoredManifest]:
     if objects.is_path(result):
         folder = runtime.locate(result)
         if predictions := manifests.find(PredictionManifest, folder):
-            return folder, predictions
+            return folder, whole(predictions, folder)
     run = require_run(runtime, result)
     return run.folder, run.manifest
 

@@ -21,12 +21,13 @@ from sslspark.settings import ID, LABEL, LabelSettings, Options, SolveSettings
 from sslspark.solve.run import known_priors
 from sslspark.store import manifests
 from sslspark.store.format import (
-    GRAPH_FILE,
     INNER_GRAPH,
     MESSAGE_FOLDERS,
     RUN_FILE,
     Adjacency,
+    GraphManifest,
     PredictionManifest,
+    RunManifest,
 )
 from sslspark.store.publish import Destination, Temporary
 
@@ -36,7 +37,7 @@ GUESS_COLUMNS = (LABEL, "guess", "prediction")
 def as_run(runtime: Runtime, given: Any) -> StoredRun | None:
     if isinstance(given, Result):
         return given.opened(runtime)
-    if objects.is_path(given) and ((folder := runtime.locate(given)) / RUN_FILE).exists():
+    if objects.is_path(given) and manifests.is_marked(RunManifest, folder := runtime.locate(given)):
         return StoredRun.open(runtime, folder)
     return None
 
@@ -59,7 +60,8 @@ def graph_and_run(runtime: Runtime, given: Any) -> tuple[StoredGraph | None, Sto
     if not (isinstance(given, Graph) or objects.is_path(given)):
         return None, None
     folder = given.open_folder if isinstance(given, Graph) else runtime.locate(given)
-    if not any((folder / name).exists() for name in (GRAPH_FILE, MESSAGE_FOLDERS[Adjacency])):
+    is_graph = manifests.is_marked(GraphManifest, folder)
+    if not (is_graph or (folder / MESSAGE_FOLDERS[Adjacency]).exists()):
         return None, None
     is_inner = folder.name == INNER_GRAPH and (folder.parent / RUN_FILE).exists()
     graph = StoredGraph.open(runtime, folder)

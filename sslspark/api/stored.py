@@ -6,12 +6,15 @@ from typing import Any, ClassVar, Self
 from sslspark.api.runtimes import runtime_for
 from sslspark.errors import InputError
 from sslspark.inputs import objects
+from sslspark.inputs.folders import whole
 from sslspark.runtime.base import Runtime
+from sslspark.runtime.tables import Table
 from sslspark.store import manifests
 from sslspark.store.format import Manifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.publish import Destination, Temporary
-from sslspark.store.workspace import Workspace
+from sslspark.store.reading import consistent
+from sslspark.store.workspace import Workspace, workspaces_of
 
 
 def destination(
@@ -43,7 +46,10 @@ def _reads(source: Location, out: Location) -> bool:
 
 
 class Stored:
-    """`manifest` is what the folder's JSON file holds, and `facts` is the same with types."""
+    """`manifest` is what the folder's JSON file holds, and `facts` is the same with types.
+
+    A temporary folder is freed when its owner is closed, or when nothing needs it any more.
+    """
 
     KIND: ClassVar[type[Manifest]]
 
@@ -51,8 +57,11 @@ class Stored:
         self.runtime, self.folder, self.workspaces = runtime, folder, owned
         self.facts: Any = manifests.read(self.KIND, folder)
         self.manifest: dict[str, Any] = manifests.to_plain(self.facts)
+        link = getattr(self.facts, "graph", None)
+        self._needed = workspaces_of(folder.url, link.path if link else "")
 
     @classmethod
+    @consistent
     def read(cls, spark: Any = None, path: PathLike | None = None) -> Self:
         """Open a folder that `write` or a command made: `read(path)`, or `read(spark, path)`.
 
@@ -63,8 +72,11 @@ class Stored:
         """
         spark, path = (None, spark) if path is None else (spark, path)
         runtime = runtime_for(path, spark=spark)
-        return cls(runtime, runtime.locate(path))
+        stored = cls(runtime, runtime.locate(path))
+        whole(stored.facts, stored.folder)
+        return stored
 
+    @consistent
     def write(self, path: PathLike, overwrite: bool = False) -> None:
         """Publish a folder, as the commands do: whole or not at all.
 
@@ -79,7 +91,7 @@ class Stored:
     @property
     def open_folder(self) -> Location:
         name = type(self).__name__
-        if not self.folder.exists():
+        if not manifests.is_marked(self.KIND, self.folder) and not self.folder.exists():
             raise InputError(
                 f"a {name} must be open while it is used, but this {name.lower()} is closed. "
                 "Use it inside its `with` block."
@@ -89,7 +101,15 @@ class Stored:
                 f"a {name} stands for its folder as it was, but {self.folder} has been replaced "
                 f"since. Use the {name} that replaced it, or open it again with {name}.read."
             )
+        whole(self.facts, self.folder)
         return self.folder
+
+    def _frame(self, table: Table) -> Any:
+        """A Spark DataFrame reads the folder at each use, and may outlive this object."""
+        if self.runtime.NAME == "spark":
+            for workspace in self._needed:
+                workspace.keep()
+        return self.runtime.frame(table)
 
     def close(self) -> None:
         """Free the temporary files. Spark DataFrames taken from this object then stop working.

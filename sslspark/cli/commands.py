@@ -107,6 +107,8 @@ def _published(stored: "Stored") -> Outcome:
     from sslspark.cli import summaries
 
     describe: Any = summaries.graph if isinstance(stored, sslspark.Graph) else summaries.scored
-    facts = {name: value for name, value in stored.manifest.items() if name != "files"}
+    facts = {
+        name: value for name, value in stored.manifest.items() if name not in ("files", "sizes")
+    }
     lines = [*describe(stored.facts), f"written to {stored.folder}"]
     return Outcome(facts | {"output": str(stored.folder)}, lines)

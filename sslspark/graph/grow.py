@@ -213,7 +213,7 @@ class Growing:
         """Whether to tune the search and measure its recall, which is a pass over all points."""
         before = self.stored.rows - self.stored.invalid
         marks = np.floor(np.log([before, before + added]) / np.log(TUNED_EVERY))
-        is_tuned = self.stored.slack and self.stored.format_version == FORMAT_VERSION
+        is_tuned = self.stored.slack and self.stored.format_version > 1
         return not is_tuned or marks[1] > marks[0]
 
 

@@ -1,13 +1,19 @@
 """The folders that sslspark wrote, opened."""
 
+import logging
 import posixpath
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from sslspark.errors import InputError
+from sslspark.inputs import upgrade
 from sslspark.inputs.opening import open_written
 from sslspark.runtime.base import Runtime
+from sslspark.runtime.files import read_through
 from sslspark.runtime.tables import Table
 from sslspark.settings import ALPHA, GraphSettings, Options, SolveSettings
 from sslspark.store import manifests
@@ -21,10 +27,36 @@ from sslspark.store.format import (
     Basis,
     GraphLink,
     GraphManifest,
+    Manifest,
     RunManifest,
 )
 from sslspark.store.location import Location, is_remote
+from sslspark.store.manifests import M
 from sslspark.store.workspace import is_temporary
+
+log = logging.getLogger(__name__)
+
+
+def whole(stored: M, folder: Location) -> M:
+    """The folder's manifest in today's format, once its files are seen to be the listed ones."""
+    manifest = upgrade.manifest(stored, folder)
+    manifests.verify(manifest, folder)
+    return manifest
+
+
+def check_contents(runtime: Runtime, folder: Location, stored: Manifest) -> None:
+    """All that opening checks, for a run's graph too. In process, every byte is also read."""
+    folders = {folder: whole(stored, folder)}
+    if isinstance(stored, RunManifest):
+        run = StoredRun(runtime, folder, stored)
+        if stored.graph.path == INNER_GRAPH or any(run.graphs_in_reach()):
+            folders[run.graph.folder] = run.graph.manifest
+        else:
+            log.warning("the run's graph is gone, so it cannot go on: %s", stored.graph.path)
+    if runtime.NAME == "embedded":
+        paths = (Path(str(at / name)) for at, own in folders.items() for name in own.files)
+        with ThreadPoolExecutor(runtime.cores) as pool:
+            list(pool.map(read_through, (path for path in paths if path.suffix == ".parquet")))
 
 
 @dataclass
@@ -35,7 +67,7 @@ class StoredGraph:
 
     @classmethod
     def open(cls, runtime: Runtime, folder: Location) -> "StoredGraph":
-        return cls(runtime, folder, manifests.read(GraphManifest, folder))
+        return cls(runtime, folder, whole(manifests.read(GraphManifest, folder), folder))
 
     @property
     def has_features(self) -> bool:
@@ -80,7 +112,7 @@ class StoredRun:
 
     @classmethod
     def open(cls, runtime: Runtime, folder: Location) -> "StoredRun":
-        return cls(runtime, folder, manifests.read(RunManifest, folder))
+        return cls(runtime, folder, whole(manifests.read(RunManifest, folder), folder))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -112,22 +144,29 @@ class StoredRun:
     @cached_property
     def graph(self) -> StoredGraph:
         link = self.manifest.graph
-        rebuilt = None
-        for folder in self._graph_places():
-            if manifest := manifests.find(GraphManifest, folder):
-                if manifest.uid == link.uid:
-                    return StoredGraph(self.runtime, folder, manifest)
-                rebuilt = rebuilt or folder
+        for folder in self.graphs_in_reach():
+            return StoredGraph.open(self.runtime, folder)
+        if link.path == INNER_GRAPH:
+            StoredGraph.open(self.runtime, self.folder / INNER_GRAPH)  # which names what it lacks
+            raise manifests.damaged(self.folder, f"has another version's {INNER_GRAPH}")
         if is_temporary(self._graph_places()[-1]):
             raise InputError(
                 "a result needs its graph, but the graph is closed. Keep it open until you have "
                 "finished with the result, or have written it."
             )
-        where = f"{rebuilt} has been built again since" if rebuilt else f"{link.path} is gone"
+        rebuilt = [each for each in self._graph_places() if manifests.find(GraphManifest, each)]
+        where = f"{rebuilt[0]} has been built again since" if rebuilt else f"{link.path} is gone"
         raise InputError(
             f"{self.folder} needs the graph that it was made from, but {where}. To carry its "
             f"labels over, propagate from the new graph with --labels {self.folder}."
         )
+
+    def graphs_in_reach(self) -> Iterator[Location]:
+        """The folders that hold the very graph that it was made from."""
+        for folder in self._graph_places():
+            manifest = manifests.find(GraphManifest, folder)
+            if manifest and manifest.uid == self.manifest.graph.uid:
+                yield folder
 
     def _graph_places(self) -> list[Location]:
         """Format 1 has no relative path, so a graph beside the run is tried for that."""

@@ -24,6 +24,7 @@ from sslspark.settings import ID, LABEL
 from sslspark.store.format import DECISIONS, FINGERPRINT
 from sslspark.store.location import File, Location, PathLike
 from sslspark.store.publish import refuse_inside_output
+from sslspark.store.reading import confirm
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
@@ -114,7 +115,7 @@ class Sheet:
         """
         if self._runtime.NAME == "embedded":
             return self._table
-        folder = self._runtime.workspace().location
+        folder = self._runtime.workspace().keep().location
         content = pa.BufferOutputStream()
         pq.write_table(self._table, content)
         (folder / "part-0.parquet").write(content.getvalue().to_pybytes())
@@ -136,6 +137,7 @@ class Sheet:
         >>> sslspark.suggest(result, n=5).write("next.csv")
         5
         """
+        confirm()
         self.file = self._form.new_file(self._runtime, path, overwrite)
         labels = self._labels
         classes = [*labels.classes, *labels.unused]

@@ -3,6 +3,7 @@
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ import pyarrow.parquet as pq
 from sslspark.runtime import wire
 from sslspark.runtime.messages import Message
 from sslspark.store.format import MESSAGE_ROWS
+from sslspark.store.manifests import damaged
 
 ADDRESS = ["to", "sender", "letter"]
 PIECES_AT_ONCE = wire.BATCH_BYTES // wire.PIECE
+ROWS_AT_ONCE = 2**13
 
 
 def part_files(folder: Path) -> list[Path]:
@@ -28,7 +31,8 @@ def write_part(
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"part-{number:07}-{uuid.uuid4()}.parquet"
     texts = [field.name for field in schema if pa.types.is_string(field.type)]
-    with pq.ParquetWriter(path, schema, **{"use_dictionary": texts} | options) as writer:
+    usual = {"use_dictionary": texts, "write_page_checksum": True}
+    with pq.ParquetWriter(path, schema, **usual | options) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
@@ -55,7 +59,8 @@ def separable(folder: Path) -> list[list[Path]]:
 
 
 def _addresses(path: Path) -> Iterator[tuple]:
-    return zip(*pq.ParquetFile(path).read(ADDRESS).to_pydict().values(), strict=True)
+    with _checked(path) as file:
+        return zip(*file.read(ADDRESS).to_pydict().values(), strict=True)
 
 
 def read_messages(files: list[Path], tag: str | None = None) -> Iterator[Message]:
@@ -63,13 +68,33 @@ def read_messages(files: list[Path], tag: str | None = None) -> Iterator[Message
     expected = Counter(address for path in files for address in _addresses(path))
     pieces: dict[tuple, dict[int, Any]] = defaultdict(dict)
     for path in files:
-        batches = pq.ParquetFile(path, pre_buffer=False).iter_batches(PIECES_AT_ONCE)
-        tagged = (_tagged(batch, tag) if tag else batch for batch in batches)
-        for to, own_tag, sender, mark, piece, data in wire.rows_of(tagged):
-            address = to, sender, mark
-            pieces[address][piece] = data
-            if len(pieces[address]) == expected[address]:
-                yield wire.assembled(to, own_tag, sender, pieces.pop(address))
+        with _checked(path) as file:
+            batches = file.iter_batches(PIECES_AT_ONCE)
+            tagged = (_tagged(batch, tag) if tag else batch for batch in batches)
+            for to, own_tag, sender, mark, piece, data in wire.rows_of(tagged):
+                address = to, sender, mark
+                pieces[address][piece] = data
+                if len(pieces[address]) == expected[address]:
+                    yield wire.assembled(to, own_tag, sender, pieces.pop(address))
+
+
+def read_through(path: Path) -> None:
+    """Hold every page of a file against its checksum."""
+    with _checked(path) as file:
+        rows = PIECES_AT_ONCE if "piece" in file.schema_arrow.names else ROWS_AT_ONCE
+        for _ in file.iter_batches(rows):
+            pass
+
+
+@contextmanager
+def _checked(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
+            yield file
+    except (OSError, ValueError, KeyError, NotImplementedError) as error:
+        if getattr(error, "errno", None):  # the system's fault, and not the file's
+            raise
+        raise damaged(path.parent, f"has {path.name!r} damaged ({error})") from None
 
 
 def _tagged(batch: pa.RecordBatch, tag: str) -> pa.RecordBatch:

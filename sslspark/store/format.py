@@ -23,12 +23,13 @@ from msgspec import Struct, field
 from sslspark import __version__
 from sslspark.maths.arrays import Matrix, Vector
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FINDINGS_VERSION = 1  # findings of any other are learned afresh, and need no migration
 
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
 VERTICES, EDGES, LABELS, INNER_GRAPH = "vertices", "edges", "_labels", "_graph"
 GUESSES = "_guesses"
+WORK_FOLDER, JOURNAL = ".{}.sslspark", "journal"  # beside OUT: see publish.py
 
 # Columns of `vertices/`, beside `id`, `degree` and the user's own.
 VERTEX = "_vertex"  # copies share one; null for an invalid row
@@ -166,6 +167,7 @@ class Manifest(Struct, kw_only=True, tag_field="kind"):
     inputs: list[str] = []  # how each text file was read
     seconds: dict[str, float]
     files: list[str] = []
+    sizes: list[int] = []  # of those files, in bytes
 
 
 class GraphManifest(Manifest, kw_only=True, tag="graph"):

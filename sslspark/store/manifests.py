@@ -6,36 +6,44 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from sslspark.errors import InputError
+from sslspark.errors import InputError, some
 from sslspark.store.format import FORMAT_VERSION, INNER_GRAPH, GraphManifest, Manifest
-from sslspark.store.location import Location
+from sslspark.store.location import File, Location
+from sslspark.store.reading import manifest_bytes
 
 M = TypeVar("M", bound=Manifest)
 T = TypeVar("T")
 
 LITTER = r"(.*/)?(\.DS_Store|\..*\.crc)"  # what Finder and Hadoop leave in any folder
+MARKER = r"(.*/)?_[^/]*"  # such as _SUCCESS, which nothing reads and some tools clear away
+PART = r"(.*/)?part-[^/]*"  # what readers take for a table's rows
 
 
 def read(kind: type[M], folder: Location) -> M:
-    if not (folder / kind.FILE).exists():
+    if (content := manifest_bytes(folder / kind.FILE)) is None:
         raise InputError(
             f"{folder} must be a folder from {kind.MADE_BY}, but it has no {kind.FILE}. "
             "Check the path, or run that command again if it was interrupted."
         )
     try:
-        fields = json.loads((folder / kind.FILE).read())
+        fields = json.loads(content)
         version = fields["format_version"]
         if version <= FORMAT_VERSION:
             return msgspec.convert(fields, kind)
-    except (ValueError, KeyError, TypeError) as error:
+    except (msgspec.ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(
-            f"{folder} must be a folder from {kind.MADE_BY}, but its {kind.FILE} describes "
-            f"something else ({error}). Check the path."
+            f"{folder} must be a folder from {kind.MADE_BY}, but its {kind.FILE} is damaged "
+            f"or describes something else ({error}). Check the path."
         ) from None
     raise InputError(
         f"this sslspark reads formats up to {FORMAT_VERSION}, but {folder} has format "
         f"{version}. Upgrade sslspark."
     )
+
+
+def is_marked(kind: type[Manifest], folder: Location) -> bool:
+    """Whether the folder has this kind's file, whatever that holds."""
+    return manifest_bytes(folder / kind.FILE) is not None
 
 
 def find(kind: type[M], folder: Location) -> M | None:
@@ -48,9 +56,33 @@ def find(kind: type[M], folder: Location) -> M | None:
 
 def seal(manifest: Manifest, folder: Location) -> None:
     """Mark the folder as whole. An inner graph has a manifest, and a list of files, of its own."""
-    own = (name for name in _names(folder) if not name.startswith(f"{INNER_GRAPH}/"))
-    manifest.files = [name for name in own if name != manifest.FILE]
+    own = {name: file for name, file in files_under(folder).items() if name != manifest.FILE}
+    manifest.files, manifest.sizes = list(own), [file.size for file in own.values()]
     write(manifest, folder)
+
+
+def verify(manifest: Manifest, folder: Location) -> None:
+    """Refuse a folder whose files are not those that were sealed. It takes one listing."""
+    found = {name: file.size for name, file in files_under(folder).items()}
+    listed = dict(zip(manifest.files, manifest.sizes, strict=False))
+    needed = [name for name in listed if not re.fullmatch(MARKER, name)]
+    if missing := [name for name in needed if name not in found]:
+        raise damaged(folder, f"lacks {some(missing, 3)}")
+    if cut := [name for name in needed if found[name] != listed[name]]:
+        raise damaged(folder, f"has {some(cut, 3)} cut short or changed")
+    if left := [name for name in found if name not in listed and re.fullmatch(PART, name)]:
+        raise InputError(
+            f"a folder must hold one version's files, but {folder} also has {some(left, 3)}, as "
+            f"when it is copied over an older one. Move out the part files that {manifest.FILE} "
+            "does not list, or copy it again into an empty folder."
+        )
+
+
+def damaged(folder: object, fault: str) -> InputError:
+    return InputError(
+        f"a folder that sslspark wrote must be whole, but {folder} {fault}. Copy it again into an "
+        "empty folder, or make it again."
+    )
 
 
 def write(manifest: Manifest, folder: Location) -> None:
@@ -59,23 +91,29 @@ def write(manifest: Manifest, folder: Location) -> None:
 
 def strangers(kind: type[Manifest], folder: Location) -> list[str]:
     """The files under a folder that sslspark did not write, by their paths from it."""
-    names = _names(folder)
+    names = list(files_under(folder))
+    has_graph = (folder / INNER_GRAPH).exists()
+    inner = strangers(GraphManifest, folder / INNER_GRAPH) if has_graph else []
+    inner = [f"{INNER_GRAPH}/{name}" for name in inner]
     manifest = find(kind, folder)
     if manifest is None:
-        return names
+        return names + inner
     if manifest.format_version == 1:
         own = {name for name in names if re.fullmatch(kind.FORMAT_1_ENTRIES, name.split("/")[0])}
     else:
         own = set(manifest.files)
-    inner = [f"{INNER_GRAPH}/{name}" for name in strangers(GraphManifest, folder / INNER_GRAPH)]
-    outer = [name for name in names if not name.startswith(f"{INNER_GRAPH}/")]
-    return [name for name in outer if name not in own and name != kind.FILE] + inner
+    return [name for name in names if name not in own and name != kind.FILE] + inner
 
 
-def _names(folder: Location) -> list[str]:
+def files_under(folder: Location) -> dict[str, File]:
+    """By their paths from it, but for those of an inner graph."""
     files = folder.files() if folder.is_folder() else []
-    names = (file.location.url.removeprefix(f"{folder.url}/") for file in files)
-    return [name for name in names if not re.fullmatch(LITTER, name)]
+    named = {file.location.url.removeprefix(f"{folder.url}/"): file for file in files}
+    return {
+        name: file
+        for name, file in named.items()
+        if not (re.fullmatch(LITTER, name) or name.startswith(f"{INNER_GRAPH}/"))
+    }
 
 
 def to_plain(value: Any) -> Any:

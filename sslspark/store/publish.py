@@ -18,8 +18,8 @@ from typing import Any, Self
 
 from sslspark import __version__
 from sslspark.errors import InputError, some
-from sslspark.store import manifests
-from sslspark.store.format import GRAPH_FILE, RUN_FILE, Manifest
+from sslspark.store import manifests, reading
+from sslspark.store.format import GRAPH_FILE, JOURNAL, RUN_FILE, WORK_FOLDER, Manifest
 from sslspark.store.location import LOCK, Busy, Location
 from sslspark.store.workspace import Workspace
 
@@ -46,9 +46,9 @@ class Destination:
             )
         refuse_inside_output(out)
         self.out, self.kind, self.overwrite = out, kind, overwrite
-        self.work = out.parent / f".{out.name}.sslspark"
+        self.work = out.parent / WORK_FOLDER.format(out.name)
         self.scratch, self.staged = self.work / "scratch", self.work / "staged"
-        self._journal, self._fingerprint = self.work / "journal", self.work / "fingerprint"
+        self._journal, self._fingerprint = self.work / JOURNAL, self.work / "fingerprint"
         self._begun = self._cleared = False
 
     def __enter__(self) -> Self:
@@ -70,6 +70,7 @@ class Destination:
             if self._journal.exists():
                 log.info("finishing an interrupted publish of %s", self.out)
                 self._roll_forward()
+            reading.recheck()
             self._check()
             self._stack = stack.pop_all()
         return self
@@ -124,10 +125,11 @@ class Destination:
 
     def publish(self, keep: Sequence[str] = ()) -> None:
         """Replace OUT with the staged folder. The entries of OUT named in `keep` stay."""
+        reading.confirm()
         if not self._held():
             raise OSError(f"another run took over {self.out} while this one was stalled")
         keep = [*keep, *self._strays(keep)]
-        if self.out.renames_atomically:
+        if self.work.renames_atomically:
             for name in keep:
                 (self.out / name).copy_to(self.staged / name)
             if not self.out.exists():
@@ -156,7 +158,7 @@ class Destination:
     def _roll_forward(self) -> None:
         """Every step can be repeated, so the next run finishes a publish that was cut short."""
         old = self.work / "old"
-        if not self.out.renames_atomically:
+        if not self.work.renames_atomically:
             self._replace_objects(old, json.loads(self._journal.read()))
         elif self.staged.exists():
             if self.out.exists():
