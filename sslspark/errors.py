@@ -1,4 +1,4 @@
-"""The two failures that a caller can act on."""
+"""The two failures that a caller can act on, and how a message shows a user's values."""
 
 from collections.abc import Sequence
 
@@ -28,3 +28,8 @@ def some(values: Sequence[object], most: int = 12) -> str:
     """The first few values, for a message."""
     shown = ", ".join(repr(value) for value in values[:most])
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def printable(value: object) -> str:
+    """A label must not drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

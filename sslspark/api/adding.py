@@ -7,11 +7,12 @@ from sslspark.api import jobs
 from sslspark.api.results import Result
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.sources import Sources, gather_labels, require_run
-from sslspark.api.stored import destination
+from sslspark.api.stored import destination, index_of
 from sslspark.graph import grow
 from sslspark.inputs.columns import find, require
 from sslspark.inputs.features import FeatureTable, open_features
 from sslspark.inputs.folders import StoredGraph, StoredRun
+from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener
 from sslspark.labels import numbering
 from sslspark.labels.gather import gather_beside
@@ -76,15 +77,16 @@ def add(
         growth = grow.add_rows(work.within(to.scratch / "graph-steps"), run.graph, new, folder)
         graph = jobs.with_numbered_files(StoredGraph.open(work, folder), new)
         watch.seconds |= graph.manifest.seconds
+        index = (before := index_of(result)) and before.followed_by(RowIndex.of(rows, new))
         with watch.stage("labels", "reading labels"):
             sources = Sources(labels, guesses, keeps_guesses=True)
             found, column = gather_labels(
-                opener, to, TargetRows.of_graph(graph), sources, chosen, run, own
+                opener, to, TargetRows.of_graph(graph, index), sources, chosen, run, own
             )
         engine = jobs.engine(runtime, solving)
         task = Task(graph, found, column, chosen, engine, probabilities, Earlier(run, growth.moves))
         jobs.publish(work, task, to, watch)
-        return Result(runtime, to.out, *to.owned)
+        return Result(runtime, to.out, *to.owned, index=index)
 
 
 def _new_rows(

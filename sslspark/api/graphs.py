@@ -11,6 +11,7 @@ from sslspark.inputs.columns import find
 from sslspark.inputs.edges import open_edges
 from sslspark.inputs.features import open_features
 from sslspark.inputs.folders import StoredGraph
+from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener, open_written
 from sslspark.settings import ID, LABEL, EdgeSettings, FeatureSettings, GraphSettings, Options
 from sslspark.store.format import EDGES, GraphManifest
@@ -156,4 +157,4 @@ def knn_graph(
         build.from_features(runtime.within(to.scratch), table, settings, remembered, to.staged)
         jobs.with_numbered_files(StoredGraph.open(runtime, to.staged), table)
         to.publish()
-        return Graph(runtime, to.out, *to.owned)
+        return Graph(runtime, to.out, *to.owned, index=RowIndex.of(rows, table))

@@ -10,13 +10,14 @@ from sslspark.api import jobs
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import as_list, is_graphframe, runtime_for
 from sslspark.api.sources import Sources, gather_labels, graph_and_run, require_run, starts_afresh
-from sslspark.api.stored import destination
+from sslspark.api.stored import destination, index_of
 from sslspark.errors import InputError
 from sslspark.graph import build
 from sslspark.inputs import objects
 from sslspark.inputs.edges import open_edges
 from sslspark.inputs.features import open_features
 from sslspark.inputs.folders import StoredGraph
+from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener
 from sslspark.labels.rows import TargetRows
 from sslspark.progress import Stopwatch
@@ -76,7 +77,7 @@ def run(
         with watch.stage("labels", "reading labels"):
             columns = chosen.settings(FeatureSettings)
             table = open_features(opener, rows, columns, chosen.get("label_col", LABEL))
-            own = TargetRows.of_input(table, runtime.NAME)
+            own = TargetRows.of_input(table, runtime.NAME, RowIndex.of(rows, table))
             given = Sources(labels, guesses, discard_labels)
             reading = chosen.without("id_col")  # which names a column of the rows
             found, column = gather_labels(opener, to, own, given, reading)
@@ -88,7 +89,7 @@ def run(
 
         graph = jobs.own_graph(work, to, watch, link)
         jobs.publish(work, Task(graph, found, column, chosen, engine, probabilities), to, watch)
-        return Result(runtime, to.out, *to.owned)
+        return Result(runtime, to.out, *to.owned, index=own.pandas_index)
 
 
 @consistent
@@ -153,13 +154,13 @@ def propagate(
         if earlier and starts_afresh(earlier, given.get("label_col")):
             earlier = None
         with watch.stage("labels", "reading labels"):
-            rows = TargetRows.of_graph(stored)
+            rows = TargetRows.of_graph(stored, index_of(graph))
             sources = Sources(labels, guesses, discard_labels)
             found, column = gather_labels(opener, to, rows, sources, chosen, earlier)
         start = Earlier(earlier) if earlier else None
         task = Task(stored, found, column, chosen, engine, probabilities, start)
         jobs.publish(work, task, to, watch)
-        return Result(runtime, to.out, *to.owned)
+        return Result(runtime, to.out, *to.owned, index=index_of(graph))
 
 
 @consistent
@@ -195,7 +196,7 @@ def predict(
         table = open_features(opener, rows, columns, new_rows.label_column(stored))
         new_rows.label_rows(work, stored, table, probabilities, to.staged)
         to.publish()
-        return Predictions(runtime, to.out, *to.owned)
+        return Predictions(runtime, to.out, *to.owned, index=RowIndex.of(rows, table))
 
 
 def _linking(opener: Opener, edges: Any, options: Options) -> Callable[[Runtime, Location], None]:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec import structs
 
-from sslspark.api import jobs
+from sslspark.api import jobs, summaries
 from sslspark.api.graphs import Graph
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored
@@ -45,11 +45,30 @@ class Scored(Stored):
         return self.runtime.to_arrow(open_written(self.runtime, self.open_folder))
 
     def to_pandas(self) -> Any:
-        """As `to_arrow`.
+        """As `to_arrow`. Rows that came as a pandas frame have its index, and its order.
 
-        >>> unsure = result.to_pandas().query("confidence < 0.6")
+        >>> labelled = df.assign(said=result.to_pandas()["prediction"])
         """
-        return self.to_arrow().to_pandas()
+        rows = self.to_arrow()
+        return self.index.frame(rows, self.facts.id_col) if self.index else rows.to_pandas()
+
+    @property
+    def classes(self) -> list[Any]:
+        """In the order of `probabilities`.
+
+        >>> result.classes
+        [0, 1, 2]
+        """
+        return list(self.facts.classes)
+
+    @property
+    def summary(self) -> str:
+        """What the command says when it is done.
+
+        >>> print(result.summary)  # doctest: +ELLIPSIS
+        90 rows...
+        """
+        return "\n".join(summaries.scored(self.facts))
 
 
 class Result(Scored):
@@ -69,7 +88,19 @@ class Result(Scored):
         >>> result.graph.edges == graph.edges
         True
         """
-        return Graph(self.runtime, self.opened(self.runtime).graph.folder)
+        return Graph(self.runtime, self.opened(self.runtime).graph.folder, index=self.index)
+
+    @property
+    @consistent
+    def labels(self) -> pa.Table:
+        """The id and the label of each row that has a given one, in this process.
+
+        >>> result.labels.column_names
+        ['id', 'label']
+        """
+        names = [self.facts.id_col, self.facts.label_col]
+        rows = open_written(self.runtime, self.open_folder).only([*names, "status"])
+        return self.runtime.to_arrow(rows.where_in("status", pa.array(["labeled"]))).select(names)
 
     def opened(self, runtime: Runtime) -> StoredRun:
         return StoredRun(runtime, self.open_folder, self.facts)

@@ -8,6 +8,7 @@ from sslspark.api.graphs import Graph
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.sources import graph_and_run, require_run
+from sslspark.api.stored import index_of
 from sslspark.errors import InputError
 from sslspark.inputs import objects
 from sslspark.inputs.columns import find, names_in_a_file
@@ -169,7 +170,7 @@ def evaluate(
         with suppress(InputError):  # the graph may be gone
             identity = TargetRows.of_graph(require_run(runtime, result).graph).identity
     in_order = stored.runtime == runtime.NAME == "embedded"
-    rows = TargetRows(scored, stored.id_col, identity, stored.numbered, in_order)
+    rows = TargetRows(scored, stored.id_col, identity, stored.numbered, in_order, index_of(result))
     wanted = {
         "--id-col": names_in_a_file(stored.id_col, ID, scored.names),
         "--truth-col": [truth_col] if truth_col else ["truth", stored.label_col, LABEL],

@@ -7,6 +7,7 @@ from sslspark.api.runtimes import runtime_for
 from sslspark.errors import InputError
 from sslspark.inputs import objects
 from sslspark.inputs.folders import whole
+from sslspark.inputs.indexes import RowIndex
 from sslspark.runtime.base import Runtime
 from sslspark.runtime.tables import Table
 from sslspark.store import manifests
@@ -45,6 +46,11 @@ def _reads(source: Location, out: Location) -> bool:
     return is_above and not any(name.startswith(("_", ".")) for name in names[len(wanted) :])
 
 
+def index_of(given: Any) -> RowIndex | None:
+    """That of the pandas frame that a Graph or a Result was made from, in this process."""
+    return given.index if isinstance(given, Stored) else None
+
+
 class Stored:
     """`manifest` is what the folder's JSON file holds, and `facts` is the same with types.
 
@@ -53,8 +59,10 @@ class Stored:
 
     KIND: ClassVar[type[Manifest]]
 
-    def __init__(self, runtime: Runtime, folder: Location, *owned: Workspace) -> None:
-        self.runtime, self.folder, self.workspaces = runtime, folder, owned
+    def __init__(
+        self, runtime: Runtime, folder: Location, *owned: Workspace, index: RowIndex | None = None
+    ) -> None:
+        self.runtime, self.folder, self.workspaces, self.index = runtime, folder, owned, index
         self.facts: Any = manifests.read(self.KIND, folder)
         self.manifest: dict[str, Any] = manifests.to_plain(self.facts)
         link = getattr(self.facts, "graph", None)

@@ -86,7 +86,7 @@ def audit(out: str, sheet: str, **options: Any) -> Outcome:
 
 
 def evaluate(out: str, truth: str, **options: Any) -> Outcome:
-    from sslspark.cli import summaries
+    from sslspark.api import summaries
 
     figures = sslspark.evaluate(out, truth, **options)
     return Outcome(figures, [], tuple(summaries.evaluation(figures)))
@@ -104,7 +104,7 @@ def check(out: str, **options: Any) -> Outcome:
 
 
 def _published(stored: "Stored") -> Outcome:
-    from sslspark.cli import summaries
+    from sslspark.api import summaries
 
     describe: Any = summaries.graph if isinstance(stored, sslspark.Graph) else summaries.scored
     facts = {

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from sslspark.errors import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -21,11 +23,6 @@ def redacted(text: str, conf: Mapping[str, str]) -> str:
         if re.search(SECRET_KEY, key) and len(value) >= 4:
             text = text.replace(value, "***")
     return text
-
-
-def printable(value: object) -> str:
-    """A label must not drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 class _Lines(logging.Handler):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sslspark.cli.console import printable
+from sslspark.errors import printable
 
 COLUMNS, CHARACTERS = 3, 100  # of a row's own, that are shown
 WITHOUT_A_CLASS = {

@@ -32,6 +32,7 @@ def is_sparse(value: Any) -> bool:
 def is_column(value: Any) -> bool:
     is_series = is_from("pandas", value, "Series") or is_from("polars", value, "Series")
     is_vector = isinstance(value, np.ndarray) and value.ndim == 1
+    is_vector |= is_from("pandas", value, "ExtensionArray")
     return is_series or is_vector or isinstance(value, pa.Array | pa.ChunkedArray)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sslspark.graph.points import Invalid, Scanned, scan_points
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
+from sslspark.inputs.indexes import RowIndex
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Message, send
@@ -31,16 +32,19 @@ class TargetRows(NamedTuple):
     identity: Table | None
     numbered: bool = False
     in_order: bool = False  # a read gives them in the order that the user did
+    pandas_index: RowIndex | None = None
     are_vertices: bool = False  # of an edge list, where a labelled id with no edges is a row too
     graph_uid: str | None = None
 
     @classmethod
-    def of_input(cls, rows: FeatureTable, runtime: str) -> "TargetRows":
+    def of_input(
+        cls, rows: FeatureTable, runtime: str, index: RowIndex | None = None
+    ) -> "TargetRows":
         table = rows.table.only(rows.others)
-        return cls(table, rows.id_col, rows.points, rows.numbered, runtime == "embedded")
+        return cls(table, rows.id_col, rows.points, rows.numbered, runtime == "embedded", index)
 
     @classmethod
-    def of_graph(cls, graph: StoredGraph) -> "TargetRows":
+    def of_graph(cls, graph: StoredGraph, index: RowIndex | None = None) -> "TargetRows":
         stored = graph.manifest
         identity = None
         if graph.has_fingerprints:
@@ -51,6 +55,7 @@ class TargetRows(NamedTuple):
             identity=identity,
             numbered=stored.numbered,
             in_order=graph.has_features and stored.runtime == graph.runtime.NAME == "embedded",
+            pandas_index=index,
             are_vertices=not graph.has_features,
             graph_uid=stored.uid,
         )

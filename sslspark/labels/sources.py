@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.errors import InputError
-from sslspark.inputs import objects
+from sslspark.inputs import indexes, objects
 from sslspark.inputs.columns import find, require
 from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
@@ -92,7 +92,7 @@ def open_source(
         columns = [objects.as_column(column, name) for column in labels.T]
         labels = pa.table(columns, [id_names[0], label_names[0]])
     elif objects.is_column(labels):
-        ids = _ids_by_position(opener, labels, rows, id_names)
+        ids = _ids_of(opener, labels, rows, id_names)
         labels = pa.table([ids, objects.as_column(labels, name)], [id_names[0], label_names[0]])
 
     table = opener.table_unless_empty(labels, name, id_names)
@@ -124,17 +124,32 @@ def _of_sheet(opener: Opener, name: str, rows: TargetRows, sheet: Answers) -> So
     return Source(name, table, None, sheet.label_column, reading=sheet.reading)
 
 
-def _ids_by_position(opener: Opener, labels: Any, rows: TargetRows, id_names: list[str]) -> Any:
-    """A pandas index that is named as the ids are holds them. Otherwise label i is row i's."""
-    index = getattr(labels, "index", None) if objects.is_from("pandas", labels, "Series") else None
-    if index is not None and any(find([str(index.name)], name) for name in id_names):
-        return objects.as_column(index.to_series(), "the index")
+def _ids_of(opener: Opener, labels: Any, rows: TargetRows, id_names: list[str]) -> Any:
+    """A Series goes by its index, where that has the ids or the entries of the rows' own index."""
+    if not objects.is_from("pandas", labels, "Series"):
+        return _ids_by_position(opener, labels, rows)
+    index, theirs = labels.index, rows.pandas_index
+    if any(find([str(index.name)], name) for name in id_names):
+        return objects.as_column(index, "the index")
+    if theirs and (places := indexes.places(index, theirs.entries)) is not None:
+        return theirs.ids.take(places)
+    ids = _ids_by_position(opener, labels, rows)
+    if rows.numbered or indexes.only_counts(index):
+        return ids
+    places = indexes.places(index, pa.table({"id": ids}).to_pandas().set_index("id").index)
+    return ids if places is None else ids.take(places)
+
+
+def _ids_by_position(opener: Opener, labels: Any, rows: TargetRows) -> Any:
+    """Label i is row i's."""
     fix = "Give a table of ids and labels."
     if len(labels) != rows.table.rows:
         raise InputError(
             f"an array of labels needs one for each of the {rows.table.rows:,} rows, but it has "
             f"{len(labels):,}. {fix}"
         )
+    if rows.pandas_index:
+        return rows.pandas_index.ids
     if rows.numbered or (rows.are_vertices and pa.types.is_integer(rows.ids.type_of("id"))):
         return pa.array(np.arange(len(labels)))
     if not rows.in_order:

@@ -143,3 +143,55 @@ assert "pyspark" not in sys.modules"""
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+BARCODES = pd.Index([f"cell{number}" for number in IDS], name="barcode")
+INDEXES = {
+    "shuffled": pd.Index(IDS),
+    "named": BARCODES,
+    "the ids": pd.Index(IDS, name="id"),
+    "two levels": pd.MultiIndex.from_arrays([TRUTH, IDS], names=["batch", None]),
+    "with repeats": pd.Index(np.arange(90) // 2),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_answers_have_the_index_of_a_pandas_input(index):
+    frame = pd.DataFrame({"features": list(X), "label": Y}, index)
+    result = sslspark.propagate(sslspark.propagate(sslspark.knn_graph(frame)))
+    for scored in result, sslspark.predict(result, frame):
+        answers = scored.to_pandas()
+        assert frame.assign(said=answers["prediction"])["said"].tolist() == TRUTH.tolist()
+        assert not set(answers.index.names) & set(answers.columns)
+
+
+@pytest.mark.portable
+def test_the_index_survives_new_rows_and_a_runtime_that_keeps_no_order(where):
+    frame = pd.DataFrame({"id": IDS, "features": list(X), "label": Y}, BARCODES)
+    first = sslspark.run(frame[:60], spark=where)
+    grown = sslspark.add(first, frame[50:]).to_pandas()
+    assert (grown.index.tolist(), grown["id"].tolist()) == (BARCODES.tolist(), IDS.tolist())
+
+
+@pytest.mark.parametrize("index", [BARCODES, BARCODES.rename(None), pd.Index(IDS)])
+def test_a_series_is_aligned_with_the_rows_index(index):
+    frame, labels = pd.DataFrame({"features": list(X)}, index), pd.Series(Y, index)
+    for given in labels.sort_index(), labels[KNOWN][::-1]:
+        result = sslspark.run(frame, labels=given)
+        assert said(result) == TRUTH.tolist()
+    assert sslspark.evaluate(result, pd.Series(TRUTH, index).sort_index())["accuracy"] == 1
+
+
+def test_a_series_whose_index_has_the_ids_is_aligned_with_them():
+    assert said(sslspark.run(ROWS, labels=pd.Series(Y, IDS).sort_index())) == TRUTH.tolist()
+
+
+@pytest.mark.parametrize(
+    ("of_rows", "of_labels"), [(IDS // 7, None), (None, IDS // 7), (IDS // 14, IDS[::-1] // 14)]
+)
+def test_a_series_that_may_go_by_index_or_by_position_is_refused(of_rows, of_labels):
+    frame, labels = pd.DataFrame({"features": list(X)}, of_rows), pd.Series(Y, of_labels)
+    with pytest.raises(sslspark.InputError, match="by its index or by position"):
+        sslspark.run(frame, labels=labels)
+    assert said(sslspark.run(frame, labels=labels.to_numpy())) == TRUTH.tolist()
+    assert said(sslspark.run(X, labels=labels)) == TRUTH.tolist()

@@ -42,3 +42,11 @@ def test_labels_are_kept_whatever_a_later_file_calls_them(where, features, tmp_p
     again = ["propagate", out, "--labels"]
     command(where, *again, more, "--label-col", "class")
     assert command(where, *again, last, "--label-col", "label").facts["labeled"] == 8
+
+
+@pytest.mark.portable
+def test_a_result_has_its_classes_labels_and_summary(where, features, out):
+    lines = command(where, "run", features, out).lines
+    result = sslspark.Result.read(where, out)
+    assert (result.classes, result.summary.splitlines()) == ([0, 1, 2], lines[:-1])
+    assert result.labels.sort_by("id").to_pydict() == {"id": [*range(6)], "label": [0, 1, 2] * 2}

@@ -1,8 +1,9 @@
 import pytest
 
-from sslspark.cli.console import printable, redacted
+from sslspark.cli.console import redacted
 from sslspark.cli.main import _session, checked, main
 from sslspark.cli.options import parse
+from sslspark.errors import printable
 from sslspark.settings import SolveSettings
 
 from support import ROOT

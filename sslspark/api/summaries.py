@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sslspark.cli.console import printable
+from sslspark.errors import printable
 from sslspark.store.format import GraphManifest, GuessSource, Manifest, RunManifest, ScoredManifest
 
 CLASSES_SHOWN = 12  # so that a run's summary fits a screen
