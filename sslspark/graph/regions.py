@@ -183,7 +183,7 @@ def _tell(here: int, sides: list[Border], label: Vector) -> Iterator[Message]:
 
 def _summed(between: Between) -> Between:
     """Each pair once, ascending."""
-    pair = (between.src + np.int64(1)) << 32 | (between.dst + np.int64(1))
+    pair = (between.src.astype(np.int64) + 1) << 32 | (between.dst.astype(np.int64) + 1)
     _, first, place = np.unique(pair, return_index=True, return_inverse=True)
     return take(between, first)._replace(edges=np.bincount(place, between.edges))
 

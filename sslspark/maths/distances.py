@@ -12,6 +12,7 @@ from sslspark.maths.symbols import (
     Lanes,
     Value,
     Variable,
+    below,
     filled,
     least,
     loop,
@@ -212,7 +213,7 @@ def _search(table: _Table, tour: Tour) -> None:
 @kernel
 def _offer(table: _Table, pairs: Any) -> None:
     for i in loop(0, pairs.row.shape[0]):
-        table.insert(pairs.row[i], pairs.col[i], pairs.d2[i])
+        table.insert(below(pairs.row[i], table.entries.shape[0]), pairs.col[i], pairs.d2[i])
 
 
 @kernel
@@ -249,4 +250,4 @@ def _keep_first(tour: Tour, bound: Array, first: Array) -> None:
 @kernel
 def _separations(A: Array, B: Array, in_A: Array, in_B: Array, d2: Array) -> None:
     for i in loop(0, d2.shape[0]):
-        d2[i] = measured(A.row(in_A[i]), B.row(in_B[i]))
+        d2[i] = measured(A.row(below(in_A[i], A.shape[0])), B.row(below(in_B[i], B.shape[0])))

@@ -7,7 +7,10 @@
 
 The function runs once, on `symbols`, and LLVM compiles what it did for the processor at hand. So
 `loop` and `when` happen in the kernel, while a plain `for` or `if` is unrolled beforehand. It is
-compiled again for other types of arguments, or other keywords. Nothing checks an index.
+compiled again for other types of arguments, or other keywords.
+
+An index that may come from a stored file goes through `below` or `extent`, which stop the kernel.
+No other is checked, unless SSLSPARK_BOUNDS_CHECKS is set, as it is for some of the tests.
 """
 
 import ctypes
@@ -24,6 +27,7 @@ from llvmlite import binding, ir
 from sslspark.maths.symbols import WHOLE, Array, Value, writing
 
 DTYPES = tuple(map(np.dtype, ("int32", "int64", "float32", "float64")))
+CHECKS_BOUNDS = bool(os.environ.get("SSLSPARK_BOUNDS_CHECKS"))
 
 _FEATURES = binding.get_host_cpu_features()
 _IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
@@ -52,9 +56,13 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         arrays: list[np.ndarray] = []
         kinds = _kinds(arguments, arrays)
         with _compiling:
-            compiled = _compiled(function, kinds, *constants.items())
+            compiled = _compiled(function, kinds, CHECKS_BOUNDS, *constants.items())
         words = [word for array in arrays for word in (array.ctypes.data, *array.shape)]
-        compiled((ctypes.c_int64 * len(words))(*words))
+        if compiled((ctypes.c_int64 * len(words))(*words)):
+            raise IndexError(
+                f"an index is out of range in the kernel {function.__name__}. A stored graph or "
+                "run may be damaged: copy it again, or make it again."
+            )
 
     return call
 
@@ -74,24 +82,26 @@ def _kinds(arguments: tuple, arrays: list[np.ndarray]) -> tuple:
 
 
 @cache
-def _compiled(function: Callable, kinds: tuple, *constants: tuple[str, Any]) -> Any:
+def _compiled(
+    function: Callable, kinds: tuple, is_checked: bool, *constants: tuple[str, Any]
+) -> Any:
     """A C function of one table of words, which has each array's address and then its shape."""
-    module, signature = ir.Module(), ir.FunctionType(ir.VoidType(), [WHOLE.as_pointer()])
+    module, signature = ir.Module(), ir.FunctionType(WHOLE, [WHOLE.as_pointer()])
     entry = ir.Function(module, signature, "kernel")
     with writing(entry):
         table = Array(entry.args[0], np.dtype(np.int64), [])
         words = (table[place] for place in count())
-        function(*_symbols(kinds, words), **dict(constants))
+        function(*_symbols(kinds, words, is_checked), **dict(constants))
     return _loaded(module)
 
 
-def _symbols(kinds: tuple, words: Iterator[Value]) -> Iterator[Any]:
+def _symbols(kinds: tuple, words: Iterator[Value], is_checked: bool) -> Iterator[Any]:
     for kind, parts in kinds:
         if isinstance(kind, np.dtype):
-            array = Array.at(next(words), kind, list(islice(words, parts)))
+            array = Array.at(next(words), kind, list(islice(words, parts)), is_checked)
             yield array if parts else array[0]
         else:
-            yield kind(*_symbols(parts, words))
+            yield kind(*_symbols(parts, words, is_checked))
 
 
 def _loaded(module: ir.Module) -> Any:
@@ -105,6 +115,7 @@ def _loaded(module: ir.Module) -> Any:
     passes.run(parsed, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
     engine = binding.create_mcjit_compiler(parsed, machine)
     engine.finalize_object()
-    compiled = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
+    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+    compiled = signature(engine.get_function_address("kernel"))
     compiled.engine = engine  # type: ignore[attr-defined]  # which owns the code
     return compiled

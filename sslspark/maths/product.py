@@ -12,7 +12,19 @@ import numpy as np
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.kernels import CACHE_LINE, REGISTERS, VECTOR_BYTES, aligned, kernel
 from sslspark.maths.methods import System
-from sslspark.maths.symbols import Array, Lanes, Value, Variable, filled, least, loop, most, when
+from sslspark.maths.symbols import (
+    Array,
+    Lanes,
+    Value,
+    Variable,
+    below,
+    extent,
+    filled,
+    least,
+    loop,
+    most,
+    when,
+)
 
 BYTES_AHEAD = 6_000  # of the rows that are on their way from memory
 
@@ -64,10 +76,11 @@ def _as(dtype: np.dtype, *matrices: Matrix) -> list[Matrix]:
 def _transitions(W: Any, P: Array, degree: Array) -> None:
     for i in loop(0, degree.shape[0]):
         total = Variable(0.0)
-        for edge in loop(W.indptr[i], W.indptr[i + 1]):
+        edges = extent(W.indptr, i, W.data.shape[0])
+        for edge in loop(*edges):
             total += W.data[edge]
         degree[i] = total
-        for edge in loop(W.indptr[i], W.indptr[i + 1]):
+        for edge in loop(*edges):
             P[edge] = W.data[edge].astype(np.float64) / total
 
 
@@ -137,21 +150,24 @@ def _row_of_product(P: Any, own: Array, halo: Array, i: Value, width: int, out: 
     span = min(width, lanes * ceil(width / lanes / passes))
     offsets = *range(0, span - lanes, lanes), span - lanes
     beyond, last_edge = halo.rows_from(own.shape[0] * -1), P.indices.shape[0] - 1
+    edges = extent(P.indptr, i, least(P.indices.shape[0], P.data.shape[0]))
 
-    def far_row(edge: Value) -> Array:
-        j = P.indices[edge]
+    def far_row(j: Value) -> Array:
         return own.either(j < own.shape[0], beyond).row(j)
 
     for first in loop(0, width, span):
         start = least(first, width - span) if passes > 1 else 0
         vectors = [Lanes(start + offset, lanes) for offset in offsets]
         totals = [Variable(filled(0, lanes, own.dtype)) for _ in vectors]
-        for edge in loop(P.indptr[i], P.indptr[i + 1]):
+        for edge in loop(*edges):
             if width > 1:
-                later = far_row(least(edge + BYTES_AHEAD // (span * itemsize), last_edge))
+                later = far_row(
+                    P.indices[least(edge + BYTES_AHEAD // (span * itemsize), last_edge)]
+                )
                 for column in (*range(0, span - 1, CACHE_LINE // itemsize), span - 1):
                     later.prefetch(start + column)
-            row, weight = far_row(edge), P.data[edge]
+            j = below(P.indices[edge], own.shape[0] + halo.shape[0])
+            row, weight = far_row(j), P.data[edge]
             for columns, total in zip(vectors, totals, strict=True):
                 total += row[columns] * weight
         for columns, total in zip(vectors[::-1], totals[::-1], strict=True):

@@ -1,7 +1,8 @@
 """What a kernel is written with: values, arrays and loops that emit LLVM code as they are used."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,14 @@ _builder: ir.IRBuilder
 
 @contextmanager
 def writing(function: ir.Function) -> Iterator[None]:
-    """All that is done with symbols meanwhile becomes this function's body. One at a time."""
+    """All that is done with symbols meanwhile becomes this function's body. One at a time.
+
+    The function gives 0, or 1 if it stopped at an index that was out of range.
+    """
     global _builder
     _builder = ir.IRBuilder(function.append_basic_block())
     yield
-    _builder.ret_void()
+    _builder.ret(WHOLE(0))
 
 
 def _operator(whole: str, real: str | None = None) -> Any:
@@ -135,25 +139,33 @@ class Lanes(NamedTuple):
 
 
 class Array:
-    """A C-contiguous array. A whole number that is read from one has 64 bits."""
+    """A C-contiguous array. A whole number that is read from one has 64 bits.
 
-    def __init__(self, start: ir.Value, dtype: np.dtype, shape: list[Value]) -> None:
-        self._start, self.dtype, self.shape = start, dtype, shape
+    Given the addresses at which its memory begins and ends, as `bounds`, it checks every access.
+    """
+
+    def __init__(
+        self, start: ir.Value, dtype: np.dtype, shape: list[Value], bounds: Sequence[Value] = ()
+    ) -> None:
+        self._start, self.dtype, self.shape, self._bounds = start, dtype, shape, bounds
 
     @classmethod
-    def at(cls, address: Value, dtype: np.dtype, shape: list[Value]) -> "Array":
-        return cls(_builder.inttoptr(address.code, _type_of(dtype).as_pointer()), dtype, shape)
+    def at(cls, address: Value, dtype: np.dtype, shape: list[Value], is_checked: bool) -> "Array":
+        start = _builder.inttoptr(address.code, _type_of(dtype).as_pointer())
+        bounds = (address, address + prod(shape, start=dtype.itemsize)) if is_checked else ()
+        return cls(start, dtype, shape, bounds)
 
     def row(self, i: Any) -> "Array":
-        return Array(self._at(self.shape[1] * i), self.dtype, self.shape[1:])
+        return Array(self._at(self.shape[1] * i), self.dtype, self.shape[1:], self._bounds)
 
     def rows_from(self, i: Any) -> "Array":
-        return Array(self._at(self.shape[1] * i), self.dtype, self.shape)
+        return Array(self._at(self.shape[1] * i), self.dtype, self.shape, self._bounds)
 
     def either(self, condition: Value, other: "Array") -> "Array":
         """This array if the condition holds, and else the other."""
         start = _builder.select(condition.code, self._start, other._start)
-        return Array(start, self.dtype, self.shape)
+        bounds = [where(condition, *both) for both in zip(self._bounds, other._bounds, strict=True)]
+        return Array(start, self.dtype, self.shape, bounds)
 
     def prefetch(self, i: Any = 0) -> None:
         """Begin to bring an element into the cache. It need not exist."""
@@ -161,19 +173,45 @@ class Array:
         _intrinsic("prefetch", ir.VoidType(), place, SHORT(0), SHORT(3), SHORT(1), of=place.type)
 
     def __getitem__(self, i: Any) -> Value:
-        value = Value(_builder.load(self._at(i), align=self.dtype.itemsize))
+        value = Value(_builder.load(self._checked(i), align=self.dtype.itemsize))
         is_whole_number = self.dtype.kind == "i" and not isinstance(i, Lanes)
         return value.astype(np.int64) if is_whole_number else value
 
     def __setitem__(self, i: Any, value: Any) -> None:
-        place = self._at(i)
+        place = self._checked(i)
         _builder.store(_converted(_constant(value), place.type.pointee), place, self.dtype.itemsize)
+
+    def _checked(self, i: Any) -> ir.Value:
+        place = self._at(i)
+        if self._bounds:
+            low, high = self._bounds
+            size = self.dtype.itemsize * (i.size if isinstance(i, Lanes) else 1)
+            address = Value(_builder.ptrtoint(place, WHOLE))
+            _require(((address >= low) & (address + size <= high)).code)
+        return place
 
     def _at(self, i: Any) -> ir.Value:
         if not isinstance(i, Lanes):
             return _builder.gep(self._start, [_constant(i)])
         vector = ir.VectorType(_type_of(self.dtype), i.size)
         return _builder.bitcast(self._at(i.first), vector.as_pointer())
+
+
+def below(i: Value, end: Value) -> Value:
+    """An index that may have been stored. The kernel stops unless 0 ≤ i < end."""
+    _require(_builder.icmp_unsigned("<", i.code, end.code))
+    return i
+
+
+def extent(starts: Array, i: Value, size: Value) -> tuple[Value, Value]:
+    """`starts[i]` and `starts[i + 1]`. The kernel stops unless they ascend from 0 to `size`."""
+    end = below(starts[below(i + 1, starts.shape[0])], size + 1)
+    return below(starts[i], end + 1), end
+
+
+def _require(condition: ir.Value) -> None:
+    with _builder.if_then(_builder.not_(condition), likely=False):
+        _builder.ret(WHOLE(1))
 
 
 def filled(value: Any, lanes: int, dtype: Any) -> Value:

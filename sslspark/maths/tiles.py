@@ -26,6 +26,8 @@ from sslspark.maths.symbols import (
     Lanes,
     Value,
     Variable,
+    below,
+    extent,
     filled,
     least,
     loop,
@@ -109,12 +111,13 @@ def close_pairs(
     """
     width = VECTORS * VECTOR_BYTES // tour.strip.dtype.itemsize
     for cell in loop(0, tour.cells.shape[0] - 1):
-        first, end = tour.cells[cell], tour.cells[cell + 1]
-        first_visit, end_of_visits = tour.visit_starts[cell], tour.visit_starts[cell + 1]
+        first, end = extent(tour.cells, cell, tour.points.shape[0])
+        first_visit, end_of_visits = extent(tour.visit_starts, cell, tour.visitors.shape[0])
         with when(first_visit < end_of_visits):
             _lay_out(tour, first, end, width)
         for visit in loop(first_visit, end_of_visits, QUERIES):
             rows = [tour.visitors[least(visit + i, end_of_visits - 1)] for i in range(QUERIES)]
+            rows = [below(row, least(tour.queries.shape[0], bound.shape[0])) for row in rows]
             _prefetch(tour, visit + QUERIES, bound)
             for panel in loop(0, end - first, width):
                 _fill_tile(tour, rows, panel, width)
