@@ -18,8 +18,10 @@ JOBS = Path(__file__).resolve().parent
 SCHEDULE = CronDataIntervalTimetable("0 0 * * *", timezone="UTC")
 ROOT = "/data/sslspark"  # with no scheme, it is on the cluster's default file system
 
-# A run that is triggered by hand may have no logical date, and then takes the last whole day.
-DATE = "{{ (dag_run.logical_date or dag_run.run_after - macros.timedelta(days=1)) | ds }}"
+# A run that is triggered by hand has no logical date or, from the form, the present moment. Today's
+# folder is still being filled, so no run takes a later day than the last whole one.
+LAST_WHOLE_DAY = "dag_run.run_after - macros.timedelta(days=1)"
+DATE = "{{ [dag_run.logical_date, " + LAST_WHOLE_DAY + "] | select | min | ds }}"
 FEATURES = "{{ params.root }}/features/" + DATE
 GRAPH = "{{ params.root }}/graphs/" + DATE
 OUT = "{{ params.root }}/labelled/" + DATE

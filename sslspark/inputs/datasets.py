@@ -84,7 +84,7 @@ def _common_schema(name: str, fragments: list[Fragment], schemas: list[pa.Schema
                 types[field.name] = both
 
     fields: dict[str, pa.Field] = {}
-    for field in (field for schema in dict.fromkeys(schemas) for field in schema):
+    for field in (field for schema in schemas for field in schema):
         fallback = pa.list_(pa.string()) if _is_empty_lists(field.type) else carried(field.type)
         recorded = {
             key: value for key, value in (field.metadata or {}).items() if key == SPARK_TYPE

@@ -110,12 +110,23 @@ def _loaded(module: ir.Module) -> Any:
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         binding.get_host_cpu_name(), _FEATURES.flatten(), jit=True
     )
-    parsed, passes = binding.parse_assembly(str(module)), binding.create_new_module_pass_manager()
-    passes.add_sroa_pass()  # puts variables in registers
-    passes.run(parsed, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+    parsed = binding.parse_assembly(str(module))
+    _put_variables_in_registers(parsed, machine)
     engine = binding.create_mcjit_compiler(parsed, machine)
     engine.finalize_object()
     signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
     compiled = signature(engine.get_function_address("kernel"))
     compiled.engine = engine  # type: ignore[attr-defined]  # which owns the code
     return compiled
+
+
+def _put_variables_in_registers(module: Any, machine: Any) -> None:
+    """Numba 0.61 pins llvmlite 0.44, which has this pass only in its older manager."""
+    if binding.llvm_version_info[0] <= 15:
+        passes = binding.create_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(module)
+    else:
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
