@@ -9,8 +9,8 @@ from contextlib import suppress
 import inputs
 
 import sslspark
+from sslspark.field.rounds import Halo
 from sslspark.runtime.embedded import EmbeddedRuntime
-from sslspark.solve.rounds import Halo
 
 sent = Counter()
 step = EmbeddedRuntime.step

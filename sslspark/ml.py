@@ -26,11 +26,11 @@ from sslspark.api.results import Predictions, Result
 from sslspark.errors import InputError
 from sslspark.inputs.columns import require
 from sslspark.settings import ALPHA, FIT, MAX_CLASSES, GraphSettings, SolveSettings
-from sslspark.solve.output import PROBABILITIES
 from sslspark.spark.cluster import is_connect
 from sslspark.spark.hadoop import HadoopLocation
 from sslspark.spark.runtime import SparkRuntime
 from sslspark.spark.tables import column
+from sslspark.tasks.classes.output import PROBABILITIES
 
 KEY = "_sslspark_key"
 

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +16,19 @@ from sslspark.api.runtimes import runtime_for
 from sslspark.cli.main import checked, execute
 from sslspark.cli.options import parse
 from sslspark.errors import InputError
+from sslspark.evidence.folds import Labelled
+from sslspark.evidence.plan import Plan
+from sslspark.field.operator import Operator
 from sslspark.graph import adjacency, edge_list, knn, points
 from sslspark.inputs.opening import Opener
+from sslspark.model import fitting
 from sslspark.runtime.embedded import EmbeddedRuntime
+from sslspark.runtime.messages import to_owners
 from sslspark.settings import GraphSettings, SolveSettings
-from sslspark.solve import scores, seeds, spread
-from sslspark.solve.plan import Plan
 from sslspark.store.format import Adjacency, Points, Top
 from sslspark.store.local import LocalLocation
+from sslspark.tasks.classes.rule import Assumed
+from sslspark.tasks.classes.task import Classes
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
@@ -194,24 +198,22 @@ class LocalGraph:
         W = sparse.vstack([adjacency.as_matrix(rows, len(self.ids)) for rows in shards]).tocsr()
         return W[self.vertex][:, self.vertex]
 
-    def job(self, classes, **settings):
-        return spread.Job.of(self.layout, classes, SolveSettings(**settings))
-
     def with_labels(self, truth, known):
-        labelled = seeds.Labelled(self.vertex[known], truth[known])
-        return self.messages + self.runtime.hold(seeds.to_shards(self.layout, labelled))
+        labelled = Labelled(self.vertex[known], truth[known])
+        return self.messages + self.runtime.hold(to_owners(self.layout.starts, labelled))
 
-    def plan(self, truth, priors="none", method="spreading", open=False, **settings):
+    def task(self, truth, priors="none", method="spreading", audits=False, **settings):
         points = self.runtime.collect(self.messages).all(Points)
         dimensions = points[0].points.shape[1] if points else 0
-        job = self.job(truth.max() + 1, method=method, **settings)
-        return Plan(job, priors, method == "auto", open, dimensions, bool(points))
+        settings = SolveSettings(method=method, top=0, **settings)
+        plan = Plan(self.layout, truth.max() + 1, settings, dimensions, audits)
+        return Classes(plan=plan, assumed=Assumed(priors, settings.open, bool(points)))
 
     def label(self, truth, known, priors="none", **settings):
-        """Each row's normalised scores, and the solve's facts."""
-        work = partial(scores.label, self.plan(truth, priors, **settings), spread.on_blocks, 0)
-        self.top, facts = work(self.runtime, self.with_labels(truth, known))
-        return dense_top(self.runtime.collect(self.top).joined(Top))[self.vertex], facts
+        """Each row's normalised scores, and how the fit went."""
+        task, labelled = self.task(truth, priors, **settings), self.with_labels(truth, known)
+        self.top, fit = fitting.fit(task, Operator, fitting.Earlier(), self.runtime, labelled)
+        return dense_top(self.runtime.collect(self.top).joined(Top))[self.vertex], fit
 
 
 def dense_top(top):

@@ -18,11 +18,11 @@ from sslspark.labels import numbering
 from sslspark.labels.gather import gather_beside
 from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import Source
+from sslspark.model import predict
+from sslspark.model.model import Model
+from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
 from sslspark.settings import FeatureSettings, LabelSettings, Options, SolveSettings
-from sslspark.solve import predict
-from sslspark.solve.restart import Earlier
-from sslspark.solve.run import Task
 from sslspark.store.format import RunManifest
 from sslspark.store.location import PathLike
 from sslspark.store.reading import consistent
@@ -84,8 +84,8 @@ def add(
                 opener, to, TargetRows.of_graph(graph, index), sources, chosen, run, own
             )
         engine = jobs.engine(runtime, solving)
-        task = Task(graph, found, column, chosen, engine, probabilities, Earlier(run, growth.moves))
-        jobs.publish(work, task, to, watch)
+        model = Model(work, graph, found, chosen, column, run, growth.moves, engine)
+        publish(model, to, watch, probabilities)
         return Result(runtime, to.out, *to.owned, index=index)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from sslspark.api.stored import Stored
 from sslspark.errors import InputError
+from sslspark.field.operator import Operator
 from sslspark.inputs import objects
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
@@ -14,24 +15,21 @@ from sslspark.labels import numbering
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Runtime
 from sslspark.settings import Options, SolveSettings
-from sslspark.solve.run import Task, label_graph
-from sslspark.solve.spread import Engine
 from sslspark.store import manifests
-from sslspark.store.format import GRAPH_FILE, INNER_GRAPH, GraphLink, RunManifest
+from sslspark.store.format import GRAPH_FILE, RunManifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.publish import Destination, Temporary
-from sslspark.store.workspace import is_temporary
 
 log = logging.getLogger(__name__)
 
 
-def engine(runtime: Any, settings: SolveSettings) -> Engine | None:
+def engine(runtime: Any, settings: SolveSettings) -> type[Operator]:
     if settings.engine != "pregel":
-        return None
+        return Operator
     from sslspark.spark import jars, pregel
 
     jars.require_graphframes(runtime.spark)
-    return pregel.solve
+    return pregel.Pregel
 
 
 def identity(
@@ -92,26 +90,3 @@ def with_numbered_files(graph: StoredGraph, rows: FeatureTable) -> StoredGraph:
         graph.manifest.numbered_files = sorted({*graph.manifest.numbered_files, *files})
         manifests.write(graph.manifest, graph.folder)
     return graph
-
-
-def link_to(graph: StoredGraph, to: Destination | Temporary) -> GraphLink:
-    """A published run holds a graph that could go from under it: a temporary one, or a run's."""
-    is_fleeting = is_temporary(graph.folder) or graph.folder.name == INNER_GRAPH
-    if is_fleeting and isinstance(to, Destination):
-        return GraphLink(INNER_GRAPH, graph.manifest.uid)
-    return graph.link_from(to.out)
-
-
-def publish(runtime: Runtime, task: Task, to: Destination | Temporary, watch: Stopwatch) -> None:
-    """Solve, and put the run in place with its graph: moved, kept, copied or left where it is."""
-    graph = task.graph
-    inner = to.staged / INNER_GRAPH
-    is_new = graph.folder.parent == to.scratch
-    stays = graph.folder == to.out / INNER_GRAPH
-    link = GraphLink(INNER_GRAPH, graph.manifest.uid) if is_new else link_to(graph, to)
-    label_graph(runtime, task, link, to.staged, watch)
-    if is_new:
-        graph.folder.move_to(inner)
-    elif link.path == INNER_GRAPH and not stays:
-        runtime.copy(graph.folder, inner)
-    to.publish(keep=[INNER_GRAPH] if stays else [])

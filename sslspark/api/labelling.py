@@ -20,6 +20,9 @@ from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener
 from sslspark.labels.rows import TargetRows
+from sslspark.model import predict as new_rows
+from sslspark.model.model import Model
+from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Runtime
 from sslspark.settings import (
@@ -32,9 +35,6 @@ from sslspark.settings import (
     Options,
     SolveSettings,
 )
-from sslspark.solve import predict as new_rows
-from sslspark.solve.restart import Earlier
-from sslspark.solve.run import Task
 from sslspark.store.format import PredictionManifest, RunManifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.reading import consistent
@@ -88,7 +88,7 @@ def run(
             jobs.with_numbered_files(StoredGraph.open(within, folder), table)
 
         graph = jobs.own_graph(work, to, watch, link)
-        jobs.publish(work, Task(graph, found, column, chosen, engine, probabilities), to, watch)
+        publish(Model(work, graph, found, chosen, column, engine=engine), to, watch, probabilities)
         return Result(runtime, to.out, *to.owned, index=own.pandas_index)
 
 
@@ -157,9 +157,8 @@ def propagate(
             rows = TargetRows.of_graph(stored, index_of(graph))
             sources = Sources(labels, guesses, discard_labels)
             found, column = gather_labels(opener, to, rows, sources, chosen, earlier)
-        start = Earlier(earlier) if earlier else None
-        task = Task(stored, found, column, chosen, engine, probabilities, start)
-        jobs.publish(work, task, to, watch)
+        model = Model(work, stored, found, chosen, column, earlier, engine=engine)
+        publish(model, to, watch, probabilities)
         return Result(runtime, to.out, *to.owned, index=index_of(graph))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec import structs
 
-from sslspark.api import jobs, summaries
+from sslspark.api import summaries
 from sslspark.api.graphs import Graph
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored
@@ -15,6 +15,7 @@ from sslspark.inputs.opening import open_written
 from sslspark.labels import ledger
 from sslspark.labels.gather import gather
 from sslspark.labels.rows import TargetRows
+from sslspark.model.writing import link_to
 from sslspark.runtime.base import Runtime
 from sslspark.settings import LabelSettings
 from sslspark.store import manifests
@@ -123,7 +124,7 @@ class Result(Scored):
                 own = ledger.of_run(self.opened(runtime), to.scratch, same_graph=True)
                 gather(runtime, rows, [own], LabelSettings(), replaced)
             runtime.copy(run.folder, to.staged)
-            link = jobs.link_to(run.graph, to)
+            link = link_to(run.graph, to)
             if link.path == INNER_GRAPH and not (to.staged / INNER_GRAPH).exists():
                 runtime.copy(run.graph.folder, to.staged / INNER_GRAPH)
             manifests.write(structs.replace(self.facts, graph=link), to.staged)

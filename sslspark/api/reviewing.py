@@ -11,13 +11,13 @@ from sslspark.api.sources import graph_and_run, require_run
 from sslspark.api.stored import index_of
 from sslspark.errors import InputError
 from sslspark.inputs import objects
-from sslspark.inputs.columns import find, names_in_a_file
-from sslspark.inputs.folders import StoredGraph, StoredRun, check_contents, whole
+from sslspark.inputs.columns import names_in_a_file
+from sslspark.inputs.folders import check_contents, whole
 from sslspark.inputs.opening import Opener, open_written
-from sslspark.labels import guesses, ledger
-from sslspark.labels.gather import Labels, gather, gather_beside
+from sslspark.labels.gather import gather_beside
 from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source, open_source
+from sslspark.labels.sources import open_source
+from sslspark.model.model import Model
 from sslspark.progress import Stopwatch
 from sslspark.review import audit as auditing
 from sslspark.review import evaluate as evaluating
@@ -34,6 +34,7 @@ from sslspark.settings import (
     SHEET_ROWS,
     LabelSettings,
     Options,
+    SolveSettings,
     check_whole,
 )
 from sslspark.store import manifests
@@ -75,11 +76,9 @@ def suggest(
     if out is not None:
         Form.of(graph, run).new_file(runtime, out, overwrite)
     with working(runtime, (run or graph).folder, "choosing rows") as opener:
-        labels = _labels(opener, graph, run, unlabeled)
-        if random:
-            sheet = suggesting.at_random(opener.runtime, graph, run, labels, n, seed)
-        else:
-            sheet = suggesting.informative(opener.runtime, graph, run, labels, n, blocks)
+        given = _options(blocks=blocks, unlabeled=None if run else unlabeled)
+        model = Model.open(opener, graph, run, given)
+        sheet = suggesting.at_random(model, n, seed) if random else suggesting.informative(model, n)
     if out is not None:
         sheet.write(out, overwrite)
     return sheet
@@ -111,7 +110,8 @@ def audit(
     if out is not None:
         Form.of(run.graph, run).new_file(runtime, out, overwrite)
     with working(runtime, run.folder, "hiding labels, a fold at a time") as opener:
-        sheet = auditing.doubtful(opener.runtime, run, _labels(opener, run.graph, run), n, blocks)
+        model = Model.open(opener, run.graph, run, _options(blocks=blocks))
+        sheet = auditing.doubtful(model, run, n)
     if out is not None:
         sheet.write(out, overwrite)
     return sheet
@@ -139,8 +139,8 @@ def explain(
     runtime = runtime_for(result, spark=spark, memory=memory)
     run = require_run(runtime, result)
     with working(runtime, run.folder, "tracing the row's scores to their labels") as opener:
-        labels = _labels(opener, run.graph, run)
-        return explaining.reasons(opener.runtime, run, labels, id, n, blocks)
+        model = Model.open(opener, run.graph, run, _options(blocks=blocks))
+        return explaining.reasons(model, run, id, n)
 
 
 @consistent
@@ -224,6 +224,10 @@ def check(
     }
 
 
+def _options(**given: Any) -> Options:
+    return Options.of(given, LabelSettings, SolveSettings)
+
+
 def _scored(runtime: Runtime, result: Any) -> tuple[Location, ScoredManifest]:
     if isinstance(result, Predictions):
         return result.open_folder, result.facts
@@ -245,20 +249,3 @@ def working(
         Stopwatch().stage("work", doing),
     ):
         yield Opener(runtime.within(scratch), scratch / "input", encoding)
-
-
-def _labels(
-    opener: Opener, graph: StoredGraph, run: StoredRun | None, unlabeled: Any = None
-) -> Labels:
-    """A run's, or those in a graph's column. There may be none."""
-    rows = TargetRows.of_graph(graph)
-    if run:
-        options = Options().over(run.options)
-        sources = [ledger.of_run(run, opener.scratch, same_graph=True)]
-        guessed = guesses.of_run(run)
-    else:
-        options = Options.of({"unlabeled": unlabeled}, LabelSettings).over(graph.manifest.settings)
-        column = find(rows.table.names, options.get("label_col", LABEL))
-        sources = [Source.in_column(rows, column)] if column else []
-        guessed = []
-    return gather(opener.runtime, rows, sources, options.settings(LabelSettings), guesses=guessed)

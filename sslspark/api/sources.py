@@ -16,9 +16,9 @@ from sslspark.labels import guesses, ledger
 from sslspark.labels.gather import Labels, gather, require_classes
 from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import Source, open_source
+from sslspark.model.model import known_priors
 from sslspark.runtime.base import Runtime
 from sslspark.settings import ID, LABEL, LabelSettings, Options, SolveSettings
-from sslspark.solve.run import known_priors
 from sslspark.store import manifests
 from sslspark.store.format import (
     INNER_GRAPH,

@@ -10,6 +10,7 @@ from scipy import sparse
 Vector: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = NDArray[Any]
 
+NONE = -1  # in an array of indices: no vertex, no class, no fold
 SHORT_ROW = 32
 
 
@@ -97,6 +98,11 @@ def shares(F: Matrix) -> Matrix:
     """Each row over its sum. A row of zeros stays one."""
     total = F.sum(axis=-1, keepdims=True)
     return F / np.where(total > 0, total, 1)
+
+
+def per_unit(totals: Vector) -> Vector:
+    """1 / total, and 0 for a total of 0."""
+    return np.divide(1, totals, out=np.zeros(totals.shape), where=totals != 0)
 
 
 def softmax(L: Matrix) -> Matrix:

@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit, softmax
+from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
 FEW_ROWS = 255  # that fix the middle and the unit
 FARTHEST = 30  # units, to which an outlier is pulled in
 SHRINKAGE = 0.2  # of a covariance toward a multiple of I
-INVERSE_PENALTY = 30.0  # scikit-learn's C, for rows of mean square length 1
-LOGISTIC_STEPS = 40
 
 
 class Affine(NamedTuple):
@@ -77,29 +75,3 @@ class Gaussians(NamedTuple):
         means, is_empty = means @ A, np.bincount(label, minlength=classes) == 0
         offset = np.where(is_empty, -1e4, -np.square(means).sum(axis=1) / 2)
         return cls(A, Affine(A @ means.T, offset.astype(np.float32)))
-
-
-def logistic(Z: Matrix, label: Vector, classes: int) -> Affine:
-    """Multinomial logistic regression, in which every class weighs the same."""
-    from scipy.optimize import minimize
-
-    count, own = np.bincount(label, minlength=classes), (np.arange(len(Z)), label)
-    weight = (1 / (classes * count[label])).astype(np.float32)
-    penalty = 1 / (INVERSE_PENALTY * len(Z))
-
-    def unpack(flat: Vector) -> Affine:
-        table = flat.reshape(-1, classes).astype(np.float32)
-        return Affine(table[:-1], table[-1])
-
-    def cost(flat: Vector) -> tuple[float, Vector]:
-        model = unpack(flat)
-        P = softmax(model(Z))
-        loss = penalty * np.square(model.A).sum() / 2 - weight @ np.log(P[own] + 1e-30)
-        P[own] -= 1
-        P *= weight[:, None]
-        gradient = np.vstack([Z.T @ P + penalty * model.A, P.sum(axis=0)])
-        return float(loss), gradient.ravel().astype(float)
-
-    start = np.zeros((Z.shape[1] + 1) * classes)
-    options = {"maxiter": LOGISTIC_STEPS, "maxcor": 5, "ftol": 1e-4}
-    return unpack(minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x)

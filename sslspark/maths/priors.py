@@ -7,7 +7,7 @@ normalisation), and then weighs the classes.
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, shares, softmax
+from sslspark.maths.arrays import Matrix, Vector, per_unit, shares, softmax
 from sslspark.maths.sizes import Sizes
 
 CATCH_ALL = 0.75  # a class surely holds this much of the rows
@@ -17,11 +17,6 @@ SIZE_ERROR = 0.1  # of a log size, however many labels there are
 BIAS_SPREAD = 0.5  # of a log weight, where classes are of one size
 MATCHING_ROUNDS = 60
 MATCHED = 0.02  # a predicted share this near the known one is left alone
-
-
-def per_unit_mass(mass: Vector) -> Vector:
-    """1 / mass, and 0 for a class that reaches nothing."""
-    return np.divide(1, mass, out=np.zeros(mass.shape), where=mass > 0)
 
 
 def class_weights(rule: str | Vector, sample: Matrix, given: Vector) -> Vector:
@@ -39,7 +34,7 @@ def class_weights(rule: str | Vector, sample: Matrix, given: Vector) -> Vector:
 
 def _mean_share(sample: Matrix, weights: Vector) -> Vector:
     """The mean over rows of the weighted, normalised scores."""
-    return weights * (per_unit_mass(sample @ weights) @ sample) / len(sample)
+    return weights * (per_unit(sample @ weights) @ sample) / len(sample)
 
 
 def _estimated(sample: Matrix, given: Vector) -> Vector:
@@ -60,7 +55,7 @@ def _matching(sample: Matrix, wanted: Vector) -> Vector:
         reached = _mean_share(sample, weights)
         if np.allclose(reached, wanted, rtol=1e-5, atol=0):
             break
-        weights = weights * wanted * per_unit_mass(reached)
+        weights = weights * wanted * per_unit(reached)
         # Shares that separate components cannot give would drive a weight to 0.
         weights = np.maximum(weights / weights.max(), 1e-12)
     return weights

@@ -73,8 +73,8 @@ def shortfall(G: Matrix, least: float, most: float) -> float:
     return float(np.abs(total - np.clip(total, least, most)).max(initial=0))
 
 
-def first_round(rows: Transitions, system: System) -> Round:
-    G = system.first_guess(len(rows.degree), rows.P.data.dtype)
+def first_round(rows: Transitions, system: System, dtype: Any) -> Round:
+    G = system.first_guess(len(rows.degree), np.dtype(dtype))
     return Round(State(G), G, np.zeros((2, G.shape[1])), 1.0)
 
 
@@ -111,7 +111,7 @@ def easing(rows: Transitions, system: System, state: State, halo: Matrix, sums: 
 
 def rough(rows: Transitions, system: System, rounds: int) -> Matrix:
     """G after some rounds with momentum, on a whole graph."""
-    state, shared, sums, _ = first_round(rows, system)
+    state, shared, sums, _ = first_round(rows, system, rows.P.data.dtype)
     for _ in range(rounds):
         state = chebyshev(rows, system, state, shared[:0], sums).state
     return state.G

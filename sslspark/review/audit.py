@@ -1,37 +1,35 @@
 """`audit`: the given labels, and the overruled guesses, that are most likely to be wrong."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sslspark.evidence.plan import FOLDS
+from sslspark.evidence.rows import Means, Page, ScoredRows
+from sslspark.field.operator import Operator
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.gather import Labels
 from sslspark.labels.sources import class_array
 from sslspark.maths import suspicion
-from sslspark.maths.arrays import Vector, scramble
+from sslspark.maths.arrays import NONE, Vector, scramble
 from sslspark.maths.calibration import Calibrator
 from sslspark.maths.decisions import KEPT
 from sslspark.maths.suspicion import Verdicts
+from sslspark.model import fitting, training
+from sslspark.model.fitted import Fitted
+from sslspark.model.model import Model
 from sslspark.review import choosing
 from sslspark.review.choosing import Choice
 from sslspark.review.sheet import Form, Sheet, make_sheet
-from sslspark.runtime.base import Messages, Runtime, total
-from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
-from sslspark.settings import Options, SolveSettings
-from sslspark.solve import guesses, run, scores
-from sslspark.solve.blend import Blend, Unblended
-from sslspark.solve.blocks import NONE
-from sslspark.solve.findings import Findings
-from sslspark.solve.guesses import Guess
-from sslspark.solve.layers import Means, Roster, ScoredRows, Scores
-from sslspark.solve.plan import FOLDS, Folds, Plan
-from sslspark.solve.rule import Rule
-from sslspark.solve.spread import on_blocks
-from sslspark.solve.study import study
-from sslspark.store.format import Packed, Top
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.store.format import Adjacency, Packed, Points, Top
+from sslspark.tasks.classes import guesses
+from sslspark.tasks.classes.guesses import Guess
+from sslspark.tasks.classes.readout import Readout
+from sslspark.tasks.classes.task import Classes
 
 SPARE = 2_000
 FAIR_LABELS = 4_000  # that the share of wrong labels is inferred from
@@ -57,75 +55,70 @@ class Suspects(NamedTuple):
         return take(self, order[first[:most]])
 
 
-def doubtful(
-    runtime: Runtime, stored: StoredRun, labels: Labels, n: int, blocks: int | None
-) -> Sheet:
-    graph = stored.graph
-    calibration = stored.manifest.calibration
-    settings = Options(stored.options | {"blocks": blocks}).settings(SolveSettings)
-    plan = run.plan_for(graph, labels, settings)
-    basis = stored.basis
+def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
+    runtime, graph, labels, plan = model.runtime, model.graph, model.labels, model.plan
+    task, basis = replace(model.task, plan=replace(plan, audits=True)), run.basis
     is_judged = bool(basis and basis.hides_all and basis.graph == graph.manifest.uid)
     if is_judged:
-        size = 0.0
-        more: Messages | None = runtime.load(stored.folder, Packed)
+        size, inputs = 0.0, [runtime.load(run.folder, Packed)]
     else:
-        size = scores.working_bytes(plan) + plan.job.solve_bytes(FOLDS * plan.job.classes)
-        more = run.points_for(runtime, graph, plan)
-    if plan.guess_sources:
-        more = total([runtime.load(stored.folder, Top), *([more] if more else [])])
-    calibrator = Calibrator(calibration.power, calibration.shift)
-    work = partial(suspects, plan, calibrator, n, is_judged=is_judged)
-    rows, found = choosing.choose(runtime, graph, labels, plan.job, work, size, more)
+        size = fitting.working_bytes(task) + plan.cut(FOLDS * plan.columns).task_bytes
+        inputs = [model.stored(Adjacency, *[Points] * plan.reads_features)]
+    if task.guess_sources:
+        inputs.append(runtime.load(run.folder, Top))
+    calibrator = Calibrator(run.manifest.calibration.power, run.manifest.calibration.shift)
+    work = partial(suspects, task, calibrator, n, is_judged=is_judged)
+    rows, found = choosing.choose(model, work, size, *inputs)
     names = class_array(labels.classes, labels.type)
     added = {
         "given": names.take(found["given"].astype(int)),
         "suggested": names.take(found["rival"].astype(int)),
         "suspicion": pa.array(found["suspicion"].round(4), pa.float64()),
     }
-    if plan.guess_sources:
+    if task.guess_sources:
         sources = pa.array(["label", *labels.guess_sources])
         added["source"] = sources.take(1 + found["source"].astype(int))
-    return make_sheet(graph, Form.of(graph, stored), labels, rows.id, added)
+    return make_sheet(graph, Form.of(graph, run), labels, rows.id, added)
 
 
 def suspects(
-    plan: Plan,
+    task: Classes,
     calibrator: Calibrator,
     most: int,
     runtime: Runtime,
     messages: Messages,
     is_judged: bool = False,
 ) -> Choice:
-    """From Packed findings if every label `is_judged` there, or else from what `study` needs.
+    """From a Packed Fitted if every label `is_judged` there, or else from what a fit needs.
 
     With guesses, also from the run's Top.
     """
+    plan = task.plan
     found = [Suspects(*np.empty((len(Suspects._fields), 0), int))]
-    if plan.job.classes > 1:
+    if plan.columns > 1:
         if is_judged:
-            offered = runtime.step(partial(_judge_sample, most), 1, messages.only(Packed))
+            offered = runtime.step(partial(_judge_sample, task, most), 1, messages)
         else:
-            offered = _judge_afresh(plan, most, runtime, messages)
-        if plan.guess_sources:
+            offered = _judge_afresh(task, most, runtime, messages)
+        if task.guess_sources:
             pages = guesses.by_page(runtime, plan, messages) + messages.only(Top)
-            offered += runtime.step(partial(_guesses, calibrator, most), plan.job.pages, pages)
-        gathered = runtime.step(partial(_gather, plan.job.classes, most), 1, offered)
+            offered += runtime.step(partial(_guesses, calibrator, most), plan.pages, pages)
+        gathered = runtime.step(partial(_gather, plan.columns, most), 1, offered)
         found += runtime.collect(gathered).all(Suspects)
     columns = {name: column.tolist() for name, column in stack(found)._asdict().items()}
     return Choice(columns.pop("vertex"), columns)
 
 
-def _judge_afresh(plan: Plan, most: int, runtime: Runtime, messages: Messages) -> Messages:
+def _judge_afresh(task: Classes, most: int, runtime: Runtime, messages: Messages) -> Messages:
     """The sample's labels are judged by the whole blend, and any others by its spreadings."""
-    found = study(runtime, plan, on_blocks, messages, audits=True)
-    rule, chosen, means = found.findings.rule, found.findings.assessment.blend, found.layers.means
-    judge = partial(_judge_others, plan, found.folds, means, rule, chosen, most)
-    others = runtime.step(judge, plan.job.pages, found.layers.messages.only(Roster, Scores))
-    return runtime.step(partial(_judge_sample, most), 1, found.packed) + others
+    task, sources = task.seeded(runtime, messages)
+    found = fitting.learn(task, Operator, fitting.Earlier(), runtime, messages + sources)
+    judge = partial(_judge_others, task, found.layers.means, found.fitted.readout, most)
+    others = runtime.step(judge, task.plan.pages, found.layers.messages)
+    return runtime.step(partial(_judge_sample, task, most), 1, found.packed) + others
 
 
-def _guesses(calibrator: Calibrator, most: int, inbox: Inbox) -> Iterator[Message]:
+def _guesses(calibrator: Calibrator, most: int, inbox: Inbox[Guess | Top]) -> Sends[Suspects]:
     if Guess in inbox:
         guess, top = guesses.overruled(inbox)
         is_guess = top.order[:, :KEPT] == guess.label[:, None]
@@ -135,8 +128,8 @@ def _guesses(calibrator: Calibrator, most: int, inbox: Inbox) -> Iterator[Messag
         yield send(0, take(found, top.given == NONE).worst(most))
 
 
-def _judge_sample(most: int, inbox: Inbox) -> Iterator[Message]:
-    if len((hidden := Findings.read(inbox).hidden).vertex):
+def _judge_sample(task: Classes, most: int, inbox: Inbox[Packed]) -> Sends[Verdicts | FairVerdicts]:
+    if len((hidden := Fitted.read(task, inbox).readout.hidden).vertex):
         verdicts = suspicion.judge(*hidden)
         yield send(0, _candidates(verdicts, most))
         at_random = np.argsort(scramble(verdicts.vertex + 1))
@@ -144,13 +137,13 @@ def _judge_sample(most: int, inbox: Inbox) -> Iterator[Message]:
 
 
 def _judge_others(
-    plan: Plan, folds: Folds, means: Means, rule: Rule, chosen: Blend, most: int, inbox: Inbox
-) -> Iterator[Message]:
-    page = ScoredRows.of_page(means, inbox)
-    vertex, _, label, deal = page.roster
-    fold = np.where(plan.is_sampled(vertex, label, deal), NONE, folds.of(deal))
-    if len((hidden := Unblended.of(rule, page, fold, [])).vertex):
-        yield send(0, _candidates(suspicion.judge(*hidden.blended(chosen)), most))
+    task: Classes, means: Means, readout: Readout, most: int, inbox: Inbox[Page]
+) -> Sends[Verdicts]:
+    assert readout.hidden
+    page = ScoredRows.of_page(task.plan, means, inbox)
+    rows = np.flatnonzero((page.fold != NONE) & ~np.isin(page.vertex, readout.hidden.vertex))
+    if len((hidden := readout.judged(page, training.held_out(task, page, rows, []))).vertex):
+        yield send(0, _candidates(suspicion.judge(*hidden), most))
 
 
 def _candidates(verdicts: Verdicts, most: int) -> Verdicts:
@@ -159,7 +152,9 @@ def _candidates(verdicts: Verdicts, most: int) -> Verdicts:
     return take(verdicts, order[: most + SPARE])
 
 
-def _gather(classes: int, most: int, inbox: Inbox) -> Iterator[Message]:
+def _gather(
+    classes: int, most: int, inbox: Inbox[Suspects | Verdicts | FairVerdicts]
+) -> Sends[Suspects]:
     found = inbox.all(Suspects)
     if Verdicts in inbox:
         worst = _candidates(inbox.joined(Verdicts), most)

@@ -1,25 +1,21 @@
 """From an algorithm that chooses vertices to the rows that stand for them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.inputs.folders import StoredGraph
-from sslspark.labels.gather import Labels
-from sslspark.maths.arrays import Vector, scramble
+from sslspark.maths.arrays import NONE, Vector, scramble
+from sslspark.model import placing
+from sslspark.model.model import Model
+from sslspark.model.placing import PageRows, Placing
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take
-from sslspark.solve import placing
-from sslspark.solve.blocks import NONE
-from sslspark.solve.placing import PageRows, Placing
-from sslspark.solve.spread import Job
-from sslspark.store.format import Adjacency, Packed, Points, Top
+from sslspark.runtime.messages import Inbox, Sends, send, take
 
 
 @dataclass(frozen=True)
@@ -45,53 +41,34 @@ Chooser = Callable[[Runtime, Messages], Choice]
 
 
 def choose(
-    runtime: Runtime,
-    graph: StoredGraph,
-    labels: Labels,
-    job: Job,
-    chooser: Chooser,
-    size: float,
-    more: Messages | None = None,
+    model: Model, chooser: Chooser, size: float, *inputs: Messages
 ) -> tuple[Chosen, dict[str, Vector]]:
-    """`chooser` gets Adjacency, Labelled, Skipped and any `more`, and takes about `size` bytes."""
-    work = partial(_choose, Placing.of(job, graph, labels), chooser)
-    rows, choice = _run(runtime, graph, labels, work, size, more)
+    """`chooser` gets the `inputs` and the placed labels, and takes about `size` bytes."""
+    messages, choice = model.compute(partial(_choose, chooser), size, Choice, *inputs)
+    rows = _in_order(model.runtime, messages)
     return rows, {name: np.array(values)[rows.rank] for name, values in choice.columns.items()}
 
 
-def sample(
-    runtime: Runtime, graph: StoredGraph, labels: Labels, job: Job, n: int, seed: int
-) -> Chosen:
+def sample(model: Model, n: int, seed: int) -> Chosen:
     """n of the valid rows that have no label and were not skipped, uniformly."""
-    work = partial(_sample, Placing.of(job, graph, labels), n, seed)
-    return _run(runtime, graph, labels, work, 0)[0]
+    return _in_order(model.runtime, model.compute(partial(_sample, n, seed), 0, type(None))[0])
 
 
-def _run(
-    runtime: Runtime,
-    graph: StoredGraph,
-    labels: Labels,
-    work: Any,
-    size: float,
-    more: Messages | None = None,
-) -> tuple[Chosen, Choice]:
-    messages = placing.inputs(runtime, graph, labels, more)
-    size += placing.working_bytes(graph)
-    messages, choice = runtime.run(work, messages, "choose", size, Choice)
+def _in_order(runtime: Runtime, messages: Messages) -> Chosen:
     rows = runtime.collect(messages).joined(Chosen)
-    return rows.first(len(rows.rank)), choice
+    return rows.first(len(rows.rank))
 
 
 def _choose(
-    plan: Placing, chooser: Chooser, runtime: Runtime, messages: Messages
+    chooser: Chooser, how: Placing, runtime: Runtime, messages: Messages
 ) -> tuple[Messages, Choice]:
-    placed, *_ = placing.place(runtime, plan, messages)
-    choice = chooser(runtime, messages.only(Adjacency, Points, Top, Packed) + placed)
+    placed, _ = placing.place(runtime, how, messages)
+    choice = chooser(runtime, messages + placed)
     work = partial(_rows_at, np.array(choice.vertices, np.int32))
-    return runtime.step(work, plan.job.pages, placed.only(PageRows)), choice
+    return runtime.step(work, how.plan.pages, placed), choice
 
 
-def _rows_at(vertices: Vector, inbox: Inbox) -> Iterator[Message]:
+def _rows_at(vertices: Vector, inbox: Inbox[PageRows]) -> Sends[Chosen]:
     """Of a vertex's copies: a labelled one if there is one, and then the one with the least id."""
     rows = inbox.joined(PageRows)
     rows = take(rows, np.isin(rows.vertex, vertices))
@@ -103,19 +80,19 @@ def _rows_at(vertices: Vector, inbox: Inbox) -> Iterator[Message]:
 
 
 def _sample(
-    plan: Placing, n: int, seed: int, runtime: Runtime, messages: Messages
-) -> tuple[Messages, Choice]:
-    placed, *_ = placing.place(runtime, plan, messages)
-    drawn = runtime.step(partial(_draw, n, seed), plan.job.pages, placed.only(PageRows))
-    return runtime.step(partial(_first, n), 1, drawn), Choice([], {})
+    n: int, seed: int, how: Placing, runtime: Runtime, messages: Messages
+) -> tuple[Messages, None]:
+    placed, _ = placing.place(runtime, how, messages)
+    drawn = runtime.step(partial(_draw, n, seed), how.plan.pages, placed)
+    return runtime.step(partial(_first, n), 1, drawn), None
 
 
-def _draw(n: int, seed: int, inbox: Inbox) -> Iterator[Message]:
+def _draw(n: int, seed: int, inbox: Inbox[PageRows]) -> Sends[Chosen]:
     rows = inbox.joined(PageRows)
     rows = take(rows, (rows.vertex != NONE) & (rows.label == NONE))
     salt = scramble(np.array([seed % 2**63])).view(np.int64)
     yield send(0, Chosen(rows.id, rows.label, scramble(keys.hashes(rows.id) ^ salt)).first(n))
 
 
-def _first(n: int, inbox: Inbox) -> Iterator[Message]:
+def _first(n: int, inbox: Inbox[Chosen]) -> Sends[Chosen]:
     yield send(0, inbox.joined(Chosen).first(n))

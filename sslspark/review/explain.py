@@ -1,7 +1,5 @@
 """`explain`: the labelled rows that gave one row its scores."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,24 +7,23 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.errors import InputError
+from sslspark.evidence.spreading import FAR
+from sslspark.field.operator import Operator
+from sslspark.field.problem import Method, Problem, Range, Solution
+from sslspark.field.sources import LABELS, Sources
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.gather import Labels
 from sslspark.maths.arrays import Vector
 from sslspark.maths.influence import influence, source_at
 from sslspark.maths.methods import System
+from sslspark.model.model import Model
 from sslspark.review import choosing
 from sslspark.review.choosing import Choice
 from sslspark.review.sheet import rows_in_order
 from sslspark.review.sheet_files import as_text
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
-from sslspark.settings import Options, SolveSettings
-from sslspark.solve import rounds
-from sslspark.solve.blocks import Seeds, cut
-from sslspark.solve.layers import FAR
-from sslspark.solve.seeds import deal_seeds
-from sslspark.solve.spread import Job
-from sslspark.store.format import VERTEX
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.store.format import VERTEX, Adjacency
+from sslspark.tasks.base import Task
 
 LEAST_SHARE = 1e-9
 CHARACTERS = 1_000  # of a column's value
@@ -46,10 +43,8 @@ class Total(NamedTuple):
     influence: float
 
 
-def reasons(
-    runtime: Runtime, run: StoredRun, labels: Labels, written: Any, n: int, blocks: int | None
-) -> dict[str, Any]:
-    stored, graph = run.manifest, run.graph
+def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any]:
+    runtime, labels, stored, graph = model.runtime, model.labels, run.manifest, model.graph
     if stored.class_factors is None:
         raise InputError(
             f"explain needs what a run's classes were weighed by, but {run.folder} is in format 1. "
@@ -62,11 +57,9 @@ def reasons(
 
     sources: list[dict[str, Any]] = []
     if row["status"] not in ("unreached", "invalid") and len(vertex):
-        settings = Options(run.options | {"blocks": blocks}).settings(SolveSettings)
-        job = Job.of(graph.manifest.layout, len(labels.classes), settings)
-        work = partial(_shares, job, np.array(stored.class_factors), vertex[0].as_py(), n)
-        size = job.task_bytes(job.solve_bytes(1))
-        found, columns = choosing.choose(runtime, graph, labels, job, work, size)
+        work = partial(_shares, model.task, np.array(stored.class_factors), vertex[0].as_py(), n)
+        size = model.plan.cut(1).task_bytes
+        found, columns = choosing.choose(model, work, size, model.stored(Adjacency))
         shown = zip(
             found.id.to_pylist(), found.label, columns["share"], _cells(run, found.id), strict=True
         )
@@ -115,16 +108,13 @@ def _plain(value: Any) -> Any:
 
 
 def _shares(
-    job: Job, factors: Vector, vertex: int, most: int, runtime: Runtime, messages: Messages
+    task: Task, factors: Vector, vertex: int, most: int, runtime: Runtime, messages: Messages
 ) -> Choice:
-    graph, _ = deal_seeds(runtime, job, messages)
-    system = partial(_system, job, vertex)
-    problem = rounds.Problem(system, job.momentum, job.tolerance, job.max_rounds, job.patience)
-    blocks = cut(runtime, replace(job, double=True).cut(1), graph)
-    found, changes = rounds.solve(
-        runtime, problem, blocks, partial(_influences, job, factors, most)
-    )
-    rounds.require_settled(changes, job.tolerance, job.patience)
+    method, operator = task.plan.method, Operator.of(runtime, task.plan.cut(1), messages)
+    sources = operator.deliver(task.seeded(runtime, messages)[1], Sources)
+    system, finish = partial(_system, method, vertex), partial(_influences, method, factors, most)
+    problem = Problem("influence", method, 1, system, finish, dtype=np.float64)
+    ((found, _),) = operator.solve([problem], sources)
     reports = runtime.collect(runtime.step(partial(_gather, most), 1, found))
     vertices, share = reports.one(Influences)
     share = share / (reports.one(Total).influence or np.inf)
@@ -132,20 +122,23 @@ def _shares(
     return Choice(vertices[is_shown].tolist(), {"share": share[is_shown].tolist()})
 
 
-def _system(job: Job, vertex: int, first: int, degree: Vector, seeds: Seeds) -> System:
-    source = np.flatnonzero(first + np.arange(len(degree)) == vertex)
-    return source_at(job.system, job.alpha, seeds.vertex, source)
+def _system(method: Method, vertex: int, block: Range, sources: Sources) -> System:
+    source = np.flatnonzero(block.first + np.arange(len(block.degree)) == vertex)
+    labelled = sources.of_origin(LABELS).vertex - block.first
+    return source_at(method.system, method.alpha, labelled, source)
 
 
 def _influences(
-    job: Job, factors: Vector, most: int, solution: rounds.Solution
-) -> Iterator[Message]:
-    rows, label = solution.seeds.vertex, solution.seeds.label
-    own = factors[label] * influence(job.system, solution.G[rows, 0], solution.degree[rows])
-    yield send(0, Influences(solution.first + rows, own).largest(most))
+    method: Method, factors: Vector, most: int, solution: Solution, inbox: Inbox[Sources]
+) -> Sends[Influences | Total]:
+    labels = Sources.read(inbox).of_origin(LABELS)
+    rows = labels.vertex - solution.first
+    own = influence(method.system, np.maximum(solution.G[rows, 0], 0), solution.degree[rows])
+    own *= factors[labels.column] * labels.value
+    yield send(0, Influences(labels.vertex, own).largest(most))
     yield send(0, Total(own.sum()))
 
 
-def _gather(most: int, inbox: Inbox) -> Iterator[Message]:
+def _gather(most: int, inbox: Inbox[Influences | Total]) -> Sends[Influences | Total]:
     yield to_driver(inbox.joined(Influences).largest(most))
     yield to_driver(Total(sum(each.influence for each in inbox.all(Total))))

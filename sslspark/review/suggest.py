@@ -1,53 +1,39 @@
 """`suggest`: the unlabelled rows that are most worth a person's time."""
 
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
-from sslspark.inputs.folders import StoredGraph, StoredRun
-from sslspark.labels.gather import Labels
+from sslspark.field.blocks import Cut
 from sslspark.maths.decisions import KEPT
+from sslspark.model.model import Model
 from sslspark.review import choosing, picks
 from sslspark.review.sheet import Form, Sheet, make_sheet, rows_in_order
-from sslspark.runtime.base import Runtime
-from sslspark.settings import SolveSettings
-from sslspark.solve.spread import Job
-from sslspark.store.format import Top
-
-PICKING_TOLERANCE = 1e-3
+from sslspark.store.format import Adjacency, Top
 
 
-def informative(
-    runtime: Runtime,
-    graph: StoredGraph,
-    run: StoredRun | None,
-    labels: Labels,
-    n: int,
-    blocks: int | None,
-) -> Sheet:
-    alpha = run.manifest.settings["alpha"] if run else None
-    settings = SolveSettings(alpha=alpha, tol=PICKING_TOLERANCE, blocks=blocks)
-    job = Job.of(graph.manifest.layout, 1, settings)
-    focus, top, size = None, None, job.solve_bytes(1)
+def informative(model: Model, n: int) -> Sheet:
+    runtime, plan, graph = model.runtime, model.plan, model.graph
+    run = model.run if model.run and model.run.manifest.pages else None
+    method = replace(plan.method.spreading(plan.method.alpha), tolerance=picks.TOLERANCE)
+    cut = Cut(plan.layout, method, 1, plan.settings.blocks)
+    focus, inputs, size = None, [model.stored(Adjacency)], cut.task_bytes
     if run:
         focus = picks.Focus.of(run.manifest.pages, run.manifest.label_counts)
-        top = runtime.load(run.folder, Top)
-        size += 6 * min(len(run.manifest.classes), KEPT) * job.layout.vertices
-    work = partial(picks.pick, job, focus, n)
-    rows, _ = choosing.choose(runtime, graph, labels, job, work, job.task_bytes(size), top)
+        inputs.append(runtime.load(run.folder, Top))
+        size += 6 * min(len(run.manifest.classes), KEPT) * plan.layout.vertices
+    rows, _ = choosing.choose(model, partial(picks.pick, cut, focus, n), size, *inputs)
     suggested = pa.nulls(len(rows.id), pa.string())
     if run:
         predictions = run.scored.select({"id": run.manifest.id_col, "prediction": "prediction"})
         suggested = rows_in_order(runtime, predictions, "id", rows.id)["prediction"]
-    form = Form.of(graph, run)
-    return make_sheet(graph, form, labels, rows.id, {"suggested": suggested})
+    form = Form.of(graph, model.run)
+    return make_sheet(graph, form, model.labels, rows.id, {"suggested": suggested})
 
 
-def at_random(
-    runtime: Runtime, graph: StoredGraph, run: StoredRun | None, labels: Labels, n: int, seed: int
-) -> Sheet:
+def at_random(model: Model, n: int, seed: int) -> Sheet:
     """With nothing `suggested`, so that it cannot sway a test set."""
-    job = Job.of(graph.manifest.layout, 1, SolveSettings())
-    ids = choosing.sample(runtime, graph, labels, job, n, seed).id
-    form = Form.of(graph, run)
-    return make_sheet(graph, form, labels, ids, {"suggested": pa.nulls(len(ids), pa.string())})
+    ids, form = choosing.sample(model, n, seed).id, Form.of(model.graph, model.run)
+    blank = {"suggested": pa.nulls(len(ids), pa.string())}
+    return make_sheet(model.graph, form, model.labels, ids, blank)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from sslspark.runtime.messages import Inbox, Message, to_driver
+from sslspark.runtime.messages import Inbox, Message, Sends, read_by, to_driver
 from sslspark.runtime.tables import Dataset, Table
 from sslspark.store.location import Location, PathLike
 from sslspark.store.workspace import Workspace
@@ -26,6 +26,10 @@ class Messages(ABC):
     @abstractmethod
     def only(self, *kinds: type) -> Self:
         """Used on a step's messages before a sum, it also spares that step when others are read."""
+
+    def for_step(self, work: Callable) -> Self:
+        """Those that its signature says it reads."""
+        return self.only(*kinds) if (kinds := read_by(work)) else self
 
     def once(self) -> Self:
         """Mark them for their last reading, in which the embedded runtime frees each as it goes."""
@@ -81,7 +85,7 @@ class Runtime(ABC, Generic[M, T]):
 
     @abstractmethod
     def step(self, work: Step, partitions: int, messages: M, cogrouped: M | None = None) -> M:
-        """Run `work` on each partition that has messages. `cogrouped` must be `cached`."""
+        """Run `work` on each partition that has messages for it. `cogrouped` must be `cached`."""
 
     @abstractmethod
     def map(self, work: Step, messages: M) -> M:
@@ -171,7 +175,7 @@ class Found(NamedTuple):
     rows: pa.StructArray
 
 
-def _all_rows(batches: Batches) -> Iterable[Message]:
+def _all_rows(batches: Batches) -> Sends[Found]:
     return (to_driver(Found(batch.to_struct_array())) for batch in batches if len(batch))
 
 

@@ -159,12 +159,13 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         messages: EmbeddedMessages,
         cogrouped: EmbeddedMessages | None = None,
     ) -> EmbeddedMessages:
-        inboxes = (messages + cogrouped if cogrouped else messages).by_partition()
+        inboxes = (messages + cogrouped if cogrouped else messages).for_step(work).by_partition()
         largest = max((inbox.size for inbox in inboxes.values()), default=0)
         return self._sent(lambda to: deliver(work, to, inboxes[to].opened()), [*inboxes], largest)
 
     def map(self, work: Step, messages: EmbeddedMessages) -> EmbeddedMessages:
-        return self._sent(lambda each: work(Inbox(each.to, [each.open()])), messages.held)
+        held = messages.for_step(work).held
+        return self._sent(lambda each: work(Inbox(each.to, [each.open()])), held)
 
     def cached(
         self, messages: EmbeddedMessages, partitions: int
@@ -244,7 +245,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         return self._sent(lambda piece: work(table.batches(piece)), table.pieces())
 
     def write(self, rows: Rows, folder: Location) -> None:
-        inboxes, path = rows.messages.by_partition(), Path(str(folder))
+        inboxes, path = rows.messages.for_step(rows.work).by_partition(), Path(str(folder))
 
         def write(to: int) -> None:
             columns = rows.work(Inbox(to, inboxes[to].opened()))
@@ -260,7 +261,8 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         key, pieces, path = rows.schema.names[0], table.pieces(), Path(str(folder))
         fields = {field.name: field for field in (*table.schema, *rows.schema)}
         schema = pa.schema([fields[name] for name in columns])
-        new = self.step(partial(attach.make_rows, rows), rows.partitions, rows.messages)
+        messages = rows.messages.for_step(rows.work)
+        new = self.step(partial(attach.make_rows, rows), rows.partitions, messages)
         row_bytes = new.size / max(1, table.rows) + max(piece.row_bytes for piece in pieces)
         chunk_rows = max(1, int(self.partition_bytes / 4 / row_bytes))
         partitions = ceil((new.size + 1) / (self.partition_bytes / 4))

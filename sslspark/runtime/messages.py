@@ -2,37 +2,57 @@
 
 A message's body is a NamedTuple, and its type is how a step asks for it. A field holds a NumPy
 array, an Arrow array, a number, a string or None.
+
+A step's signature says which types it reads and which it sends:
+
+    def _degrees(inbox: Inbox[Adjacency]) -> Sends[Degrees | EdgeReport]: ...
+
+mypy holds it to what it sends, and a runtime delivers only what it reads.
 """
 
+import inspect
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
 
+from sslspark.maths.arrays import Vector, groups, owner
+
 Body = TypeVar("Body", bound=tuple)
+Sent = TypeVar("Sent", bound=tuple, covariant=True)  # a type of body, or a union of them
+Read = TypeVar("Read", bound=tuple, contravariant=True)  # likewise
 
 DRIVER = -1
 
 
-class Message(NamedTuple):
+class Message(NamedTuple, Generic[Sent]):
     to: int
     tag: str  # the name of the body's type
-    body: tuple
+    body: Sent
     sender: int = 0  # filled in by the runtime
 
 
-def send(to: int, body: tuple) -> Message:
+Sends: TypeAlias = Iterator[Message[Body]]
+
+
+def send(to: int, body: Body) -> Message[Body]:
     return Message(int(to), type(body).__name__, body)
 
 
-def to_driver(body: tuple) -> Message:
+def to_driver(body: Body) -> Message[Body]:
     """A report. Its size must not depend on the number of rows."""
     return send(DRIVER, body)
 
 
-class Inbox:
+def to_owners(starts: Vector | list[int], body: Body) -> Sends[Body]:
+    """Send each of a body's rows to the range that holds its first field, a vertex."""
+    for partition, these in groups(owner(np.asarray(starts), body[0])):
+        yield send(partition, take(body, these))
+
+
+class Inbox(Generic[Read]):
     """The messages for one partition, by type and then in order of sender."""
 
     def __init__(self, partition: int, messages: Iterable[Message]) -> None:
@@ -57,6 +77,23 @@ class Inbox:
     def joined(self, kind: type[Body]) -> Body:
         """One body with the rows of all the messages of this type. There must be one."""
         return stack(self.all(kind))
+
+
+def read_by(step: Callable) -> tuple[type, ...] | None:
+    """The types in the Inbox that is a step's last parameter. None if it takes any."""
+    *_, inbox = inspect.signature(step).parameters.values()
+    return _named_in(inbox.annotation)
+
+
+def sent_by(step: Callable) -> tuple[type, ...] | None:
+    """The types that a step Sends. None if they may be any."""
+    messages = get_args(inspect.signature(step).return_annotation)
+    return _named_in(messages[0]) if messages else None
+
+
+def _named_in(annotation: Any) -> tuple[type, ...] | None:
+    (union,) = get_args(annotation) or [Any]
+    return None if union is Any else get_args(union) or (union,)
 
 
 def stack(bodies: list[Body]) -> Body:

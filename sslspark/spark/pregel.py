@@ -1,31 +1,35 @@
-"""The `pregel` engine: the papers' updates as written, on GraphFrames, within the JVM.
+"""The `pregel` engine: the papers' plain update, on GraphFrames, within the JVM.
 
-    spreading   F_i ← α Σ_j s_ij F_j + (1−α) Y_i,   s_ij = w_ij / √(d_i d_j)
-    harmonic    F_i ← Σ_j w_ij F_j / d_i,           labelled rows clamped
+    G_i ← gain_i Σ_j w_ij G_j / d_i + B_i
 
-Each class is a vertex column of doubles and a message is a struct of them, so that Spark generates
+Each column is a vertex column of doubles and a message is a struct of them, so that Spark generates
 code for the whole sum. Pregel runs a few rounds at a time. Between those the state goes to Parquet,
 which cuts the lineage with no checkpoint folder, and each round's change is read on the way.
 """
 
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from math import inf
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
+from sslspark.field import rounds, stopping
+from sslspark.field.blocks import Cut
+from sslspark.field.operator import Operator, Solved, solve_with
+from sslspark.field.problem import Convergence, Problem, Range
+from sslspark.field.sources import Sources
 from sslspark.graph.adjacency import row_of_each
 from sslspark.maths import solvers
-from sslspark.maths.arrays import Matrix, Vector, groups, owner
+from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.solvers import State
 from sslspark.runtime.base import Batches, Messages, Rows, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take
-from sslspark.solve import blocks, rounds
-from sslspark.solve.blocks import NONE
-from sslspark.solve.spread import Columns, Finish, Job, Spread
+from sslspark.runtime.messages import Inbox, Sends, send, to_owners
 from sslspark.spark.jars import require_graphframes
 from sslspark.spark.runtime import SparkMessages, SparkRuntime
 from sslspark.spark.tables import SparkTable
@@ -35,120 +39,109 @@ log = logging.getLogger(__name__)
 
 STRIDE = 2  # Pregel's plan multiplies with each round, and planning soon costs more than the work
 FLOOR = solvers.floor(np.dtype(np.float64))
-EDGES = pa.schema({"src": pa.int32(), "dst": pa.int32(), "weight": pa.float64()})
-VERTICES = pa.schema({"id": pa.int32(), "degree": pa.float64(), "column": pa.int32()})
+EDGES = pa.schema({"src": pa.int32(), "dst": pa.int32(), "p": pa.float64()})
 
 
-class Solved(NamedTuple):
+class VertexScores(NamedTuple):
     vertex: Vector
     G: Matrix
-    degree: Vector
 
 
-def solve(
-    job: Job, columns: Columns, finish: Finish, runtime: Runtime, graph: Messages, name: str
-) -> tuple[Messages, Spread]:
-    """An `Engine`."""
-    assert isinstance(runtime, SparkRuntime)
-    assert isinstance(graph, SparkMessages)
-    require_graphframes(runtime.spark)
-    starts, width = np.array(job.layout.starts), len(columns.label)
-    work = partial(_vertex_rows, starts, columns)
-    vertices = runtime.to_frame(Rows(work, job.layout.shards, graph, VERTICES))
-    edges = _coefficients(runtime, job, graph, vertices)
-    state = vertices.withColumns({f"f{j}": _update(job, j, F.lit(0.0)) for j in range(width)})
-    state, changes = _iterate(runtime, job, state, edges, width, name)
+@dataclass(frozen=True)
+class Pregel(Operator):
+    """It solves the exact problems. Rough ones, such as the folds', go by blocks."""
 
-    schema = pa.schema([*VERTICES, *(pa.field(f"f{j}", pa.float64()) for j in range(width))])
-    table = SparkTable(state, schema, job.layout.vertices)
-    solved = runtime.scan(partial(_to_shards, job, width), table) + graph.only(blocks.Seeds)
-    finished = runtime.step(partial(_finish, finish, starts), job.layout.shards, solved)
-    finished, reports = runtime.save(finished, name)
-    return finished, Spread.read(reports, changes)
+    edges: Any = None  # a DataFrame of EDGES: `p` is what a source's scores are multiplied by
+
+    @classmethod
+    def of(cls, runtime: Runtime, cut: Cut, edges: Messages) -> Self:
+        assert isinstance(runtime, SparkRuntime)
+        require_graphframes(runtime.spark)
+        folder, layout = runtime.folder / "edges", cut.layout
+        rows = runtime.to_frame(
+            Rows(partial(_edge_rows, layout.starts), layout.shards, edges, EDGES)
+        )
+        if not (folder / "_SUCCESS").exists():
+            rows.write.mode("overwrite").parquet(folder.url)
+        return replace(super().of(runtime, cut, edges), edges=runtime.read(folder, rows.schema))
+
+    def _solve(self, problem: Problem, given: Messages) -> Solved:
+        if problem.method.rough:
+            return super()._solve(problem, given)
+        work = partial(solve_with, self._iterate, replace(problem, dtype=np.float64), self.count)
+        return Solved(*self.runtime.run(work, self.blocks + given, problem.name, inf, Convergence))
+
+    def _iterate(
+        self, runtime: Runtime, problem: Problem, blocks: int, messages: Messages, name: str
+    ) -> tuple[Messages, list[float]]:
+        """As `rounds.iterate`."""
+        assert isinstance(runtime, SparkRuntime)
+        method, columns = problem.method, range(problem.columns)
+        numbers = ["gain", *(f"{letter}{j}" for letter in "bg" for j in columns)]
+        schema = pa.schema([("id", pa.int32()), *((name, pa.float64()) for name in numbers)])
+        state = runtime.to_frame(Rows(partial(_vertex_rows, problem), blocks, messages, schema))
+        changes: list[float] = []
+        if earlier := runtime.restore(name, rounds.Progress):
+            changes = earlier[1].changes
+            state = runtime.read(runtime.folder / f"{name}-{len(changes)}", state.schema)
+            log.info("resuming from round %d, which an earlier run saved", len(changes))
+
+        while len(changes) < method.max_rounds and not stopping.settled(changes, method.tolerance):
+            done, count = len(changes), min(STRIDE, method.max_rounds - len(changes))
+            saved, seen = f"{name}-{done + count}", Observation()
+            updated = _pregel(state, self.edges, problem, count)
+            try:
+                largest = (F.max(F.col("changes")[turn]).alias(str(turn)) for turn in range(count))
+                fixed = ["id", "gain", *(f"b{j}" for j in columns)]
+                state = updated.observe(seen, *largest).select(*fixed, "scores.*")
+                state.write.mode("overwrite").parquet((runtime.folder / saved).url)
+            finally:
+                updated.unpersist()
+            state = runtime.read(runtime.folder / saved, state.schema)
+            changes += [seen.get[str(turn)] for turn in range(count)]
+            runtime.checkpoint(name, SparkMessages(state, saved), rounds.Progress(changes))
+            runtime.drop(f"{name}-{done}")
+            stopping.log_rounds(changes, done, method.tolerance)
+
+        scores = SparkTable(state, schema, self.cut.layout.vertices).only(
+            ["id", *(f"g{j}" for j in columns)]
+        )
+        by_block = runtime.scan(partial(_to_blocks, self.starts), scores)
+        return runtime.step(_as_state, blocks, by_block), changes
 
 
-def _iterate(
-    runtime: SparkRuntime, job: Job, state: DataFrame, edges: DataFrame, width: int, name: str
-) -> tuple[DataFrame, list[float]]:
-    key, changes = f"{name}-pregel", []
-    if earlier := runtime.restore(key, rounds.Progress):
-        changes = earlier[1].changes
-        state = runtime.read(runtime.folder / f"{name}-{len(changes)}", state.schema)
-        log.info("resuming from round %d, which an earlier run saved", len(changes))
-
-    while len(changes) < job.max_rounds and not rounds.settled(changes, job.tolerance):
-        done, count = len(changes), min(STRIDE, job.max_rounds - len(changes))
-        saved, seen = f"{name}-{done + count}", Observation()
-        updated = _pregel(state, edges, job, width, count)
-        try:
-            largest = (F.max(F.col("changes")[turn]).alias(str(turn)) for turn in range(count))
-            state = updated.observe(seen, *largest).select("id", "degree", "column", "scores.*")
-            state.write.mode("overwrite").parquet((runtime.folder / saved).url)
-        finally:
-            updated.unpersist()
-        state = runtime.read(runtime.folder / saved, state.schema)
-        changes += [seen.get[str(turn)] for turn in range(count)]
-        runtime.checkpoint(key, SparkMessages(state, saved), rounds.Progress(changes))
-        runtime.drop(f"{name}-{done}")
-        rounds.report(changes, done, job.tolerance)
-    rounds.require_settled(changes, job.tolerance, job.max_rounds)
-    return state, changes
-
-
-def _edge_rows(starts: Vector, inbox: Inbox) -> Iterator[list]:
+def _edge_rows(starts: list[int], inbox: Inbox[Adjacency]) -> Iterator[list]:
     W = inbox.one(Adjacency)
-    yield [starts[inbox.partition] + row_of_each(W.indptr), W.indices, W.data]
+    row = row_of_each(W.indptr)
+    yield [W.indices, starts[inbox.partition] + row, W.data / np.bincount(row, W.data)[row]]
 
 
-def _vertex_rows(starts: Vector, columns: Columns, inbox: Inbox) -> Iterator[list]:
-    """`column` is the one that a vertex's label feeds."""
-    W, first = inbox.one(Adjacency), starts[inbox.partition]
-    degree = np.bincount(row_of_each(W.indptr), W.data, len(W.indptr) - 1)
-    targets, column = columns.targets(blocks.own_seeds(inbox, first)), np.full(len(degree), NONE)
-    column[targets.rows] = targets.Y.argmax(axis=1)
-    yield [first + np.arange(len(degree)), degree, pa.array(column, mask=column == NONE)]
+def _vertex_rows(problem: Problem, inbox: Inbox[Range | Sources]) -> Iterator[list]:
+    """B is also the first guess."""
+    first, degree = block = inbox.one(Range)
+    system = problem.system(block, Sources.read(inbox))
+    gain, B = np.full(len(degree), system.gain), system.first_guess(len(degree), np.dtype(float))
+    gain[system.rows] = system.row_gain[:, 0]  # no label is hidden, so the columns share it
+    yield [first + np.arange(len(degree)), gain, *B.T, *B.T]
 
 
-def _coefficients(
-    runtime: SparkRuntime, job: Job, graph: SparkMessages, vertices: DataFrame
-) -> DataFrame:
-    """Edges, each with `s`: what its source's scores are multiplied by. They serve every slice."""
-    work = partial(_edge_rows, np.array(job.layout.starts))
-    edges = runtime.to_frame(Rows(work, job.layout.shards, graph.only(Adjacency), EDGES))
-    for end in "src", "dst":
-        edges = edges.join(vertices.selectExpr(f"id {end}", f"degree {end}_degree"), end)
-    scale = "dst_degree" if job.system == "harmonic" else "(sqrt(src_degree) * sqrt(dst_degree))"
-    edges, folder = edges.selectExpr("src", "dst", f"weight / {scale} s"), runtime.folder / "edges"
-    if not (folder / "_SUCCESS").exists():
-        edges.write.mode("overwrite").parquet(folder.url)
-    return runtime.read(folder, edges.schema)
-
-
-def _update(job: Job, j: int, received: Column) -> Column:
-    y = F.col("column").eqNullSafe(j).cast("double")
-    fitted = y if job.system == "harmonic" else job.alpha * received + (1 - job.alpha) * y
-    if job.system == "spreading":
-        return fitted
-    return F.when(F.col("column").isNotNull(), fitted).otherwise(received)
-
-
-def _pregel(state: DataFrame, edges: DataFrame, job: Job, width: int, count: int) -> DataFrame:
+def _pregel(state: DataFrame, edges: DataFrame, problem: Problem, count: int) -> DataFrame:
     """`count` rounds. The result is cached, and the caller must free it."""
     from graphframes import GraphFrame
-    from graphframes.lib import Pregel
+    from graphframes.lib import Pregel as Program
 
-    names = [f"f{j}" for j in range(width)]
-    packed = state.select("id", "degree", "column", F.struct(*names).alias("start"))
-    received = (F.coalesce(Pregel.msg()[name], F.lit(0.0)) for name in names)
+    names = [f"g{j}" for j in range(problem.columns)]
+    packed = state.withColumn("start", F.struct(*names)).drop(*names)
     new = {
-        name: _update(job, j, total)
-        for j, (name, total) in enumerate(zip(names, received, strict=True))
+        name: F.col("gain") * F.coalesce(Program.msg()[name], F.lit(0.0)) + F.col(f"b{j}")
+        for j, name in enumerate(names)
     }
     moved = _sum([F.abs(new[name] - F.col("scores")[name]) for name in names])
-    size = _sum(list(new.values()))
+    size = _sum([F.abs(each) for each in new.values()])
     change = moved / F.greatest(size, F.lit(FLOOR))
-    if job.system == "harmonic":
-        change = F.greatest(change, F.when(size > FLOOR, F.abs(1 - size) / rounds.SUM_TOLERANCE))
+    if problem.row_sum:
+        shortfall = F.when(size > FLOOR, problem.row_sum[0] - size)
+        change = F.greatest(change, shortfall / stopping.SUM_TOLERANCE)
 
     program: Any = GraphFrame(packed, edges).pregel.setMaxIter(count).setCheckpointInterval(0)
     program.withVertexColumn(
@@ -158,12 +151,12 @@ def _pregel(state: DataFrame, edges: DataFrame, job: Job, width: int, count: int
         "changes", F.array().cast("array<double>"), F.array_append("changes", change)
     )
     program.sendMsgToDst(
-        F.struct(*((Pregel.edge("s") * Pregel.src("scores")[n]).alias(n) for n in names))
+        F.struct(*((Program.edge("p") * Program.src("scores")[n]).alias(n) for n in names))
     )
-    program.aggMsgs(F.struct(*(F.sum(Pregel.msg()[name]).alias(name) for name in names)))
+    program.aggMsgs(F.struct(*(F.sum(Program.msg()[name]).alias(name) for name in names)))
     program.required_src_columns("scores")
     if hasattr(program, "required_edge_columns"):  # GraphFrames 0.12 drops the rest
-        program.required_edge_columns("s")
+        program.required_edge_columns("p")
     return program.run()
 
 
@@ -173,20 +166,12 @@ def _sum(terms: list[Column]) -> Column:
     return _sum(terms[:half]) + _sum(terms[half:]) if half else terms[0]
 
 
-def _to_shards(job: Job, width: int, batches: Batches) -> Iterator[Message]:
-    """As the other engine has them: G = F / √d, with degrees in units of the largest."""
+def _to_blocks(starts: Vector, batches: Batches) -> Sends[VertexScores]:
     for batch in batches:
-        vertex, degree = batch["id"].to_numpy(), batch["degree"].to_numpy() / job.layout.most_degree
-        degree = np.where(degree > 0, degree, 1.0)
-        G = np.column_stack([batch[f"f{j}"].to_numpy() for j in range(width)])
-        solved = Solved(
-            vertex, G if job.system == "harmonic" else G / np.sqrt(degree)[:, None], degree
-        )
-        for shard, these in groups(owner(np.array(job.layout.starts), vertex)):
-            yield send(shard, take(solved, these))
+        vertex, *columns = (column.to_numpy() for column in batch.columns)
+        yield from to_owners(starts, VertexScores(vertex, np.column_stack(columns)))
 
 
-def _finish(finish: Finish, starts: Vector, inbox: Inbox) -> Iterator[Message]:
-    solved, first = inbox.joined(Solved), int(starts[inbox.partition])
-    _, G, degree = take(solved, np.argsort(solved.vertex))
-    return finish(rounds.Solution(first, G, degree, blocks.own_seeds(inbox, first)))
+def _as_state(inbox: Inbox[VertexScores]) -> Sends[State]:
+    vertex, G = inbox.joined(VertexScores)
+    yield send(inbox.partition, State(G[np.argsort(vertex)]))

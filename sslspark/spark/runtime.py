@@ -20,7 +20,7 @@ from pyspark.sql import types as T
 from sslspark.runtime import wire
 from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Scan, Step, total
 from sslspark.runtime.embedded import PARTITION_BYTES
-from sslspark.runtime.messages import DRIVER, Inbox
+from sslspark.runtime.messages import DRIVER, Inbox, sent_by
 from sslspark.runtime.tables import Dataset
 from sslspark.spark import places, single_task, tables, tasks
 from sslspark.spark.cluster import capacity, prepare
@@ -113,16 +113,16 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         messages: SparkMessages,
         cogrouped: SparkMessages | None = None,
     ) -> SparkMessages:
-        rows = _delivered(messages, partitions)
+        rows = _delivered(messages.for_step(work), partitions)
         if cogrouped is None:
-            return _through(partial(tasks.step, work, _salt()), rows)
+            return _through(partial(tasks.step, work, _salt()), rows, work)
         task = partial(tasks.cogrouped, work, _salt())
         both = cogrouped.rows.groupBy("key").cogroup(rows.groupBy("key"))
         return SparkMessages(both.applyInPandas(lambda one, other: task(one, other), COLUMNS))
 
     def map(self, work: Step, messages: SparkMessages) -> SparkMessages:
-        rows = messages.rows.withColumn(tasks.TASK, F.spark_partition_id())
-        return _through(partial(tasks.each, work, _salt()), rows)
+        rows = messages.for_step(work).rows.withColumn(tasks.TASK, F.spark_partition_id())
+        return _through(partial(tasks.each, work, _salt()), rows, work)
 
     @contextmanager
     def cached(self, messages: SparkMessages, partitions: int) -> Iterator[SparkMessages]:
@@ -229,7 +229,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
 
     def to_frame(self, rows: Rows) -> DataFrame:
         task: Any = partial(tasks.table, rows._replace(messages=None))
-        return _delivered(rows.messages, rows.partitions).mapInArrow(
+        return _delivered(rows.messages.for_step(rows.work), rows.partitions).mapInArrow(
             task, spark_schema(rows.schema)
         )
 
@@ -264,8 +264,11 @@ def _salt() -> int:
     return secrets.randbits(61)
 
 
-def _through(task: Any, rows: DataFrame) -> SparkMessages:
-    return SparkMessages(rows.mapInArrow(task, COLUMNS))
+def _through(task: Any, rows: DataFrame, work: Step | None = None) -> SparkMessages:
+    """Knowing what `work` sends spares it whenever only other messages are read."""
+    kinds = work and sent_by(work)
+    tags = frozenset(kind.__name__ for kind in kinds) if kinds else None
+    return SparkMessages(rows.mapInArrow(task, COLUMNS), tags=tags)
 
 
 def _delivered(messages: SparkMessages, partitions: int) -> DataFrame:

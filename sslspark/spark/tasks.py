@@ -6,7 +6,7 @@ number. So a retried task writes the same bytes, and two tasks' equal messages s
 
 from collections.abc import Iterator
 from itertools import chain, groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -54,7 +54,7 @@ def _as_planned(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 def each(work: Step, salt: int, batches: Batches) -> Batches:
     for mark, own in _by_task(salt, batches):
-        inboxes = (Inbox(row[0], wire.from_rows([row])) for row in wire.rows_of(own))
+        inboxes = (Inbox[Any](row[0], wire.from_rows([row])) for row in wire.rows_of(own))
         yield from wire.to_rows(chain.from_iterable(map(work, inboxes)), mark)
 
 

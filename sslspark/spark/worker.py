@@ -11,6 +11,6 @@ if __name__ == "__main__":
     sys.path[:] = [path for path in sys.path if not path.endswith((".zip", ".jar"))]
     for archive in [path for path in sys.path_importer_cache if path.endswith((".zip", ".jar"))]:
         del sys.path_importer_cache[archive]
-    for name in ("pandas", "pyarrow.compute", "sslspark.spark.tasks", "sslspark.solve.run"):
+    for name in ("pandas", "pyarrow.compute", "sslspark.spark.tasks", "sslspark.model.writing"):
         import_module(name)
     import_module("pyspark.daemon").manager()

@@ -6,6 +6,8 @@ from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
+from sslspark.evidence.logistic import Logistic
+from sslspark.evidence.member import TrainingSet
 from sslspark.maths import blend, linear, metric, metrics, novelty, priors, sizes
 from sslspark.maths.arrays import sigmoid, softmax
 from sslspark.maths.decisions import best_first
@@ -71,7 +73,8 @@ def test_linear_models_agree_with_scikit_learn(monkeypatch):
     label = rng.choice(3, 300, p=[0.6, 0.3, 0.1])
     Z = ((rng.standard_normal((300, 5)) + np.eye(5)[label]) / 3).astype(np.float32)
     peer = LogisticRegression(C=30, class_weight="balanced").fit(Z, label)
-    ours = softmax(linear.logistic(Z, label, 3)(Z))
+    training = TrainingSet(Z, np.arange(len(Z)), np.eye(3)[label], label)
+    ours = softmax(Logistic().fit(training)(Z))
     np.testing.assert_allclose(ours, peer.predict_proba(Z), atol=0.03)
     monkeypatch.setattr(linear, "SHRINKAGE", 0)
     peer = LinearDiscriminantAnalysis(priors=[1 / 3] * 3).fit(Z, label)

@@ -3,13 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
+from sslspark.evidence import folds
 from sslspark.graph import shards
 from sslspark.graph.points import Scanned
 from sslspark.maths.calibration import Calibrator
+from sslspark.model import new_rows
 from sslspark.review import audit, picks
 from sslspark.settings import GraphSettings
-from sslspark.solve import new_rows, seeds
-from sslspark.solve.blocks import Seeds
 from sslspark.store.format import Landmarks, Points, Scale, Top
 
 from support import LocalGraph, cloud, clusters, dense_affinity, dense_top, normalised, scanned
@@ -23,9 +23,9 @@ def digits():
 
 
 def picked(graph, truth, known, count, **settings):
-    job = graph.job(1, tol=1e-6, **settings)
+    cut = graph.task(truth, tol=1e-6, **settings).plan.cut(1)
     return graph.ids[
-        picks.pick(job, None, count, graph.runtime, graph.with_labels(truth, known)).vertices
+        picks.pick(cut, None, count, graph.runtime, graph.with_labels(truth, known)).vertices
     ]
 
 
@@ -61,7 +61,7 @@ def test_audit_puts_flipped_labels_first(digits):
     given = np.where(np.isin(np.arange(len(DIGIT)), flipped), (DIGIT + 3) % 10, DIGIT)
     labelled = digits.with_labels(given, known)
     found = audit.suspects(
-        digits.plan(DIGIT, "auto", "auto"), Calibrator(), 10, digits.runtime, labelled
+        digits.task(DIGIT, "auto", "auto", audits=True), Calibrator(), 10, digits.runtime, labelled
     )
     vertices, (_, suggested, suspicion, _) = found.vertices, found.columns.values()
     assert np.isin(digits.ids[vertices], flipped).sum() >= 8
@@ -71,8 +71,8 @@ def test_audit_puts_flipped_labels_first(digits):
 
 @pytest.mark.parametrize("cheap", [True, False])
 def test_confidence_is_the_chance_of_being_right(cheap, monkeypatch):
-    monkeypatch.setattr("sslspark.solve.plan.CHEAP_PRODUCTS", 1e8 * cheap)
-    monkeypatch.setattr("sslspark.solve.plan.LEAST_COLUMNS", 1)
+    monkeypatch.setattr("sslspark.evidence.plan.CHEAP_PRODUCTS", 1e8 * cheap)
+    monkeypatch.setattr("sslspark.evidence.plan.LEAST_COLUMNS", 1)
     truth = np.arange(6000) % 6
     X = np.random.default_rng(0).standard_normal((6000, 6)) + 2.5 * np.eye(6)[truth]
     scores, facts = LocalGraph.of_points(X).label(truth, np.arange(6000) < 600, "auto")
@@ -81,13 +81,13 @@ def test_confidence_is_the_chance_of_being_right(cheap, monkeypatch):
     def error(said):
         return np.abs(np.bincount((said * 10).astype(int), right - said)).sum() / len(said)
 
-    calibrator = Calibrator(facts.calibration.power, facts.calibration.shift)
+    calibrator = Calibrator(facts.figures.calibration.power, facts.figures.calibration.shift)
     assert error(calibrator.chances(ranked)[:, 0]) < 0.06 < error(ranked[:, 0])
 
 
 def test_too_few_labels_are_not_calibrated_on():
     X, truth, known = clusters()
-    assert not LocalGraph.of_points(X).label(truth, known)[1].calibration.calibrated
+    assert not LocalGraph.of_points(X).label(truth, known)[1].figures.calibration.calibrated
 
 
 @pytest.mark.parametrize("shard_rows", [10_000, 40])
@@ -100,7 +100,7 @@ def test_new_rows_get_the_weighted_mean_of_their_neighbours(shard_rows, monkeypa
     scores[known] = np.eye(3)[truth[known]]
 
     messages, stats = scanned(new)
-    model = new_rows.Model(GraphSettings(), graph.layout.starts, None, 2, 3, 1, 0)
+    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 2, 3, 1, 0)
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     voted, _ = new_rows.predict(model, stats, 3, graph.runtime, messages + stored)
     top = graph.runtime.collect(voted).joined(Top)
@@ -129,7 +129,7 @@ def test_new_rows_from_one_region_are_shared_out(monkeypatch):
 
     monkeypatch.setattr(new_rows, "_gather", measured)
     messages, stats = scanned(new)
-    model = new_rows.Model(GraphSettings(), graph.layout.starts, None, 1, 3, 1, 0)
+    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 1, 3, 1, 0)
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     new_rows.predict(model, stats, 3, graph.runtime, messages + stored)
     assert sum(sizes) == 200
@@ -137,13 +137,13 @@ def test_new_rows_from_one_region_are_shared_out(monkeypatch):
 
 
 def test_a_class_too_large_for_one_task_is_still_dealt_evenly(monkeypatch):
-    monkeypatch.setattr(seeds, "GATHERED", 9)
+    monkeypatch.setattr(folds, "GATHERED", 9)
     X, truth, _ = cloud(300)
     graph = LocalGraph.of_matrix(dense_affinity(X, 6))
-    dealt, given = seeds.deal_seeds(
-        graph.runtime, graph.job(3), graph.with_labels(truth, truth >= 0)
+    dealt, given = folds.take_turns(
+        graph.runtime, graph.task(truth).plan, graph.with_labels(truth, truth >= 0)
     )
-    found = graph.runtime.collect(dealt).joined(Seeds)
+    found = graph.runtime.collect(dealt).joined(folds.Seeds)
     np.testing.assert_array_equal(given, np.bincount(truth))
     np.testing.assert_array_equal(found.label[np.argsort(graph.ids[found.vertex])], truth)
-    np.testing.assert_allclose(np.bincount(found.fold % 5), 60, atol=8)
+    np.testing.assert_allclose(np.bincount(found.turn % 5), 60, atol=8)

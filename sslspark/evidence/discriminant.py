@@ -1,0 +1,26 @@
+"""Fisher's linear discriminant, fitted to all the sample's rows. It suits broad classes."""
+
+from typing import ClassVar
+
+from sslspark.evidence.member import Member, TrainingSet, View
+from sslspark.maths.arrays import NONE, Matrix
+from sslspark.maths.linear import Affine, Gaussians
+
+NAME = "linear discriminant"
+
+
+class Discriminant(Member[Affine]):
+    STATE: ClassVar = Affine
+
+    def __init__(self) -> None:
+        self.usual = {NAME: 0.0}
+
+    def fit(self, training: TrainingSet) -> Affine:
+        """One step of self-training frees it from the graph's mistakes."""
+        said = training.gaussians.discriminant(training.Z).argmax(axis=1)
+        said[training.labelled] = training.group[training.labelled]
+        is_known, classes = training.group != NONE, training.Y.shape[1]
+        return Gaussians.fit(training.Z[is_known], said[is_known], classes).discriminant
+
+    def scores(self, state: Affine, rows: View) -> dict[str, Matrix]:
+        return {NAME: state(rows.Z)}

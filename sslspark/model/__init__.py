@@ -1,0 +1,1 @@
+"""A graph, its labels and a task, held together. Start at `model.py`."""

@@ -1,0 +1,83 @@
+"""Every vertex's answer: each member that has a weight scores it, and the task decides."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sslspark.evidence.layers import Layers
+from sslspark.evidence.member import View
+from sslspark.evidence.rows import Means, Page, ScoredRows
+from sslspark.evidence.spreading import FAR
+from sslspark.maths.arrays import NONE, Matrix, spans
+from sslspark.model.fitted import Fitted
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, stack
+from sslspark.store.format import Field, Points, Top
+from sslspark.tasks.base import Scored, Task
+
+SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
+
+
+class FeatureScores(NamedTuple):
+    """Those of a member that reads features, for consecutive vertices."""
+
+    name: str
+    first: int
+    scores: Matrix
+
+
+def decide(
+    runtime: Runtime, task: Task, fitted: Fitted, layers: Layers, points: Messages
+) -> Messages:
+    """Each page's Top, and its Field if the run keeps that."""
+    plan, pages = task.plan, layers.messages
+    if fitted.projection:
+        members = [each for each in task.members if type(each).__name__ in fitted.states]
+        states = [(member, fitted.state_of(member)) for member in members]
+        work = partial(_score_features, task, fitted._replace(states={}), states)
+        pages += runtime.step(work, plan.layout.shards, points)
+    return runtime.step(partial(_decide, task, fitted.readout, layers.means), plan.pages, pages)
+
+
+def layer_scores(task: Task, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
+    """From the members whose layers these are."""
+    members = (member for member in task.members if member.usual.keys() <= lifts.keys())
+    return {
+        name: scores for each in members for name, scores in each.scores(None, View(lifts)).items()
+    }
+
+
+def _score_features(
+    task: Task, fitted: Fitted, states: list[tuple[Any, Any]], inbox: Inbox[Points]
+) -> Sends[FeatureScores]:
+    """A shard's features stay where they are, and only their scores go to the pages."""
+    assert fitted.projection
+    points, first = inbox.one(Points).points, task.plan.layout.starts[inbox.partition]
+    end, page_rows, used = first + len(points), task.plan.page_rows, task.uses(fitted.readout)
+    for page in range(first // page_rows, (end - 1) // page_rows + 1):
+        low, high = max(first, page * page_rows), min(end, (page + 1) * page_rows)
+        rows = View(Z=fitted.projection(points[low - first : high - first]))
+        for member, state in states:
+            for name, scores in member.scores(state, rows).items():
+                if name in used:
+                    yield send(page, FeatureScores(name, low, scores))
+
+
+def _decide(
+    task: Task, readout: Any, means: Means, inbox: Inbox[Page | FeatureScores]
+) -> Sends[Top | Field]:
+    page, parts = ScoredRows.of_page(task.plan, means, inbox), inbox.all(FeatureScores)
+    lifts = {name: page.lift(name) for name in page.layers if name in task.uses(readout)}
+    scores = layer_scores(task, lifts)
+    for name in {str(part.name) for part in parts}:  # the shards come in order
+        scores[name] = np.concatenate([part.scores for part in parts if part.name == name])
+    tops = [
+        task.decide(readout, page, Scored(rows, {name: all[rows] for name, all in scores.items()}))
+        for rows in spans(len(page.vertex), SCORES_AT_ONCE // task.plan.columns)
+    ]
+    yield send(inbox.partition, stack(tops))
+    if task.plan.keeps_field:
+        G = lifts[FAR] * means[FAR, NONE]
+        yield send(inbox.partition, Field(page.vertex, G.astype(np.float32)))

@@ -1,0 +1,145 @@
+"""The one object that every command opens: a graph, its labels, and the task that they set."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import inf
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sslspark.errors import InputError, some
+from sslspark.evidence.plan import Plan
+from sslspark.field.operator import Operator
+from sslspark.inputs.columns import find
+from sslspark.inputs.folders import StoredGraph, StoredRun
+from sslspark.inputs.opening import Opener
+from sslspark.labels import classes, guesses, ledger
+from sslspark.labels.gather import Labels, gather
+from sslspark.labels.guesses import Guessed
+from sslspark.labels.rows import TargetRows
+from sslspark.labels.sources import Source, class_array
+from sslspark.maths.arrays import Vector
+from sslspark.model import fitting, placing, restart
+from sslspark.model.fitting import Earlier, Fit
+from sslspark.model.placing import Ledger, PageRows, Placing, RowCount
+from sslspark.runtime.base import Facts, Messages, Runtime, total
+from sslspark.settings import LABEL, LabelSettings, Options, SolveSettings
+from sslspark.store.format import Adjacency, Calibration, Packed, Points
+from sslspark.tasks.classes.output import Output
+from sslspark.tasks.classes.rule import Assumed
+from sslspark.tasks.classes.task import Classes
+
+
+class Answers(NamedTuple):
+    """Each page's Top and PageRows, all that the run is to store, and how the fit went."""
+
+    messages: Messages
+    fit: Fit
+    rows: RowCount
+
+
+@dataclass(frozen=True)
+class Model:
+    """It holds no rows, edges or scores itself, so it is the same at any size and on any runtime.
+
+    A command that changes a run makes one with the new labels or the grown graph, and publishes
+    its `fit`. One that only reads has it `compute` something else.
+    """
+
+    runtime: Runtime
+    graph: StoredGraph
+    labels: Labels
+    options: Options
+    label_source: str | None = None  # the graph's column that the labels began from
+    run: StoredRun | None = None  # that it goes on from
+    moves: Messages | None = None  # where that run's vertices are now, if the graph has grown
+    engine: type[Operator] = Operator
+
+    @classmethod
+    def open(
+        cls, opener: Opener, graph: StoredGraph, run: StoredRun | None, given: Options
+    ) -> Self:
+        """With a run's labels and options, or else with any labels in the graph's own column."""
+        rows = TargetRows.of_graph(graph)
+        if run:
+            options, column = given.over(run.options), run.manifest.label_source
+            sources = [ledger.of_run(run, opener.scratch, same_graph=True)]
+        else:
+            options = given.over(graph.manifest.settings)
+            column = find(rows.table.names, options.get("label_col", LABEL))
+            sources = [Source.in_column(rows, column)] if column else []
+        settings, guessed = options.settings(LabelSettings), guesses.of_run(run) if run else []
+        labels = gather(opener.runtime, rows, sources, settings, guesses=guessed)
+        return cls(opener.runtime, graph, labels, options, column, run)
+
+    @cached_property
+    def plan(self) -> Plan:
+        stored, columns = self.graph.manifest, max(len(self.labels.classes), 1)
+        dimensions = stored.dimensions if stored.format_version > 1 else 0  # its copies have none
+        return Plan(stored.layout, columns, self.options.settings(SolveSettings), dimensions)
+
+    @cached_property
+    def task(self) -> Classes:
+        settings, graph = self.plan.settings, self.graph
+        locally_scaled = graph.has_features and graph.settings.sigma is None
+        assumed = Assumed(known_priors(settings.priors, self.labels), settings.open, locally_scaled)
+        return Classes(plan=self.plan, guess_sources=self.labels.guess_sources, assumed=assumed)
+
+    def output(self, calibration: Calibration, probabilities: bool = False) -> Output:
+        names, settings = class_array(self.labels.classes, self.labels.type), self.plan.settings
+        return Output(names, len(names), calibration, settings.top, probabilities, settings.open)
+
+    def stored(self, *kinds: type) -> Messages:
+        """Some of the graph's messages."""
+        return self.runtime.load(self.graph.folder, *kinds)
+
+    def compute(
+        self,
+        algorithm: Callable[[Placing, Runtime, Messages], tuple[Messages, Facts]],
+        size: float,
+        kind: type[Facts],
+        *inputs: Messages,
+    ) -> tuple[Messages, Facts]:
+        """Run an algorithm that needs about `size` bytes on its `inputs`, and on what it places."""
+        runtime, graph, labels = self.runtime, self.graph, self.labels
+        vertices = placing.scan_vertices(runtime, graph, labels.partitions)
+        work = partial(algorithm, Placing.of(self.plan, graph, labels))
+        size += placing.BYTES_PER_ROW * graph.manifest.rows
+        return runtime.run(work, total([vertices, labels.messages, *inputs]), "solve", size, kind)
+
+    def fit(self) -> Answers:
+        """From the earlier run's scores and its Fitted, where they still serve."""
+        plan, run, names, earlier = self.plan, self.run, self.labels.classes, Earlier()
+        inputs = [self.stored(Adjacency, *[Points] * plan.reads_features)]
+        if run and self.engine is Operator and (rounds := restart.start_rounds(run, plan, names)):
+            inputs.append(restart.start(self.runtime, run, plan, names, self.moves))
+            earlier = earlier._replace(start_rounds=rounds)
+        if run and self.moves and restart.can_keep_fitted(run, self.task, self.labels):
+            inputs.append(self.runtime.load(run.folder, Packed))
+            earlier = earlier._replace(has_fitted=True)
+        work = partial(_fit, partial(fitting.fit, self.task, self.engine, earlier))
+        size = fitting.working_bytes(self.task) if self.engine is Operator else inf
+        messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs)
+        return Answers(messages, *facts)
+
+
+def _fit(
+    fit: Callable, how: Placing, runtime: Runtime, messages: Messages
+) -> tuple[Messages, tuple[Fit, RowCount]]:
+    placed, rows = placing.place(runtime, how, messages)
+    decided, facts = fit(runtime, messages + placed)
+    return decided + placed.only(PageRows, Ledger, Guessed), (facts, rows)
+
+
+def known_priors(priors: str | Mapping[Any, float], labels: Labels) -> str | Vector:
+    """A rule's name, or the known shares in the order of the classes."""
+    if isinstance(priors, str):
+        return priors
+    shares = {classes.parse(name, labels.kind, "--priors"): share for name, share in priors.items()}
+    if not set(labels.classes) <= shares.keys() <= {*labels.classes, *labels.unused}:
+        raise InputError(
+            f"--priors must give a share for each class ({some(labels.classes)}), but it names "
+            f"{some(list(shares))}. Make them agree."
+        )
+    return np.array([shares[name] for name in labels.classes])

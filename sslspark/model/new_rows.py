@@ -1,0 +1,224 @@
+"""Label new rows: the weighted mean of their nearest stored rows' scores and novelty."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from sslspark.evidence.plan import PAGE_SCORES
+from sslspark.graph import knn, points
+from sslspark.graph.points import InputStats, Invalid, Scanned
+from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
+from sslspark.graph.shards import ShardMap, shard_rows
+from sslspark.maths import weights
+from sslspark.maths.arrays import NONE, Matrix, Vector, groups, owner, shares, spans
+from sslspark.maths.decisions import KEPT, best_first
+from sslspark.runtime import keys
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.settings import GraphSettings
+from sslspark.store.format import Landmarks, Points, Scale, Top
+
+SAME = 1e-3  # d² / σ² below which a new row is taken for a stored one, and gets its scores
+REACH_OF_GAP, REACH_OF_SIGMA = 1.5, 1.2
+
+
+@dataclass(frozen=True)
+class Voters:
+    """What the driver knows of the stored rows. `slack` is None after an exact search."""
+
+    settings: GraphSettings
+    starts: list[int]
+    slack: list[float] | None
+    waves: int
+    classes: int
+    pages: int
+    top: int
+
+
+class NewIds(NamedTuple):
+    """Those of a partition's NewPoints."""
+
+    id: pa.Array
+
+
+class Homes(NamedTuple):
+    """How many new rows lie in each shard's region."""
+
+    rows: Vector
+
+
+class Known(NamedTuple):
+    """A shard's vertices: their best classes, their novelty, their σ, and how far each reaches."""
+
+    order: Matrix
+    scores: Matrix
+    novelty: Vector | None
+    sigma: Vector
+    reach: Vector
+
+
+class Votes(NamedTuple):
+    """Weighted scores for the receiver's rows, and the rows that some stored point reaches."""
+
+    row: Vector
+    label: Vector
+    vote: Vector
+    reached: Vector
+
+
+class NoveltyVotes(NamedTuple):
+    """For some of the receiver's rows: the sum of weights, and of weighted log odds of novelty."""
+
+    row: Vector
+    weight: Vector
+    vote: Vector
+
+
+def working_bytes(voters: Voters, stats: InputStats) -> int:
+    """About how much memory the whole of `predict` takes in one process."""
+    stored = voters.starts[-1] * (2 * stats.row_bytes + 30 * min(voters.classes, KEPT))
+    return stored + knn.working_bytes(stats, 4 * voters.settings.neighbors)
+
+
+def predict(
+    voters: Voters, stats: InputStats, partitions: int, runtime: Runtime, messages: Messages
+) -> tuple[Messages, None]:
+    """From a scan and a run's stored messages to Tops whose keys are ids, dealt by their hash."""
+    k, shards = voters.settings.neighbors, len(voters.starts) - 1
+    shard_map = ShardMap.read(runtime.collect(messages.only(Landmarks)))
+    scanned = messages.only(Scanned, Invalid)
+    lanes = _lanes(runtime, shard_map, shards, stats, shard_rows(runtime, stats, k), scanned)
+    slacks = voters.slack or [np.inf, np.inf]
+    search = Search(
+        shard_map, np.array(voters.starts), k, slacks[0], slacks[1], voters.waves, lanes
+    )
+
+    new = runtime.map(partial(_deal, search), scanned)
+    new, reports = runtime.save(runtime.step(_gather, search.partitions, new), "new")
+    points.refuse_repeats(reports)
+    by_shard = runtime.step(partial(_to_shards, search.starts), voters.pages, messages.only(Top))
+    stored = runtime.step(partial(_lend, search), shards, by_shard + messages.only(Points, Scale))
+    stored, _ = runtime.save(stored, "lent")
+
+    near = find_neighbours(runtime, search, stored.only(Points), new.only(NewPoints))
+    votes = runtime.step(
+        partial(_vote, voters), search.partitions, near.only(Near) + stored.only(Known)
+    )
+    tally = partial(_tally, voters, partitions)
+    return runtime.step(tally, search.partitions, votes + new.only(NewIds)), None
+
+
+def _lanes(
+    runtime: Runtime,
+    shard_map: ShardMap,
+    shards: int,
+    stats: InputStats,
+    most: int,
+    scanned: Messages,
+) -> int:
+    """Enough that no partition gets over `most` new rows, even if they all lie in one region."""
+    if shards == 1 or stats.valid <= most:
+        return max(1, ceil(stats.valid / most))
+    counts = runtime.map(partial(_count_homes, shard_map, shards), scanned)
+    busiest = runtime.collect(runtime.step(_sum_homes, 1, counts)).one(Homes).rows.max()
+    return max(1, ceil(busiest / most))
+
+
+def _count_homes(shard_map: ShardMap, shards: int, inbox: Inbox) -> Iterator[Message]:
+    rows = points.checked(inbox, shard_map.landmarks.shape[1])
+    if isinstance(rows, Scanned):
+        yield send(0, Homes(np.bincount(shard_map.home(rows.X), minlength=shards)))
+
+
+def _sum_homes(inbox: Inbox) -> Iterator[Message]:
+    yield to_driver(Homes(np.sum([each.rows for each in inbox.all(Homes)], axis=0)))
+
+
+def _deal(search: Search, inbox: Inbox) -> Iterator[Message]:
+    rows = points.checked(inbox, search.shard_map.landmarks.shape[1])
+    yield from points.deal_ids(rows.id, search.partitions)
+    if isinstance(rows, Scanned):
+        lane = rows.key % search.lanes
+        for partition, these in groups(lane * search.shards + search.shard_map.home(rows.X)):
+            yield send(partition, take(rows, these))
+
+
+def _gather(inbox: Inbox) -> Iterator[Message]:
+    yield from points.repeated_id(inbox)
+    if Scanned in inbox:
+        rows = inbox.joined(Scanned)
+        yield send(inbox.partition, NewPoints(rows.X))
+        yield send(inbox.partition, NewIds(rows.id))
+
+
+def _to_shards(starts: Vector, inbox: Inbox) -> Iterator[Message]:
+    """A page's best classes, for the shards that hold its rows. A given label is certain."""
+    page = inbox.one(Top)
+    order, scores = page.order[:, :KEPT].copy(), page.scores[:, :KEPT].copy()
+    given = page.given != NONE
+    order[given, 0], scores[given] = page.given[given], np.eye(scores.shape[1])[0]
+    for shard, these in groups(owner(starts, page.key)):
+        yield send(shard, take(page._replace(order=order, scores=scores), these))
+
+
+def _lend(search: Search, inbox: Inbox) -> Iterator[Message]:
+    """Copy a shard into every lane. In format 1, its last vertices are copies of its points."""
+    index, top = inbox.one(Points), inbox.joined(Top)
+    top = take(top, np.argsort(top.key)[: len(index.points)])
+    sigma, gap = np.zeros(len(index.points)), 0.0
+    if Scale in inbox and len((scale := inbox.joined(Scale)).row):
+        sigma[scale.row], gap = scale.sigma, np.quantile(scale.closest, 0.99)
+    reach = np.maximum(REACH_OF_GAP * gap, REACH_OF_SIGMA * sigma)
+    for partition in range(inbox.partition, search.partitions, search.shards):
+        yield send(partition, index)
+        yield send(partition, Known(top.order, top.scores, top.novelty, sigma, reach))
+
+
+def _vote(voters: Voters, inbox: Inbox) -> Iterator[Message]:
+    known = inbox.one(Known)
+    count, width = known.order.shape
+    cells = (known.scores.ravel(), known.order.ravel(), np.arange(count + 1) * width)
+    scores = sparse.csr_array(cells, shape=(count, voters.classes))
+    for sender, near in inbox.by_sender(Near):
+        rows, row = np.unique(near.row, return_inverse=True)
+        weight = _weights(voters.settings.sigma, near, known.sigma[near.point])
+        W = sparse.csr_array((weight, (row, near.point)), shape=(len(rows), count))
+        votes = (W @ scores).tocoo()
+        reached = np.unique(near.row[np.sqrt(near.d2) <= known.reach[near.point]])
+        yield send(sender, Votes(rows[votes.row], votes.col.astype(np.int16), votes.data, reached))
+        if known.novelty is not None:
+            yield send(sender, NoveltyVotes(rows, W.sum(axis=1), W @ known.novelty))
+
+
+def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
+    if sigma:
+        usual = weights.gaussian(near.d2, sigma)
+    else:
+        usual = weights.locally_scaled(near.d2, near.sigma, stored_sigma)
+    closeness = near.d2 / np.maximum(near.sigma**2, np.finfo(float).tiny)
+    return np.where(closeness < SAME, 1e6 / (closeness + 1e-12), usual)
+
+
+def _tally(voters: Voters, partitions: int, inbox: Inbox) -> Iterator[Message]:
+    ids, votes = inbox.one(NewIds).id, inbox.joined(Votes)
+    counted = np.isin(votes.row, votes.reached)
+    cells = (votes.vote[counted], (votes.row[counted], votes.label[counted]))
+    summed = sparse.csr_array(cells, shape=(len(ids), voters.classes))
+    novelty = _novelty(inbox.joined(NoveltyVotes), len(ids)) if NoveltyVotes in inbox else None
+    keep = max(voters.top or voters.classes, KEPT)
+    for page in spans(len(ids), PAGE_SCORES // voters.classes):
+        order, scores = best_first(shares(summed[page].toarray()), keep)
+        top = Top(ids[page], order, scores, np.full(len(order), NONE, np.int16))
+        top = top if novelty is None else top._replace(novelty=novelty[page])
+        yield from keys.deal(top, ids[page], partitions)
+
+
+def _novelty(votes: NoveltyVotes, rows: int) -> Vector:
+    weight = np.bincount(votes.row, votes.weight, rows)
+    return np.bincount(votes.row, votes.vote, rows) / np.where(weight > 0, weight, 1)

@@ -1,0 +1,188 @@
+"""Put labels, which are on ids, onto the vertices of a graph."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sslspark.errors import InputError
+from sslspark.evidence.folds import Labelled
+from sslspark.evidence.plan import Plan
+from sslspark.inputs.folders import StoredGraph
+from sslspark.labels.classes import SKIPPED
+from sslspark.labels.gather import Labels
+from sslspark.labels.guesses import Guessed
+from sslspark.labels.merge import Merged
+from sslspark.labels.rows import INVALID
+from sslspark.maths.arrays import NONE, Vector, groups
+from sslspark.runtime import keys
+from sslspark.runtime.base import Batches, Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
+from sslspark.store.format import FINGERPRINT, VERTEX
+from sslspark.tasks.classes.guesses import Guess
+
+BYTES_PER_ROW = 150
+
+
+class Vertices(NamedTuple):
+    """Rows of `vertices/`. An invalid row's vertex is NONE."""
+
+    id: pa.Array
+    vertex: Vector
+    fingerprint: pa.Array
+
+
+class PageRows(NamedTuple):
+    """The output's rows, at the page of their vertex. A label is a class, NONE or SKIPPED."""
+
+    id: pa.Array
+    vertex: Vector
+    label: Vector
+
+
+class Skipped(Labelled):
+    """The vertices of rows that a person has passed over."""
+
+
+class Ledger(NamedTuple):
+    """Merged, with the fingerprint of each row."""
+
+    id: pa.Array
+    label: Vector
+    source: Vector
+    fingerprint: pa.Array
+
+
+class GuessCounts(NamedTuple):
+    by_source: Vector
+
+
+class RowCount(NamedTuple):
+    rows: int
+    digest: int
+
+
+@dataclass(frozen=True)
+class Placing:
+    """`classes` takes a Merged label to its class, or to NONE if no row has it."""
+
+    plan: Plan
+    partitions: int
+    id_type: pa.DataType
+    classes: Vector
+    keeps_strays: bool  # in an edge list, a labelled id with no edges is a row too
+    guess_sources: list[str]
+
+    @classmethod
+    def of(cls, plan: Plan, graph: StoredGraph, labels: Labels) -> "Placing":
+        is_class = np.array(labels.is_class, bool)
+        classes = np.where(is_class, np.cumsum(is_class) - 1, NONE)
+        return cls(
+            plan,
+            labels.partitions,
+            labels.id_format.type,
+            classes,
+            not graph.has_features,
+            labels.guess_sources,
+        )
+
+
+def scan_vertices(runtime: Runtime, graph: StoredGraph, partitions: int) -> Messages:
+    """Vertices, by the hash of their ids."""
+    columns = {"id": "id", VERTEX: VERTEX}
+    if graph.manifest.numbered:
+        columns[FINGERPRINT] = FINGERPRINT
+    return runtime.scan(partial(_scan, partitions), graph.vertices.select(columns)).only(Vertices)
+
+
+def _scan(partitions: int, batches: Batches) -> Sends[Vertices]:
+    for batch in batches:
+        has_prints = FINGERPRINT in batch.schema.names
+        prints = (
+            batch[FINGERPRINT].fill_null(INVALID)
+            if has_prints
+            else pa.nulls(len(batch), pa.int64())
+        )
+        rows = Vertices(batch["id"], batch[VERTEX].fill_null(NONE).to_numpy(), prints)
+        yield from keys.deal(rows, rows.id, partitions)
+
+
+def place(runtime: Runtime, placing: Placing, messages: Messages) -> tuple[Messages, RowCount]:
+    """Labelled, Skipped and Guess by shard, PageRows by page, and the Ledger and Guessed.
+
+    Also counts the output's rows.
+    """
+    placed = runtime.step(partial(_place, placing), placing.partitions, messages)
+    placed, reports = runtime.save(placed, "placed")
+    rows, digests = reports.joined(RowCount)
+    guesses = np.sum([each.by_source for each in reports.all(GuessCounts)], axis=0).tolist()
+    for name, count in zip(placing.guess_sources, guesses, strict=True):
+        if not count:
+            raise InputError(
+                f"guesses need the ids of the rows, but no guess in {name} is on a valid row, "
+                "with a weight above 0. Check its ids, and --id-col."
+            )
+    return placed, RowCount(int(np.sum(rows)), int(np.bitwise_xor.reduce(digests)))
+
+
+def _place(
+    placing: Placing, inbox: Inbox[Vertices | Merged | Guessed]
+) -> Sends[Ledger | PageRows | Labelled | Skipped | Guessed | Guess | RowCount | GuessCounts]:
+    ids = pa.array([], placing.id_type)
+    no_numbers = np.empty(0, np.int32)
+    rows = stack([Vertices(ids, no_numbers, pa.array([], pa.int64())), *inbox.all(Vertices)])
+    merged = stack([Merged(ids, no_numbers, no_numbers), *inbox.all(Merged)])
+    classes = np.where(
+        merged.label == SKIPPED, SKIPPED, np.r_[placing.classes, NONE, NONE][merged.label]
+    )
+
+    entry = pc.index_in(rows.id, merged.id).fill_null(NONE).to_numpy()
+    row = np.full(len(classes), NONE)
+    row[entry[entry != NONE]] = np.flatnonzero(entry != NONE)
+    prints = rows.fingerprint.take(pa.array(row, mask=row == NONE))
+    yield send(inbox.partition, Ledger(*merged, prints))
+
+    output = PageRows(rows.id, rows.vertex, np.r_[classes, NONE][entry].astype(np.int16))
+    if placing.keeps_strays:
+        strays = PageRows(merged.id, np.full(len(row), NONE, np.int32), classes.astype(np.int16))
+        output = stack([output, take(strays, (row == NONE) & (classes >= 0))])
+    yield to_driver(RowCount(len(output.id), keys.digest(output.id)))
+    yield from _to_pages(placing.plan, output)
+
+    on_graph, starts = output.vertex != NONE, placing.plan.layout.starts
+    yield from to_owners(starts, take(Labelled(*output[1:]), on_graph & (output.label >= 0)))
+    yield from to_owners(starts, take(Skipped(*output[1:]), on_graph & (output.label == SKIPPED)))
+    yield from _place_guesses(placing, rows, inbox)
+
+
+def _place_guesses(
+    placing: Placing, rows: Vertices, inbox: Inbox
+) -> Sends[Guessed | Guess | GuessCounts]:
+    """A guess that a source repeats counts once, at its heaviest."""
+    counts = np.zeros(len(placing.guess_sources), int)
+    if Guessed in inbox:
+        guessed = inbox.joined(Guessed)
+        row = pc.index_in(guessed.id, rows.id).fill_null(NONE).to_numpy()
+        order = np.lexsort((-guessed.weight, guessed.label, guessed.source, row))
+        is_repeat = (
+            np.diff(np.c_[row, guessed.source, guessed.label][order], axis=0, prepend=-2) == 0
+        )
+        vertex = np.r_[rows.vertex, NONE][row]
+        kept = order[~is_repeat.all(axis=1) & (vertex[order] != NONE)]
+        guessed, vertex = take(guessed, kept), vertex[kept]
+        counts = np.bincount(guessed.source, minlength=len(counts))
+        yield send(inbox.partition, guessed)
+        guess = Guess(vertex, placing.classes[guessed.label], guessed.weight, guessed.source)
+        yield from to_owners(placing.plan.layout.starts, guess)
+    yield to_driver(GuessCounts(counts))
+
+
+def _to_pages(plan: Plan, rows: PageRows) -> Sends[PageRows]:
+    """Rows with no vertex are spread over all the pages."""
+    page = rows.vertex // plan.page_rows
+    loose = rows.vertex == NONE
+    page[loose] = keys.hashes(rows.id.filter(loose)) % plan.pages
+    return (send(number, take(rows, these)) for number, these in groups(page))

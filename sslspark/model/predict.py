@@ -1,0 +1,161 @@
+"""Label new rows into a folder, from a finished run and without solving again."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sslspark.errors import InputError
+from sslspark.graph.build import scan_features
+from sslspark.inputs.columns import find
+from sslspark.inputs.features import FeatureTable
+from sslspark.inputs.folders import StoredRun
+from sslspark.labels.gather import Labels, gather_beside, id_partitions
+from sslspark.labels.merge import Merged
+from sslspark.labels.reading import RowIds
+from sslspark.labels.rows import TargetRows
+from sslspark.labels.sources import Source, class_array
+from sslspark.maths.arrays import NONE, Vector
+from sslspark.model import new_rows
+from sslspark.model.placing import RowCount
+from sslspark.model.tally import tally
+from sslspark.progress import Stopwatch
+from sslspark.runtime import keys
+from sslspark.runtime.base import Batches, Rows, Runtime
+from sslspark.runtime.messages import Inbox, Message
+from sslspark.settings import ID, LABEL, FeatureSettings, Options
+from sslspark.store import manifests
+from sslspark.store.format import Landmarks, Points, PredictionManifest, Scale, Top
+from sslspark.store.location import Location
+from sslspark.tasks.classes.output import Output
+
+
+def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
+    """Those of the run, unless others are given."""
+    graph = run.graph
+    if not graph.has_features:
+        raise InputError(
+            f"new rows need a run that was made from features, but {run.folder} came from an "
+            "edge list. Add the new rows' edges to the list, and propagate again."
+        )
+    before = {
+        "id_col": None if graph.id_col == ID else graph.id_col,
+        "features_col": graph.manifest.feature_cols,
+    }
+    return Options(before | options).settings(FeatureSettings)
+
+
+def label_rows(
+    runtime: Runtime, run: StoredRun, rows: FeatureTable, probabilities: bool, folder: Location
+) -> None:
+    graph, stored, watch = run.graph, run.manifest, Stopwatch()
+    rows, top = in_stored_order(rows, graph.manifest.feature_cols), stored.settings["top"]
+    with watch.stage("read", "reading features"):
+        labels = _own_labels(runtime, run, rows)
+        scanned, stats = scan_features(runtime, rows, graph.settings.metric, graph.manifest)
+    partitions = labels.partitions if labels else id_partitions(runtime, stats.rows)
+
+    with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
+        slack = graph.manifest.slack
+        if slack and graph.manifest.format_version == 1:
+            slack = [2 * each for each in slack]  # its unit was larger
+        search = graph.manifest.layout.starts, slack, graph.manifest.waves
+        voters = new_rows.Voters(graph.settings, *search, len(stored.classes), stored.pages, top)
+        scanned += runtime.load(run.folder, Top) + runtime.load(
+            graph.folder, Points, Landmarks, Scale
+        )
+        work = partial(new_rows.predict, voters, stats, partitions)
+        voted, _ = runtime.run(
+            work, scanned, "predict", new_rows.working_bytes(voters, stats), type(None)
+        )
+
+    with watch.stage("write", "writing the output"):
+        classes, places = _all_classes(stored.classes, labels)
+        names = class_array(classes, labels.type if labels else run.scored.type_of("prediction"))
+        output = Output(
+            names,
+            len(stored.classes),
+            stored.calibration,
+            top,
+            probabilities,
+            stored.settings.get("open", False),
+        )
+        renamed = output.output_names(rows.others)
+        carried = rows.table.select({new: own for own, new in renamed.items()})
+        id_col = renamed[rows.id_col]
+        voted += runtime.scan(partial(_scan_ids, partitions), carried.select({"id": id_col}))
+        schema = pa.schema([carried.schema.field(id_col), *output.fields])
+        decided = Rows(
+            partial(_rows, output, places),
+            partitions,
+            voted + labels.messages if labels else voted,
+            schema,
+        )
+        runtime.attach(decided, carried, [*carried.names, *schema.names[1:]], folder)
+        counts = tally(runtime, folder, id_col, RowCount(stats.rows, stats.digest), names)
+    manifest = PredictionManifest(
+        runtime=runtime.NAME,
+        settings=stored.settings,
+        numbered=rows.numbered,
+        seconds=watch.seconds,
+        id_col=id_col,
+        label_col=stored.label_col,
+        classes=classes,
+        calibration=stored.calibration,
+        run=run.folder.url,
+        **counts,
+    )
+    manifests.seal(manifest, folder)
+
+
+def label_column(run: StoredRun) -> str:
+    """What new rows call their labels."""
+    return run.manifest.label_source or run.manifest.settings.get("label_col") or LABEL
+
+
+def in_stored_order(rows: FeatureTable, stored_cols: list[str]) -> FeatureTable:
+    """Features that are columns are matched by name, where the names are the stored ones."""
+    matched = [find(rows.feature_cols, name) for name in stored_cols]
+    if len(stored_cols) > 1 and set(matched) == set(rows.feature_cols):
+        return rows._replace(feature_cols=[name for name in matched if name])
+    return rows
+
+
+def _own_labels(runtime: Runtime, run: StoredRun, new: FeatureTable) -> Labels | None:
+    rows = TargetRows.of_input(new, runtime.NAME)
+    if (column := find(new.others, label_column(run))) is None:
+        return None
+    return gather_beside(runtime, rows, Source.in_column(rows, column), run.manifest, run.scored)
+
+
+def _all_classes(stored: list[Any], labels: Labels | None) -> tuple[list[Any], Vector]:
+    """The run's and then any that only new rows have, and the place among them of each label."""
+    names = labels.names if labels else []
+    places = {name: place for place, name in enumerate(dict.fromkeys([*stored, *names]))}
+    return list(places), np.array([places[name] for name in names], int)
+
+
+def _scan_ids(partitions: int, batches: Batches) -> Iterator[Message]:
+    for batch in batches:
+        yield from keys.deal(RowIds(batch["id"]), batch["id"], partitions)
+
+
+def _rows(output: Output, classes: Vector, inbox: Inbox) -> Iterator[list]:
+    """A row that has no Top has invalid features."""
+    if RowIds not in inbox:
+        return
+    ids = inbox.joined(RowIds).id
+    top = inbox.joined(Top) if Top in inbox else None
+    place = pc.index_in(ids, top.key if top else ids[:0]).fill_null(NONE).to_numpy()
+    label = np.full(len(ids), NONE)
+    if Merged in inbox:
+        merged = inbox.joined(Merged)
+        label[pc.index_in(merged.id, ids).to_numpy()] = classes[merged.label]
+    for span in output.spans(len(ids)):
+        yield [
+            ids[span],
+            *output.decisions(top, place[span], label[span], place[span] == NONE),
+        ]

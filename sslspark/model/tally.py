@@ -1,0 +1,69 @@
+"""Read an output back, to check it and to count it."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sslspark.inputs.opening import open_written
+from sslspark.maths.arrays import Vector, shares
+from sslspark.model.placing import RowCount
+from sslspark.runtime import keys
+from sslspark.runtime.base import Batches, Runtime
+from sslspark.runtime.messages import Sends, to_driver
+from sslspark.store.format import STATUSES
+from sslspark.store.location import Location
+
+
+class Tally(NamedTuple):
+    """A piece of the output: its ids' digest, its rows by status and class, and their novelty."""
+
+    digest: int
+    statuses: Vector
+    classes: Vector
+    novelty: float
+
+
+def tally(
+    runtime: Runtime, folder: Location, id_col: str, expected: RowCount, classes: pa.Array
+) -> dict[str, Any]:
+    """The manifest's counts.
+
+    Every input row is there exactly once if the count and the digest of the ids both agree.
+    """
+    columns = {"id": id_col} | {name: name for name in ("status", "prediction", "novelty")}
+    scanned = runtime.scan(partial(_count, classes), open_written(runtime, folder).select(columns))
+    pieces = runtime.collect(scanned).all(Tally)
+    statuses = np.sum([each.statuses for each in pieces], axis=0)
+    by_class = np.sum([each.classes for each in pieces], axis=0)
+    written = RowCount(int(statuses.sum()), np.bitwise_xor.reduce([each.digest for each in pieces]))
+    if written != expected:
+        raise RuntimeError(
+            f"the output must hold each of the {expected.rows:,} rows once, but it has "
+            f"{written.rows:,} rows or other ids. Nothing was published."
+        )
+    counts = dict(zip(STATUSES, statuses.tolist(), strict=True))
+    novel, rated = sum(each.novelty for each in pieces), counts["predicted"] + counts["other"]
+    return counts | {
+        "rows": written.rows,
+        "shares": shares(1.0 * by_class).tolist(),
+        "novel_share": float(novel / rated) if novel else None,
+    }
+
+
+def _count(classes: pa.Array, batches: Batches) -> Sends[Tally]:
+    def counts(column: pa.Array, values: pa.Array) -> Vector:
+        return np.bincount(
+            pc.index_in(column, values).drop_null().to_numpy(), minlength=len(values)
+        )
+
+    digest, statuses, by_class = 0, np.zeros(len(STATUSES), int), np.zeros(len(classes), int)
+    novelty = 0.0
+    for batch in batches:
+        novelty += pc.sum(batch["novelty"], min_count=0).as_py()
+        digest ^= keys.digest(batch["id"])
+        statuses += counts(batch["status"], pa.array(STATUSES))
+        by_class += counts(batch["prediction"], classes)
+    yield to_driver(Tally(digest, statuses, by_class, novelty))

@@ -1,1 +1,0 @@
-"""From a graph and its labels to a prediction for every row."""

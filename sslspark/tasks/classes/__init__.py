@@ -1,0 +1,1 @@
+"""One class for each row. Start at `task.py`."""
