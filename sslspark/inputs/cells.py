@@ -1,5 +1,7 @@
 """Lines of text cells, and what spreadsheets and NumPy do to the text in them."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sslspark.errors import InputError
+from sslspark.errors import InputError, some
 
 PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
@@ -23,48 +25,52 @@ FENCED = r"(?s)'\[(.*)\]$"  # an id with padding of its own, which reading must 
 ROUNDED = r"\d(?:[.,]\d+)?E\+\d+"
 SCIENTIFIC = r"^-?\d(?:\.(?P<decimals>\d+))?e\+(?P<exponent>\d\d)$"  # as NumPy and R write numbers
 
+Line = list[str]
 Mask = NDArray[np.bool_]
 
 
 class Cells(NamedTuple):
-    """Line i has the cells `values[starts[i] : starts[i] + counts[i]]`."""
+    """Lines of text, as a column for each name in their header. A missing cell is empty."""
 
-    values: pa.Array
-    starts: NDArray[np.int32]
-    counts: NDArray[np.int32]
-    filled: NDArray[np.int32]  # the count, less the empty cells at the line's end
-
-    @classmethod
-    def of(cls, lines: pa.ListArray) -> "Cells":
-        """Without padding around a cell, and with a blank line as one empty cell or none."""
-        values = pc.utf8_trim(lines.values, PADDING)
-        offsets = lines.offsets.to_numpy()
-        has_text = pc.binary_length(values).to_numpy() > 0
-        past_text = np.arange(1, len(values) + 1, dtype=np.int32) * has_text
-        last_text = np.maximum.accumulate(np.concatenate([np.zeros(1, np.int32), past_text]))
-        filled = np.maximum(last_text[offsets[1:]] - offsets[:-1], 0)
-        return cls(values, offsets[:-1], np.diff(offsets), filled)
+    columns: list[pa.Array]
+    rest: pa.Array  # whatever a line has past those
+    counts: NDArray[np.int64]  # of the cells that each line was written with
 
     @classmethod
-    def of_lists(cls, lines: list[list[str]]) -> "Cells":
-        return cls.of(pa.array(lines, pa.list_(pa.string())))
+    def of_columns(cls, columns: Sequence[pa.Array]) -> "Cells":
+        rows = len(columns[0])
+        return cls(list(map(trimmed, columns)), pa.repeat("", rows), np.full(rows, len(columns)))
 
-    def column(self, place: int) -> pa.Array:
-        """Empty where a line is too short."""
-        return self.columns([place])
-
-    def columns(self, places: list[int]) -> pa.Array:
-        """One after another, in one array."""
-        wanted = np.array(places)[:, None]
-        missing = (self.counts <= wanted).ravel()
-        positions = pa.array((self.starts + wanted).ravel(), mask=missing)
-        return self.values.take(positions).fill_null("")
+    @classmethod
+    def of_lines(cls, lines: Sequence[Line], width: int) -> "Cells":
+        cut = [[*line[:width], " ".join(line[width:])] for line in lines]
+        padded = zip_longest([""] * (width + 1), *cut, fillvalue="")
+        *columns, rest = (trimmed(pa.array(column[1:], pa.string())) for column in padded)
+        return cls(columns, rest, np.fromiter(map(len, lines), np.int64))
 
     def where(self, keep: Mask) -> "Cells":
-        return Cells(self.values, self.starts[keep], self.counts[keep], self.filled[keep])
+        if keep.all():
+            return self
+        *columns, rest = (column.filter(keep) for column in (*self.columns, self.rest))
+        return Cells(columns, rest, self.counts[keep])
 
-    def line(self, index: int) -> list[str]:
-        return self.values.slice(self.starts[index], self.filled[index]).to_pylist()
+    def refuse(self, wrong: Mask, source: str, rule: str, fix: str = "Mend it") -> None:
+        if wrong.any():
+            line = [column[np.argmax(wrong)].as_py()[:40] for column in (*self.columns, self.rest)]
+            shown = some([cell for cell in line if cell])
+            raise InputError(f"{source} needs {rule}, but a line has {shown}. {fix}.")
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim(text, PADDING)
+
+
+def is_empty(text: pa.Array) -> Mask:
+    return pc.binary_length(text).to_numpy() == 0
+
+
+def or_null(text: pa.Array) -> pa.Array:
+    return pc.if_else(is_empty(text), None, text)
 
 
 def mask(flags: pa.Array) -> Mask:
@@ -122,22 +128,33 @@ def as_ids(text: pa.Array, source: str) -> pa.Array:
 
 def written_ids(ids: pa.Array, pattern: str) -> pa.Array:
     """Guarded where they match the pattern, and fenced if padded, so `as_ids` gives them back."""
-    is_padded = pc.or_(pc.not_equal(pc.utf8_trim(ids, PADDING), ids), pc.equal(ids, ""))
+    is_padded = pc.or_(pc.not_equal(trimmed(ids), ids), pc.equal(ids, ""))
     fenced = pc.binary_join_element_wise("'[", ids, "]", "")
     return pc.if_else(is_padded, fenced, guarded(ids, f"{pattern}|'\\["))
 
 
-def integers(text: pa.Array) -> pa.Array | None:
-    """None unless each is written as an integer is: 007 and +7 are names."""
+def cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """None if some value is not of that kind."""
     try:
-        values = text.cast(pa.int64())
+        text[:8].cast(kind)  # Arrow goes on past a failure, and slowly
+        return text.cast(kind)
     except pa.ArrowInvalid:
         return None
-    return values if values.cast(pa.string()).equals(text) else None
+
+
+def integers(text: pa.Array) -> pa.Array | None:
+    """None unless each is written as an integer is: 007 and +7 are names."""
+    if (values := cast(text, pa.int64())) is None:
+        return None
+    doubtful = text.filter(pc.less(text, "1"))  # those that begin with a sign or a zero
+    return values if doubtful.cast(pa.int64()).cast(pa.string()).equals(doubtful) else None
+
+
+def without_point(text: pa.Array) -> pa.Array:
+    """With 7 for the 7.0 that a column with gaps makes of it."""
+    return pc.replace_substring_regex(plain_integers(text), r"^(-?\d+)\.0+$", r"\1")
 
 
 def whole_numbers(text: pa.Array) -> pa.Array | None:
-    """The same, where a column with gaps may have made 7.0 of 7."""
-    if not pc.all(pc.ascii_is_decimal(text)).as_py():
-        text = pc.replace_substring_regex(plain_integers(text), r"\.0+$", "")
-    return integers(text)
+    values = integers(text)
+    return integers(without_point(text)) if values is None else values

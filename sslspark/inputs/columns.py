@@ -1,9 +1,14 @@
 """Column names, which may hold any character."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from sslspark.errors import InputError, some
+
+UNNAMED = "__index_level_{}__"  # as pandas calls an index with no name in Parquet
+IS_UNNAMED = re.compile(UNNAMED.format(r"\d+") + r"|Unnamed: \d+|")
 
 
 def find(names: Sequence[str], wanted: str) -> str | None:
@@ -12,6 +17,29 @@ def find(names: Sequence[str], wanted: str) -> str | None:
         return wanted
     alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
     return alike[0] if len(alike) == 1 else None
+
+
+@lru_cache(maxsize=2**16)
+def folded(name: str) -> str:
+    """Without letter case, spaces and underscores: `Row ID`, `row_id` and `rowId` are one name."""
+    return re.sub(r"[\s_:]+", "", name.casefold())
+
+
+def place_of(names: Sequence[str], wanted: str) -> int | None:
+    """Of the exact name, or else of the first that is spelled most nearly so."""
+    for spelling in (str, str.casefold, folded):
+        spelled = list(map(spelling, names))
+        if spelling(wanted) in spelled:
+            return spelled.index(spelling(wanted))
+    return None
+
+
+def same_column(names: Sequence[str], other: str) -> str | None:
+    """The one that another file calls so. Files spell an index with no name in several ways."""
+    if IS_UNNAMED.fullmatch(other):
+        return next(filter(IS_UNNAMED.fullmatch, names), None)
+    place = place_of(names, other)
+    return None if place is None else names[place]
 
 
 def require(names: Sequence[str], wanted: Sequence[str], option: str, source: str) -> str:

@@ -4,8 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 
@@ -14,137 +13,159 @@ import pyarrow.compute as pc
 
 from sslspark.errors import InputError
 from sslspark.inputs import headers, text, workbook
-from sslspark.inputs.cells import COMMENT, PADDING, Cells
-from sslspark.inputs.headers import SAMPLE_LINES, Grid, Line, Recognises
+from sslspark.inputs.cells import PADDING, Cells, Line
+from sslspark.inputs.headers import SAMPLE_LINES, SPACES, Grid, Header, Sought
 from sslspark.store.location import File
 
-SPACES = " "  # any run of spaces and tabs
 DELIMITERS = "\t;|,"  # a tie goes to the first, as 1;2;0,5 has a decimal comma
-SAMPLE_CHARACTERS = 2**18
 MAX_CELLS = 2**16  # four times the most features
-BATCH_LINES = 10_000
-ATTRIBUTES = re.compile(r"(?<=[\s,;|])\{(['\"].*)?\}\s*$")  # networkx ends an edge with a dict
-
-
-def read_delimited(
-    file: File, encoding: str | None, recognises: Recognises, is_named: Recognises
-) -> Grid:
-    """`recognises` a header by all the names that are needed, and `is_named` by any usual ones."""
-    name = str(file.location)
-    lines = first_lines(file, encoding)
-    has_attributes = any(map(ATTRIBUTES.search, lines))
-    lines = [ATTRIBUTES.sub("{}", line) for line in lines]
-    for delimiter in DELIMITERS:
-        split = [split_line(line, delimiter) for line in lines]
-        if header := headers.known_header(split, recognises, name):
-            break
-    else:
-        delimiter = likely_delimiter(lines)
-        split = [split_line(line, delimiter) for line in lines]
-        uncommented = [line if headers.is_data(line) else [] for line in split]
-        header = headers.known_header(uncommented, recognises, name)
-        header = header or headers.likely_header(split, is_named)
-    most_cells = len(header.names) if has_attributes and not header.line else None
-    read = partial(_read, file, encoding, delimiter, header.start, most_cells)
-    return Grid(name, header, split, delimiter, read)
+BATCH_CELLS = 2**18
+QUOTED = r'"[^"]*"'
+# R puts quotes around every name and text, and so none around the NA that means a gap.
+FROM_R = re.compile(rf"(?:{QUOTED}[\t;, ]?)++\n(?:{QUOTED}|NaN|NA|TRUE|FALSE|Inf|[\s\d;,.:e+-]+)*+")
 
 
 def read_grids(
-    files: Sequence[File],
-    encoding: str | None,
-    recognises: Recognises,
-    is_named: Recognises,
-    most_bytes: int | None = None,
+    file: File, encoding: str | None, sought: Sought, rewrite: Callable[[str], str] = str
 ) -> list[Grid]:
-    """The tables in text files and workbooks. An empty file has none."""
-    grids = []
-    for file in files:
-        if workbook.is_workbook(file):
-            grids += workbook.read_workbook(file, recognises, is_named)
-        else:
-            text.check_size(file, most_bytes)
-            grids.append(read_delimited(file, encoding, recognises, is_named))
-    return [grid for grid in grids if grid.header.names]
-
-
-def first_lines(file: File, encoding: str | None) -> list[str]:
-    with closing(text.pieces(file, encoding)) as pieces:
-        start = next(pieces, "")
-    end = start.find("\n", SAMPLE_CHARACTERS)
-    lines = (start if end < 0 else start[: end + 1]).split("\n", SAMPLE_LINES)[:-1]
-    if any(line.count(mark) >= MAX_CELLS for line in lines for mark in DELIMITERS + SPACES):
+    """The table in a text file, or those in a workbook. An empty file has none."""
+    if workbook.is_workbook(file):
+        return workbook.read_workbook(file, sought)
+    name, start = str(file.location), rewrite(text.start(file, encoding))
+    lines = io.StringIO(start).readlines()
+    longest = max(lines, key=len, default="")
+    if any(longest.count(mark) >= MAX_CELLS for mark in DELIMITERS + SPACES):
         raise InputError(
-            f"a line may have at most {MAX_CELLS:,} cells or words, but {file.location} has one "
-            "with more. Reduce its columns, or save it as Parquet."
+            f"a line may have at most {MAX_CELLS:,} cells or words, but {name} has one with more. "
+            "Reduce its columns, or save it as Parquet."
         )
-    if 4 * start.count("\0", 0, 100) > len(start[:100]):
-        raise InputError(
-            f"{file.location} must be text, but it has zero bytes. If it is UTF-16, say "
-            "--encoding utf-16-le."
-        )
-    return lines
+    text.check_size(file)
+    delimiter = _delimiter(lines, sought)
+    first_lines = list(_records(lines, delimiter))
+    is_from_r = bool(FROM_R.fullmatch(start))
+
+    def read(header: Header) -> Iterator[Cells]:
+        pieces = map(rewrite, text.pieces(file, encoding, header.start))
+        if is_from_r:
+            pieces = map(partial(_without_na, delimiter), pieces)
+        return _parse(pieces, delimiter, header, name)
+
+    header = headers.find_header(first_lines, sought, name)
+    grid = Grid(name, header, first_lines, delimiter, read)
+    return [grid.with_row_names() if is_from_r else grid] if header.names else []
 
 
-def split_line(line: str, delimiter: str) -> Line:
-    if delimiter == SPACES:
-        line = line.replace("\t", " ").strip()
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:  # a cell too long to be a name or a number
-        cells = line.split(delimiter)
-    return [cell.strip(PADDING) for cell in cells]
+def _delimiter(lines: Sequence[str], sought: Sought) -> str:
+    """The one that gives the wanted names. Or else the one that cuts the most lines alike."""
+    fits = {each: headers.best_fit(_records(lines, each), sought) for each in DELIMITERS}
+    best = max(fits, key=lambda each: fits[each] or ())
+    if (fit := fits[best]) and fit[1] > 1:
+        return best
+    if fit:  # the whole line is a name, or a pattern took it for one
+        return SPACES if (headers.best_fit(_records(lines, SPACES), sought) or ()) > fit else best
+
+    widths = {
+        each: [len(line) for line in _records(lines, each) if headers.is_data(line)]
+        for each in DELIMITERS + SPACES
+    }
+    cut = {each: Counter(width for width in widths[each] if width > 1) for each in widths}
+    alike = {each: max(cut[each].values(), default=0) for each in cut}
+    best = max(DELIMITERS, key=alike.__getitem__)
+    is_common = 2 * cut[best].total() > len(widths[best]) and best != "\t"
+    return best if is_common or alike[best] >= alike[SPACES] else SPACES
 
 
-def likely_delimiter(lines: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells."""
-    lines = [line for line in lines if not re.match(rf"\s*({COMMENT}|$)", line)]
+def _records(lines: Sequence[str], delimiter: str) -> Iterator[Line]:
+    """The cells that begin on each of the first lines. A title may have a quote left open."""
+    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    place = 0
+    while place < min(len(lines), SAMPLE_LINES):
+        onward = (_tidied(lines[at], delimiter) for at in range(place, len(lines)))
+        try:
+            record = reader(onward, strict=True)
+            cells, taken = next(record), record.line_num
+        except csv.Error:
+            cells, taken = next(reader([lines[place][: csv.field_size_limit()]])), 1
+        if delimiter == SPACES and cells[:1] == ["#"]:  # it heads no column, but a comment
+            cells[:2] = [" ".join(cells[:2])]
+        yield [cell.strip(PADDING) for cell in cells]
+        yield from [[]] * (taken - 1)
+        place += taken
 
-    def agreement(delimiter: str) -> int:
-        widths = Counter(headers.filled(split_line(line, delimiter)) for line in lines)
-        return max((count for width, count in widths.items() if width > 1), default=0)
 
-    best = max(DELIMITERS, key=agreement)
-    is_common = 2 * sum(best in line for line in lines) > len(lines)
-    return best if agreement(best) >= agreement(SPACES) or (is_common and best != "\t") else SPACES
-
-
-def _read(
-    file: File, encoding: str | None, delimiter: str, skipped: int, most_cells: int | None
-) -> Iterator[Cells]:
-    """Arrow splits the lines until a quote appears. From there on they need a CSV parser."""
-    pieces = text.pieces(file, encoding)
-    done = skipped
+def _parse(pieces: Iterator[str], delimiter: str, header: Header, name: str) -> Iterator[Cells]:
+    """Arrow parses regular CSV. Python's slower parser forgives what a typist does."""
+    done, width = header.start, len(header.names)
     for piece in pieces:
-        piece = piece.split("\n", skipped)[-1]
-        skipped = 0  # the header lies in the first piece
-        if '"' in piece and not most_cells:
-            yield from _parse(chain([piece], pieces), delimiter, done, str(file.location))
-        elif piece:
-            lines = pc.split_pattern(pa.array([piece[:-1]]), "\n").values
-            done += len(lines)
-            yield Cells.of(_split(lines, delimiter, most_cells and most_cells - 1))
+        if '"' in piece and not _has_regular_quotes(piece, delimiter):
+            yield from _as_typed(chain([piece], pieces), delimiter, width, name, done)
+        elif (table := _as_regular(piece, delimiter, width)) is None:
+            yield from _as_typed([piece], delimiter, width, name, done)
+        else:
+            yield from (Cells.of_columns(batch.columns) for batch in table.to_batches())
+        done += piece.count("\n")
 
 
-def _split(lines: pa.Array, delimiter: str, most_cuts: int | None) -> pa.ListArray:
-    if delimiter == SPACES:
-        return pc.ascii_split_whitespace(pc.utf8_trim(lines, PADDING), max_splits=most_cuts)
-    return pc.split_pattern(lines, delimiter, max_splits=most_cuts)
+def _has_regular_quotes(piece: str, delimiter: str) -> bool:
+    """Arrow reads on past a quote that is out of place, and would join lines with no word."""
+    cell = rf'(?:{QUOTED})+| *(?:[^" {delimiter}\n][^{delimiter}\n]*)?'
+    whole = pa.array([piece.encode()], pa.binary())
+    is_regular = pc.match_substring_regex(whole, rf"^(?:(?:{cell})[{delimiter}\n])*$")[0].as_py()
+    return is_regular and delimiter != SPACES
 
 
-def _parse(pieces: Iterator[str], delimiter: str, done: int, name: str) -> Iterator[Cells]:
-    if delimiter == SPACES:
-        pieces = (re.sub(r"(?m)^[#%]+ .*", "#", piece.replace("\t", " ")) for piece in pieces)
-    else:  # a typist leaves spaces after a closing quote
-        pieces = (re.sub(rf'(?<=[^"{delimiter} ]") +(?=\n)', "", piece) for piece in pieces)
-    first = next(pieces)
-    lines = chain.from_iterable(map(io.StringIO, chain([first], pieces)))
-    most_lines = min(first.count("\n"), BATCH_LINES)
+def _as_regular(piece: str, delimiter: str, width: int) -> pa.Table | None:
+    """None if some line has another number of cells."""
+    from pyarrow import csv as arrow_csv
+
+    data = (_single_spaced(piece) if delimiter == SPACES else piece).encode()
+    names = list(map(str, range(width)))
+    try:
+        return arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def _as_typed(
+    pieces: Iterable[str], delimiter: str, width: int, name: str, done: int
+) -> Iterator[Cells]:
+    lines = chain.from_iterable(io.StringIO(_tidied(piece, delimiter)) for piece in pieces)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        while batch := list(islice(reader, most_lines)):
-            yield Cells.of_lists(batch)
+        while batch := list(islice(reader, max(1, BATCH_CELLS // width))):
+            yield Cells.of_lines(batch, width)
     except csv.Error as error:
         raise InputError(
             f"{name} must be well-formed CSV, but by line {done + reader.line_num:,} it is not "
             f"({error}). Look for a quote that is not closed."
         ) from None
+
+
+def _tidied(piece: str, delimiter: str) -> str:
+    """Without the spaces that a typist leaves at the end of a line, after a closing quote."""
+    if delimiter == SPACES:
+        return re.sub(r"(?m)^ +| +$", "", piece.replace("\t", " "))
+    return re.sub(rf'"(?<=[^"{delimiter} ]") +(?=\n)', '"', piece)
+
+
+def _single_spaced(piece: str) -> str:
+    piece = piece.replace("\t", " ").lstrip(" ")
+    for padded, plain in ("  ", " "), (" \n", "\n"), ("\n ", "\n"):
+        while padded in piece:
+            piece = piece.replace(padded, plain)
+    return piece
+
+
+def _without_na(delimiter: str, piece: str) -> str:
+    if "NA" not in piece:
+        return piece
+    return re.sub(rf"({QUOTED})|NA(?=[{delimiter}\n])", lambda found: found[1] or '""', piece)

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 
 from sslspark.errors import InputError, some
-from sslspark.inputs.columns import refuse_twins
-from sslspark.inputs.names import folded, place_of
+from sslspark.inputs.columns import folded, place_of, refuse_twins
 from sslspark.settings import EdgeSettings
 
 log = logging.getLogger(__name__)

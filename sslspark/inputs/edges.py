@@ -47,7 +47,7 @@ def open_edges(opener: Opener, edges: Any, vertices: Any, settings: EdgeSettings
         elif found == NUMPY:
             edges = read_array(files.files)
         elif found:
-            edges = read_rows(files.files, None, "", opener.encoding)
+            edges = read_rows(files.files, opener.encoding)
     if objects.is_sparse(edges):
         vertices = pa.table({ID: np.arange(edges.shape[0])}) if vertices is None else vertices
         edges, named = _of_sparse(edges), EdgeSettings()

@@ -11,11 +11,11 @@ import pyarrow as pa
 from sslspark.errors import InputError, some
 from sslspark.inputs import datasets, objects, vectors
 from sslspark.inputs.cells import matches
-from sslspark.inputs.columns import find, require
+from sslspark.inputs.columns import IS_UNNAMED, find, require
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
 from sslspark.inputs.ids import NUMBER, check_id
-from sslspark.inputs.names import IS_UNNAMED
 from sslspark.inputs.opening import Opener
+from sslspark.inputs.table_text import Names
 from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Message, to_driver
 from sslspark.runtime.tables import Dataset, Table
@@ -60,7 +60,8 @@ def open_features(
         name = files.name
         if not files.are_parquet:
             is_matrix = format_of(files.files, opener.encoding) == NUMPY
-            rows = read_rows(files.files, settings.id_col, label_col, opener.encoding)
+            wanted = Names(settings.id_col or ID, label_col, _patterns(settings, []))
+            rows = read_rows(files.files, opener.encoding, wanted)
     elif is_matrix:
         rows = objects.matrix_as_table(rows, FeatureSettings.features_col)  # type: ignore[arg-type]
     if is_matrix:  # it has no names, so those of a stored run do not apply
@@ -82,16 +83,21 @@ def open_features(
     return FeatureTable(opener.open(dataset), id_col, features, numbered, settings, dataset)
 
 
+def _patterns(settings: FeatureSettings, names: list[str]) -> list[str]:
+    """Commas part them, unless they are in a column's very name."""
+    wanted = settings.features_col
+    if not isinstance(wanted, str):
+        return list(wanted)
+    return [wanted] if wanted in names else [part.strip() for part in wanted.split(",")]
+
+
 def _feature_names(
     names: list[str], settings: FeatureSettings, spared: set[str | None], source: str
 ) -> list[str]:
     """A pattern takes no id, label or index. It gives px_2 before px_10, in any file."""
-    wanted = settings.features_col
-    if isinstance(wanted, str):
-        wanted = [wanted] if wanted in names else [part.strip() for part in wanted.split(",")]
     exact = set(names)
     chosen = []
-    for pattern in wanted:
+    for pattern in _patterns(settings, names):
         matched = [pattern] if pattern in exact else []
         matched = matched or [n for n in names if fnmatchcase(n, pattern) and n not in spared]
         matched.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))

@@ -1,10 +1,9 @@
-"""Rows from files that are not Parquet: NumPy arrays, Arrow, JSON Lines and delimited text."""
+"""Rows from files that are not Parquet: NumPy arrays, Arrow, JSON and delimited text."""
 
 import io
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -14,31 +13,31 @@ import pyarrow as pa
 
 from sslspark.errors import InputError
 from sslspark.inputs import text
-from sslspark.inputs.table_text import read_table_text
+from sslspark.inputs.json_rows import read_json
+from sslspark.inputs.table_text import Names, read_table_text
 from sslspark.inputs.workbook import is_workbook
 from sslspark.store.local import LocalLocation
 from sslspark.store.location import File
 
-NUMPY, ARROW, JSON, TEXT = "a NumPy array", "Arrow", "JSON Lines", "delimited text"
+NUMPY, ARROW, JSON, TEXT = "a NumPy array", "Arrow", "JSON", "delimited text"
 ARROW_FILE, ARROW_STREAM = b"ARROW1", b"\xff\xff\xff\xff"
 NUMBERS = "biuf"  # NumPy's kinds
 BATCH_BYTES = 2**24
-STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 
 Batches = Iterator[pa.RecordBatch]
 
 
 def read_rows(
-    files: Sequence[File], id_col: str | None, label_col: str, encoding: str | None = None
+    files: Sequence[File], encoding: str | None, names: Names | None = None
 ) -> pa.Table | Batches:
     """A table if the rows can be mapped into memory as they lie. Batches may differ in schema."""
     found = format_of(files, encoding)
     files = [file for file in files if file.size]
     if found == TEXT:
-        return read_table_text(files, id_col or "id", label_col, encoding)
+        return read_table_text(files, names or Names(), encoding)
     if found == NUMPY:
         return _read_arrays(files)
-    read = partial(_json_batches, encoding=encoding) if found == JSON else _arrow_batches
+    read = partial(read_json, encoding=encoding) if found == JSON else _arrow_batches
     return chain.from_iterable(map(read, files))
 
 
@@ -71,9 +70,9 @@ def _format(file: File, encoding: str | None) -> str:
         return ARROW
     if is_workbook(file):
         return TEXT
-    with closing(text.pieces(file, encoding)) as pieces:
-        first = next(pieces, "").lstrip()
-    return JSON if re.match(r'\[?\s*\{\s*"', first) else TEXT
+    with text.opened(file, encoding) as stream:
+        first = stream.read(2**12)
+    return JSON if re.match(r'\s*\[?\s*\{\s*"', first) else TEXT
 
 
 class Array(NamedTuple):
@@ -176,48 +175,3 @@ def _arrow_batches(file: File) -> Batches:
             f"{file.location} must be a whole Arrow file, but it is not ({error}). "
             "Fetch or save it again."
         ) from None
-
-
-def _json_batches(file: File, encoding: str | None) -> Batches:
-    """A first pass finds the types, since a key may first appear on the last line."""
-    from pyarrow import json
-
-    def tables(schema: pa.Schema | None) -> Iterator[pa.Table]:
-        for piece in filter(str.strip, text.pieces(file, encoding)):
-            data = _with_nulls(piece).encode()
-            yield json.read_json(
-                pa.BufferReader(data),
-                json.ReadOptions(block_size=len(data)),
-                json.ParseOptions(explicit_schema=schema),
-            )
-
-    text.check_size(file)
-    try:
-        schemas = list(dict.fromkeys(_dates_as_text(table.schema) for table in tables(None)))
-        for table in tables(pa.unify_schemas(schemas, promote_options="permissive")):
-            yield from table.to_batches()
-    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise InputError(
-            f"{file.location} must have one JSON object a line, and one type for each key, but it "
-            f"does not ({error}). In pandas, save it with to_json(orient='records', lines=True)."
-        ) from None
-
-
-def _with_nulls(lines: str) -> str:
-    """Python writes a missing value as NaN, which is not JSON."""
-    if "NaN" not in lines and "Infinity" not in lines:
-        return lines
-    return STRING_OR_NAN.sub(lambda found: found[1] or "null", lines)
-
-
-def _dates_as_text(schema: pa.Schema) -> pa.Schema:
-    """Arrow takes a string such as "2024-03-04" for a time, but text stays as it is written."""
-
-    def plain(kind: pa.DataType) -> pa.DataType:
-        if pa.types.is_struct(kind):
-            return pa.struct([field.with_type(plain(field.type)) for field in kind])
-        if pa.types.is_list(kind):
-            return pa.list_(plain(kind.value_type))
-        return pa.string() if pa.types.is_timestamp(kind) else kind
-
-    return pa.schema([field.with_type(plain(field.type)) for field in schema])

@@ -2,21 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from sslspark.errors import InputError
-from sslspark.inputs.cells import COMMENT, NUMBER, Cells, Mask, mask, matches
+from sslspark.inputs.cells import COMMENT, NUMBER, Cells, Line, Mask, is_empty, mask, matches
 
-Line = list[str]
-Recognises = Callable[[Line], bool]
-
+SPACES = " "  # as a delimiter, any run of spaces and tabs
+IS_NUMBER = re.compile(NUMBER)
 SAMPLE_LINES = 1_000
 MOST_TITLE_LINES = 50
 MOST_NOTES = 3  # lines such as "Exported by, Ann" that are shaped like the table under them
+QUOTE_IT = "Put quotes around text with a delimiter in it"
+
+
+class Sought(NamedTuple):
+    """How a reader knows its header."""
+
+    fit: Callable[[Line], int]  # how well a line has the wanted names, or 0
+    is_usual: Callable[[Line], bool]  # failing those, whether a first line may be a header
 
 
 class Header(NamedTuple):
@@ -24,11 +32,7 @@ class Header(NamedTuple):
 
     names: list[str]
     line: int | None  # counted from 1
-
-    @property
-    def start(self) -> int:
-        """How many lines come before the data."""
-        return self.line or 0
+    start: int  # how many lines come before the data
 
     def shown(self, place: int) -> str:
         """A column, for a message: its name in quotes, or else its number."""
@@ -39,75 +43,87 @@ class Header(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """A table of text in a file or a worksheet."""
+    """A table of text in a file, or with no `delimiter` in a worksheet."""
 
     name: str
     header: Header
     first_lines: list[Line]  # from the very top
     delimiter: str | None
-    read: Callable[[], Iterator[Cells]]  # every line under the header, from the start each time
+    read: Callable[[Header], Iterator[Cells]]  # every line under a header
 
     @property
     def sample(self) -> list[Line]:
         """The first lines of data."""
-        lines = [line for line in self.first_lines[self.header.start :] if is_data(line)]
-        return [line for line in lines if not is_marked(line)] or lines
+        lines = list(filter(is_data, self.first_lines[self.header.start :]))
+        return [line for line in lines if not _is_marked(line)] or lines
 
-    def comments(self, cells: Cells, starts_with_id: bool) -> Mask:
+    def with_row_names(self) -> "Grid":
+        """R begins each line with the row's name, and gives that no place in the header."""
+        names, sample = self.header.names, self.sample
+        is_short = all(len(line) == len(names) + 1 for line in sample)
+        if not (self.header.line and is_short and column(sample, len(names))):
+            return self
+        return self._replace(header=self.header._replace(names=["", *names]))
+
+    def lines(self, starts_with_id: bool, blanks: bool = False) -> Iterator[Cells]:
+        """The data, with no comments. A worksheet may have notes beside it."""
+        for lines in self.read(self.header):
+            if pc.less(lines.columns[0], "&").true_count:  # as an empty cell, # and % are
+                lines = lines.where(~self._are_idle(lines, starts_with_id, blanks))
+            if self.delimiter:
+                rule = f"{len(self.header.names):,} cells a line"
+                lines.refuse(~is_empty(lines.rest), self.name, rule, QUOTE_IT)
+            if len(lines.counts):
+                yield lines
+
+    def _are_idle(self, lines: Cells, starts_with_id: bool, blanks: bool) -> Mask:
         """A mark begins a comment only where it cannot begin an id, or a text in the table."""
-        first = cells.column(0)
-        marked = mask(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "%")))
-        if not (self.delimiter and marked.any()):  # a worksheet has no comments
-            return np.zeros_like(marked)
+        first, *others = lines.columns
+        is_alone = np.all([is_empty(each) for each in (*others, lines.rest)], axis=0)
+        is_blank = is_alone & is_empty(first) & (not blanks)
+        if not self.delimiter:
+            return is_blank
+        is_marked = mask(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "%")))
         if not self.header.line and are_numbers(column(self.sample, 0)):
-            return marked
-        is_sentence = matches(first, COMMENT) & starts_with_id
-        return is_sentence | (marked & (cells.filled == 1))
+            return is_blank | is_marked
+        return is_blank | (is_marked & is_alone) | (matches(first, COMMENT) & starts_with_id)
 
 
-def known_header(lines: Sequence[Line], recognises: Recognises, source: str) -> Header | None:
-    """The first line with the names that are looked for. Whatever is above it is a title."""
-    places = [place for place, line in enumerate(lines) if not is_comment(line)]
-    for place in places[:MOST_TITLE_LINES]:
-        if recognises(lines[place]):
-            _refuse_data_above(lines, place, source)
-            return Header(lines[place], place + 1)
-    return None
+def best_fit(lines: Iterable[Line], sought: Sought) -> tuple[int, int, int] | None:
+    """The line that best has the wanted names: its fit, its width, and minus its place."""
+    placed = ((place, line) for place, line in enumerate(lines) if not _is_comment(line))
+    fits = [(sought.fit(line), filled(line), -at) for at, line in islice(placed, MOST_TITLE_LINES)]
+    return max((each for each in fits if each[0]), default=None)
 
 
-def likely_header(lines: Sequence[Line], is_named: Recognises) -> Header:
-    """The first full line, if it has usual names or is text above numbers. Or a comment on it."""
-    places = [place for place, line in enumerate(lines) if any(line) and not is_marked(line)]
+def find_header(lines: Sequence[Line], sought: Sought, source: str) -> Header:
+    """The line with the wanted names, under any title. Or else the first full line, if it is one.
+
+    That it is if it has usual names or is text above numbers. So may a comment on it be.
+    """
+    if best := best_fit(lines, sought):
+        _refuse_data_above(lines, -best[2], source)
+        return _header_at(lines, -best[2])
+    places = [place for place, line in enumerate(lines) if any(line) and not _is_marked(line)]
     places = places or [place for place, line in enumerate(lines) if is_data(line)]
     if not places:
-        return Header([], None)
+        return Header([], None, 0)
     widths = Counter(filled(lines[place]) for place in places)
     width = max(widths, key=lambda width: (width > 1, widths[width]))
     first, *rest = (place for place in places if 2 * filled(lines[place]) > width)
-    below = [lines[place] for place in rest]
-    if _is_text_above_numbers(lines[first], below) or (
-        is_named(lines[first]) and not _recurs(lines[first], below)
-    ):
-        return Header(lines[first], first + 1)
-    if first and is_marked(lines[first - 1]):
-        names = _without_mark(lines[first - 1])
-        if len(names) == width and is_named(names):
-            return Header(names, first)
-    return Header([str(place + 1) for place in range(width)], None)
+    line, below = lines[first], [lines[place] for place in rest]
+    if _is_text_above_numbers(line, below) or (sought.is_usual(line) and not _recurs(line, below)):
+        return _header_at(lines, first)
+    if first and _is_marked(comment := lines[first - 1]):
+        names = [*filter(None, [comment[0].lstrip("#% ")]), *comment[1:]]
+        if len(names) == width and sought.is_usual(names):
+            return Header(names, first, first)
+    comments = len(list(takewhile(_is_comment, lines)))
+    return Header([str(place + 1) for place in range(width)], None, comments)
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(NUMBER, cell))
-
-
-def is_marked(line: Line) -> bool:
-    """It may be a comment, or begin with an id such as #python."""
-    return bool(line) and line[0].startswith(("#", "%"))
-
-
-def is_comment(line: Line) -> bool:
-    """A lone mark before a delimiter may also head a column of line numbers."""
-    return bool(line and re.match(COMMENT, line[0]) and (line[0] != "#" or len(line) == 1))
+    return bool(IS_NUMBER.fullmatch(cell))
 
 
 def is_data(line: Line) -> bool:
@@ -115,7 +131,8 @@ def is_data(line: Line) -> bool:
 
 
 def filled(line: Line) -> int:
-    return max((place + 1 for place, cell in enumerate(line) if cell), default=0)
+    """Its cells, less the empty ones at its end."""
+    return next((len(line) - back for back, cell in enumerate(reversed(line)) if cell), 0)
 
 
 def column(lines: Sequence[Line], place: int) -> list[str]:
@@ -127,9 +144,20 @@ def are_numbers(cells: Sequence[str]) -> bool:
     return bool(cells) and all(map(is_number, cells))
 
 
-def _without_mark(line: Line) -> Line:
-    first = line[0].lstrip("#% ")
-    return [first, *line[1:]] if first else line[1:]
+def _header_at(lines: Sequence[Line], place: int) -> Header:
+    """Its data starts past any lines that a break in one of its names takes up."""
+    continued = len(list(takewhile(lambda line: not line, lines[place + 1 :])))
+    return Header(lines[place], place + 1, place + 1 + continued)
+
+
+def _is_marked(line: Line) -> bool:
+    """It may be a comment, or begin with an id such as #python."""
+    return bool(line) and line[0].startswith(("#", "%"))
+
+
+def _is_comment(line: Line) -> bool:
+    """A lone mark before a delimiter may also head a column of line numbers."""
+    return bool(line and re.match(COMMENT, line[0]) and (line[0] != "#" or len(line) == 1))
 
 
 def _is_text_above_numbers(line: Line, below: Sequence[Line]) -> bool:
@@ -148,11 +176,9 @@ def _refuse_data_above(lines: Sequence[Line], place: int, source: str) -> None:
     width = filled(lines[place])
     below = [line for line in lines[place + 1 :] if is_data(line)]
     alike = [line for line in lines[:place] if is_data(line) and filled(line) == width]
-    numeric = [at for at in range(width) if are_numbers(column(below or alike, at))]
-    if numeric:
-        alike = [line for line in alike if all(is_number(line[at]) for at in numeric)]
-    is_numbered_alike = bool(numeric) and numeric[0] == 0
-    if len(alike) > (0 if is_numbered_alike else MOST_NOTES):
+    numeric = [at for at in range(width) if alike and are_numbers(column(below or alike, at))]
+    alike = [line for line in alike if all(is_number(line[at]) for at in numeric)]
+    if len(alike) > (0 if numeric[:1] == [0] else MOST_NOTES):
         raise InputError(
             f"a header must stand above the data, but in {source} line {place + 1} looks like one, "
             f"and {', '.join(alike[0])[:80]!r} comes before it. Put a header on the first line."

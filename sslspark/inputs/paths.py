@@ -37,10 +37,10 @@ class Files:
             base = base.parent
         found = list(dict.fromkeys(file for match in matches for file in match.files()))
         files = [file for file in found if _holds_rows(file, location, base)]
+        if delta_log := logs.delta_log(location, found):  # a shallow clone has no other files
+            return cls(str(location), files, base, delta_log)
         if not files:
             raise InputError(f"a path must name a file, but there is none at {location}. Check it.")
-        if delta_log := logs.delta_log(location, found):
-            return cls(str(location), files, base, delta_log)
         logs.refuse_tables_with_logs(location, matches, found, files)
         if not (files := logs.committed(files)):
             raise InputError(f"a table must be whole, but no write to {location} has finished.")

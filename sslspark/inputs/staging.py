@@ -1,6 +1,8 @@
 """Write rows down as Parquet that the runtime can read, with bounded memory."""
 
+import json
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,25 +10,76 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sslspark.inputs.types import carried
+from sslspark.inputs.types import carried, is_void, wider
 from sslspark.runtime.tables import Dataset, Fragment
 from sslspark.store.location import File, Location
 
 STAGED_FILE_BYTES = 2**26
 BATCH_ROWS = 2**10
 EXTENSION = b"ARROW:extension:name"
+EMPTY_STRUCT = pa.struct([])
 
 
 def stage(batches: Iterable[pa.RecordBatch], folder: Location, halves: bool) -> list[File]:
     """The batches' schemas may differ. Without `halves`, float16 is written as float32."""
-    files = []
+    schemas = {}
     for number, table in enumerate(_in_files(batches)):
-        file = folder / f"part-{number:07}.parquet"
-        content = pa.BufferOutputStream()
-        pq.write_table(widened(table, halves), content, compression="none", use_dictionary=False)
-        file.write(content.getvalue().to_pybytes())
-        files += file.files()
-    return files
+        table = widened(table, halves)
+        schemas[_write(table, folder / f"part-{number:07}.parquet")] = table.schema
+    settled = _where_they_clash(schemas.values())
+    for file, schema in schemas.items():
+        if wrong := [f.name for f in schema if settled.get(f.name, f.type) != f.type]:
+            table = pq.ParquetFile(pa.BufferReader(file.read())).read()
+            for name in wrong:
+                place = schema.get_field_index(name)
+                table = table.set_column(place, name, _retyped(table[name], settled[name]))
+            _write(table, file)
+    return [written for file in schemas for written in file.files()]
+
+
+def column_of(values: list[Any]) -> pa.Array:
+    """In the one type that Python's values have. If they have several, as text."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _as_text(values)
+
+
+def _as_text(values: list[Any]) -> pa.Array:
+    written = (v if v is None or isinstance(v, str) else json.dumps(v, default=str) for v in values)
+    return pa.array(written, pa.string())
+
+
+def _write(table: pa.Table, file: Location) -> Location:
+    content = pa.BufferOutputStream()
+    pq.write_table(table, content, compression="none", use_dictionary=False)
+    file.write(content.getvalue().to_pybytes())
+    return file
+
+
+def _where_they_clash(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
+    """A type for each column that no widening serves: a struct with every member, or else text."""
+    kinds: dict[str, set[pa.DataType]] = {}
+    for field in (field for schema in dict.fromkeys(schemas) for field in schema):
+        if not is_void(field.type):
+            kinds.setdefault(field.name, set()).add(field.type)
+    settled = {}
+    for name, own in kinds.items():
+        if reduce(lambda one, other: one and wider(one, other), map(carried, own)) is None:
+            alone = [pa.schema({name: kind}) for kind in sorted(own, key=str)]
+            try:
+                settled[name] = pa.unify_schemas(alone, promote_options="permissive")[0].type
+            except pa.ArrowException:
+                settled[name] = pa.string()
+    return settled
+
+
+def _retyped(values: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
+    if not pa.types.is_nested(values.type):
+        return values.cast(kind)
+    return (
+        _as_text(values.to_pylist()) if kind == pa.string() else pa.array(values.to_pylist(), kind)
+    )
 
 
 def _in_files(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -69,8 +122,8 @@ def _stored(fragment: Fragment) -> Iterator[pa.RecordBatch]:
 
 
 def is_narrow(field: pa.Field, halves: bool = True) -> bool:
-    """Whether it holds floats that must be widened: bfloat16, and without `halves`, float16."""
-    if _is_bfloat16(field):
+    """Whether it holds what Parquet cannot: bfloat16, `{}`, and without `halves`, float16."""
+    if _is_bfloat16(field) or field.type == EMPTY_STRUCT:
         return True
     if pa.types.is_float16(field.type):
         return not halves
@@ -103,6 +156,8 @@ def _widened(values: Any, field: pa.Field) -> pa.Array:
         return pa.array(bits.view(np.float32), mask=nulls)
     if pa.types.is_float16(kind):
         return values.cast(pa.float32())
+    if kind == EMPTY_STRUCT:
+        return pa.nulls(len(values))
     if not is_narrow(field, halves=False):
         return values
     if pa.types.is_struct(kind):

@@ -3,18 +3,19 @@
 import codecs
 import io
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import pyarrow as pa
 
 from sslspark.errors import InputError
 from sslspark.store.location import File
 
-PIECE = 2**21  # characters
+PIECE, START = 2**23, 2**18  # characters
 LONGEST_LINE = 2**22  # 16,384 features at full precision take a tenth of this
 ALWAYS_UNPACKED = 2**26  # bytes
+MOST_HELD = 2**28  # bytes of a file that is read whole
 MOST_PACKING = 200  # real tables shrink 3 to 20 times, and one repeated line 1,000 times
 
 COMPRESSIONS = {
@@ -35,7 +36,14 @@ NOT_TEXT = {
     rb"(?s).{257}ustar": "a tar archive. Unpack it",
     rb"\xd0\xcf\x11\xe0": "an old or encrypted workbook. Save it as .xlsx with no password",
     rb"PAR1": "Parquet, beside files that are not. Give a pattern such as 'folder/*.parquet'",
-    rb"\x93NUMPY": "a NumPy array. Save it with numpy.savetxt",
+    rb"\x93NUMPY": "a packed NumPy array. Unpack it",
+    rb"ORC[\0-\x08\n\x11]|Obj\x01": "ORC or Avro. Save it as Parquet, or pass it as a DataFrame",
+    rb"\x89HDF": "HDF5, as .h5ad files are. Save its table as Parquet, or its array as .npy",
+    rb"\x80[\x02-\x05]": "a pickle. Load it in Python, and pass what it holds",
+    rb"SQLite format": "a SQLite database. Save its table as CSV or Parquet",
+    rb"(?i)(%.*\n|\s)*@relation\s": "Weka's ARFF. Save it as CSV",
+    rb"(?i)\s*<(\?xml|!doctype|html)": "XML or a web page. Save its table as CSV",
+    rb"[^\0]?\0[^\0]?\0": "binary, or UTF-16 with no mark. If so, say --encoding utf-16-le",
     rb"version https://git-lfs": "a pointer of Git LFS. Run `git lfs pull`",
 }
 
@@ -61,25 +69,62 @@ def check_size(file: File, most: int | None = None) -> None:
         )
 
 
-def pieces(file: File, encoding: str | None) -> Generator[str, None, None]:
-    """Whole lines, each ending in a line feed. A byte-order mark overrules `encoding`."""
+@contextmanager
+def opened(file: File, encoding: str | None) -> Iterator[TextIO]:
+    """With every line end as a line feed. A byte-order mark overrules `encoding`."""
     with _unpacked(file) as stream:
-        start = stream.read(512)
-    for pattern, cause in NOT_TEXT.items():
-        if re.match(pattern, start):
-            raise InputError(f"{file.location} must be text, but it is {cause}.")
-    marked = (name for mark, name in BYTE_ORDER_MARKS.items() if start.startswith(mark))
+        first = stream.read(START)
+    marked = (name for mark, name in BYTE_ORDER_MARKS.items() if first.startswith(mark))
     encoding = next(marked, encoding or "UTF-8")
-    with _unpacked(file) as stream, _decoded(stream, encoding, file) as text:
-        while piece := text.read(PIECE):
-            rest = text.readline(LONGEST_LINE)
-            if len(rest) == LONGEST_LINE:
-                raise InputError(
-                    f"a line may have at most {LONGEST_LINE:,} characters, but {file.location} "
-                    "has a longer one. Check that it is a table."
-                )
-            piece += rest
-            yield piece if piece.endswith("\n") else piece + "\n"
+    try:
+        has_zero_bytes = b"\0" in "a".encode(encoding)
+    except LookupError:
+        raise InputError(
+            f"--encoding must name an encoding, such as cp1252 or utf-16, but it is {encoding!r}."
+        ) from None
+    for pattern, cause in NOT_TEXT.items():
+        if re.match(pattern, first) and not has_zero_bytes:
+            raise InputError(f"{file.location} must be a table in text, but it is {cause}.")
+    try:
+        with _unpacked(file) as stream:
+            yield io.TextIOWrapper(stream, encoding)
+    except UnicodeError:
+        raise InputError(
+            f"{file.location} must be text in {encoding}, but it is not. Name its encoding, as in "
+            "--encoding cp1252, or in a spreadsheet save it as 'CSV UTF-8'."
+        ) from None
+
+
+def start(file: File, encoding: str | None) -> str:
+    """A short first piece."""
+    with opened(file, encoding) as text:
+        return _piece(text, START, file)
+
+
+def pieces(file: File, encoding: str | None, skipped_lines: int = 0) -> Iterator[str]:
+    with opened(file, encoding) as text:
+        for _ in range(skipped_lines):
+            text.readline()
+        while piece := _piece(text, PIECE, file):
+            yield piece
+
+
+def _piece(text: TextIO, size: int, file: File) -> str:
+    """Whole lines. It does not end between two quotes, unless the second is far off."""
+    parts = [text.read(size)]
+    quotes, room = parts[0].count('"'), LONGEST_LINE
+    while line := text.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise InputError(
+                f"a line may have at most {LONGEST_LINE:,} characters, but {file.location} has a "
+                "longer one. Check that it is a table."
+            )
+        parts.append(line)
+        quotes, room = quotes + line.count('"'), room - len(line)
+        if quotes % 2 == 0 or room < 0:
+            break
+    piece = "".join(parts)
+    return piece if piece.endswith("\n") or not piece else piece + "\n"
 
 
 def _compression(file: File) -> str | None:
@@ -101,20 +146,3 @@ def _unpacked(file: File) -> Iterator[BinaryIO]:
                 f"a compressed file must be whole, but {file.location} is not ({error}). "
                 "Fetch or save it again."
             ) from None
-
-
-@contextmanager
-def _decoded(stream: BinaryIO, encoding: str, file: File) -> Iterator[io.TextIOWrapper]:
-    try:
-        text = io.TextIOWrapper(stream, encoding)
-    except LookupError:
-        raise InputError(
-            f"--encoding must name an encoding, such as cp1252 or utf-16, but it is {encoding!r}."
-        ) from None
-    try:
-        yield text
-    except UnicodeError:
-        raise InputError(
-            f"{file.location} must be text in {encoding}, but it is not. Name its encoding, as in "
-            "--encoding cp1252, or in a spreadsheet save it as 'CSV UTF-8'."
-        ) from None

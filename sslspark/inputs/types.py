@@ -81,6 +81,11 @@ def fits_a_float(kind: pa.DataType) -> bool:
     return kind.precision <= 15 if pa.types.is_decimal(kind) else kind != pa.int64()
 
 
+def is_void(kind: pa.DataType) -> bool:
+    """The type that a writer gives to a column of nulls, or of empty lists."""
+    return pa.null() in (kind, getattr(kind, "value_type", None))
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.inputs.cells import cast
 from sslspark.inputs.types import is_numeric
 from sslspark.maths.arrays import Matrix, Vector
 
@@ -25,6 +26,19 @@ def is_vector(kind: pa.DataType) -> bool:
     return is_number(kind.value_type) or (
         pa.types.is_list(kind.value_type) and is_vector(kind.value_type)
     )
+
+
+def of_text(text: pa.Array) -> pa.Array | None:
+    """[0.1, 0.2] as Python prints a list, or [0.1 0.2] as NumPy does. None for other text."""
+    if pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]")).false_count:
+        return None
+    inner = pc.ascii_trim(text, "[] \n")
+    has_commas = pc.match_substring(inner, ",").true_count
+    lists = pc.split_pattern(inner, ",") if has_commas else pc.ascii_split_whitespace(inner)
+    numbers = cast(pc.ascii_trim_whitespace(lists.values), pa.float64())
+    if numbers is None:
+        return None
+    return pa.ListArray.from_arrays(lists.offsets, numbers, mask=lists.is_null())
 
 
 def as_vectors(columns: Sequence[pa.Array]) -> pa.Array:

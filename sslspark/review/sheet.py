@@ -79,7 +79,7 @@ class Form:
         if is_one_line or head.startswith(b"<!doctype html>"):
             return None
         try:
-            answers = read_sheet([file], wanted).rows
+            answers = read_sheet([file], wanted).rows.select(["id", "label"]).drop_null()
         except InputError:
             return "cannot be read" if file.location.name.endswith(SHEET_SUFFIXES) else None
         is_safe = not len(answers) or digest_of(answers) in (self.taken or ())

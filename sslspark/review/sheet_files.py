@@ -15,6 +15,7 @@ from sslspark.inputs.types import is_numeric
 from sslspark.inputs.workbook import EXACT_DIGITS
 
 CELL_CHARACTERS = 32_000  # a spreadsheet's cell holds no more
+MOST_BYTES, MOST_NUMBERS = 128, 32  # that a cell spells out
 CLASS_COLUMNS = ("suggested", "given")
 ROUNDED_FROM = 12  # digits, from which a spreadsheet shows and saves a number as 1.23457E+11
 NARROWEST, WIDEST = 10, 70  # characters in a workbook's column. Longer text wraps.
@@ -29,6 +30,9 @@ def sheet_bytes(
 
     `id_width` is the number of digits that every id has, if they are such strings.
     """
+    if rows[0].type == pa.binary():  # an id is spelled out, however long
+        ids = [value.hex().upper() for value in rows[0].to_pylist()]
+        rows = rows.set_column(0, rows.column_names[0], pa.array(ids, pa.string()))
     if file_name.lower().endswith(".xlsx"):
         return _workbook(rows, classes)
     return _csv(rows, id_width)
@@ -47,9 +51,20 @@ def as_text(column: pa.Array | pa.ChunkedArray, most: int) -> pa.Array:
 
 
 def _written(value: Any) -> str | None:
+    return None if value is None else str(_legible(value))
+
+
+def _legible(value: Any) -> Any:
+    """Short bytes may be a key. Of an image, a sound or a vector, a person can use only a name."""
     if isinstance(value, bytes):
-        return value.hex().upper()
-    return None if value is None else str(value)
+        return value.hex().upper() if len(value) <= MOST_BYTES else f"({len(value):,} bytes)"
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # Hugging Face's media
+        return value["path"] or f"({len(value['bytes'] or b''):,} bytes)"
+    if isinstance(value, dict):
+        return {name: _legible(member) for name, member in value.items()}
+    if isinstance(value, list) and len(value) > MOST_NUMBERS and isinstance(value[0], float):
+        return f"({len(value):,} numbers)"
+    return type(value)(map(_legible, value)) if isinstance(value, list | tuple) else value
 
 
 def _csv(rows: pa.Table, id_width: int | None) -> bytes:

@@ -2,10 +2,12 @@ import bz2
 import gzip
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from sslspark.errors import InputError
-from sslspark.inputs import text
+from sslspark.inputs import staging, text
 from sslspark.inputs.edge_columns import edge_columns
 from sslspark.inputs.edge_text import read_edge_text
 from sslspark.settings import EdgeSettings
@@ -40,8 +42,10 @@ def read(tmp_path):
     def run(data, src_col=None, dst_col=None, weight_col=None):
         file = LocalLocation(tmp_path / "edges")
         file.write(data)
-        reader, run.said = read_edge_text(file.files(), EdgeSettings(src_col, dst_col, weight_col))
-        return [tuple(edge.values()) for edge in reader.read_all().to_pylist()]
+        batches, run.said = read_edge_text(file.files(), EdgeSettings(src_col, dst_col, weight_col))
+        staged = staging.stage(batches, LocalLocation(tmp_path / "staged"), halves=True)
+        edges = pa.concat_tables(pq.read_table(part.location.path) for part in staged)
+        return [tuple(edge.values()) for edge in edges.to_pylist()]
 
     return run
 

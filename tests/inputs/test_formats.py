@@ -11,6 +11,7 @@ from pyarrow import feather
 from sslspark.errors import InputError
 from sslspark.inputs import text
 from sslspark.inputs.formats import read_rows
+from sslspark.inputs.table_text import Names
 from sslspark.store.local import LocalLocation
 
 X = np.random.default_rng(0).normal(size=(40, 3))
@@ -32,11 +33,11 @@ def read(tmp_path, monkeypatch):
     def run(*contents, label_col="label"):
         for number, content in enumerate(contents):
             LocalLocation(tmp_path / f"part{number}").write(content)
-        rows = read_rows(LocalLocation(tmp_path).files(), None, label_col)
+        rows = read_rows(LocalLocation(tmp_path).files(), None, Names(label=label_col))
         return (
             rows
             if isinstance(rows, pa.Table)
-            else pa.concat_tables(pa.table(batch) for batch in rows)
+            else pa.concat_tables(map(pa.table, rows), promote_options="permissive")
         )
 
     return run
@@ -116,8 +117,11 @@ def test_bare_numbers_are_features(read):
         ([saved(np.save, X)[:-8]], "cut short"),
         ([saved(np.save, X), saved(np.save, X[:, 0])], "has 3 and .* has 1"),
         ([saved(np.save, X), "a,b\n1,2"], "one format"),
-        (['[{"id": 1}]'], "one JSON object a line"),
-        (['{"id": 1}\n{"id": "a"}'], "one type for each key"),
+        (['[{"id": 1}, 2]'], "has other values"),
+        (['{"id": 1}\n{"id": 2,}'], "not JSON near '{\"id\": 2,}'"),
+        (["% Weka\n\n@RELATION iris\n@attribute x numeric\n@data\n1\n"], "ARFF"),
+        ([b"\x89HDF\r\n"], "HDF5"),
+        ([b"\x80\x04\x95"], "pickle"),
         ([saved(arrow_stream, pa.table(FRAME))[:-99]], "whole Arrow file"),
         (["a,b\n1,2\n3,4\n5,6,7"], "2 cells a line"),
         (["id,x\n1,2\n2,3\nTotal,5"], "totals"),

@@ -43,8 +43,8 @@ WRONG = {
     b"1,a\n2,b\nid,label": "header must stand above",
     b"": "is empty",
     b"id,label,Label\n1,a,b": "two called 'label'",
-    b"id,label\n1,cats, dogs": "id '1'.*Put quotes",
-    b"id,text,label\n1,hello, world,\n2,x,a": "id '1'.*Put quotes",
+    b"id,label\n1,cats, dogs": "'1', 'cats', 'dogs'.*Put quotes",
+    b"id,text,label\n1,hello, world,\n2,x,a": "'1', 'hello'.*Put quotes",
     b'id,text,label\n1,"5 inch,a\n2,x,b\n3,say "hi,c': "by line 4",
     b"id,label\n,a": "an id beside each label",
     b'id,label\n1,"a\n2,b': "well-formed",
@@ -69,7 +69,7 @@ def read(tmp_path):
 
 
 def pairs(answers):
-    return [(row["id"], row["label"]) for row in answers.rows.to_pylist()]
+    return [(row["id"], row["label"]) for row in answers.rows.to_pylist() if row["label"]]
 
 
 def workbook(**tabs):
@@ -136,7 +136,8 @@ def test_published_label_files(read):
 def test_json_lines(read):
     lines = '{"id": 10000000000000001, "label": "a", "weight": 0.5}\n{"id": 2, "label": null}'
     assert read(lines).rows.to_pylist() == [
-        {"id": "10000000000000001", "label": "a", "weight": "0.5"}
+        {"id": "10000000000000001", "label": "a", "weight": "0.5"},
+        {"id": "2", "label": None, "weight": None},
     ]
 
 

@@ -79,3 +79,11 @@ def test_ids_keep_their_own_padding(tmp_path, name):
 )
 def test_any_type_as_text(values, expected):
     assert as_text(values, 12).to_pylist() == [expected, None]
+
+
+def test_an_image_is_shown_by_its_name_or_its_size():
+    png = b"\x89PNG" + bytes(996)
+    media = pa.array([{"bytes": png, "path": "cat.png"}, {"bytes": png, "path": None}, None])
+    assert as_text(media, 99).to_pylist() == ["cat.png", "(1,000 bytes)", None]
+    assert as_text(pa.array([png, b"\xff"]), 99).to_pylist() == ["(1,000 bytes)", "FF"]
+    assert as_text(pa.array([{"v": [0.5] * 384}]), 99).to_pylist() == ["{'v': '(384 numbers)'}"]
