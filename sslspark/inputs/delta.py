@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from sslspark.errors import InputError
+from sslspark.inputs.types import carried
 from sslspark.store.local import LocalLocation
 from sslspark.store.location import Location
 
@@ -45,7 +46,10 @@ def _batches(table: LocalLocation) -> Iterator[pa.RecordBatch]:
     try:
         query = QueryBuilder().register("rows", DeltaTable(table.path))
         query.execute("SET datafusion.execution.target_partitions = 1").read_all()  # a set order
-        yield from pa.RecordBatchReader.from_stream(query.execute("SELECT * FROM rows"))
+        rows = pa.RecordBatchReader.from_stream(query.execute("SELECT * FROM rows"))
+        # Older versions of pyarrow can do little with a view of strings but cast it.
+        plain = (f.with_type(carried(f.type)) if "_view" in str(f.type) else f for f in rows.schema)
+        yield from rows.cast(pa.schema(plain))
     except (DeltaError, pa.ArrowException) as error:
         raise InputError(
             f"a Delta table needs a log that can be read, but deltalake says of {table}: {error}. "

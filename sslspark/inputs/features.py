@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.errors import InputError, some
-from sslspark.inputs import datasets, objects, vectors
+from sslspark.inputs import datasets, nested, objects, vectors
 from sslspark.inputs.cells import matches
 from sslspark.inputs.columns import IS_UNNAMED, find, require
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
@@ -39,6 +40,14 @@ class FeatureTable(NamedTuple):
         return [name for name in self.table.names if name not in features]
 
     @property
+    def unlisted(self) -> list[str]:
+        """The columns that are not carried: features, and an index that is only metadata."""
+        fragments = self.dataset.fragments
+        indexes = (fragments[0].schema.pandas_metadata or {}).get("index_columns", [])
+        named = [each["name"] for each in indexes if isinstance(each, dict) and each["name"]]
+        return [name for name in (*self.feature_cols, *map(str, named)) if name != self.id_col]
+
+    @property
     def are_columns(self) -> bool:
         """Whether each feature has a column of its own."""
         return not vectors.is_vector(self.table.type_of(self.feature_cols[0]))
@@ -51,8 +60,13 @@ class FeatureTable(NamedTuple):
 
 
 def open_features(
-    opener: Opener, rows: Any, settings: FeatureSettings, label_col: str
+    opener: Opener,
+    rows: Any,
+    settings: FeatureSettings,
+    label_col: str,
+    usual_id: str | None = None,
 ) -> FeatureTable:
+    """With a `usual_id`, the settings' `id_col` may be a label file's name for that column."""
     name = "the input"
     is_matrix = isinstance(rows, np.ndarray)
     if objects.is_path(rows):
@@ -67,11 +81,16 @@ def open_features(
     if is_matrix:  # it has no names, so those of a stored run do not apply
         settings = FeatureSettings(skip_invalid=settings.skip_invalid)
 
-    dataset = opener.dataset(rows, name, [settings.id_col or ID])
+    id_names = [name for name in (settings.id_col, usual_id) if name] or [ID]
+    dataset = opener.dataset(rows, name, id_names)
+    patterns = _patterns(settings, dataset.schema.names)
+    dataset = nested.unwrapped(opener, dataset, [id_names[0], label_col], patterns)
     names = dataset.schema.names
-    id_col = find(names, ID)
-    if settings.id_col:
-        id_col = require(names, [settings.id_col], "--id-col", name)
+    if usual_id and settings.id_col and find(names, settings.id_col) is None:
+        settings = replace(settings, id_col=None if usual_id == ID else usual_id)
+    id_col = (
+        require(names, [settings.id_col], "--id-col", name) if settings.id_col else find(names, ID)
+    )
     spared = {id_col, find(names, label_col), *filter(IS_UNNAMED.fullmatch, names)}
     features = _feature_names(names, settings, spared, name)
     _check_features(opener, dataset, features)

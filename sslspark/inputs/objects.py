@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.errors import InputError
+from sslspark.inputs.staging import column_of
 
 TABLES = "a path, a pandas, Polars, Arrow or Spark table, or a NumPy array"
 
@@ -45,8 +46,7 @@ def as_arrow(value: Any, name: str) -> pa.Table:
         )
     try:
         if is_pandas:
-            keeps_index = None if any(value.index.names) else False
-            table = pa.Table.from_pandas(value.rename(columns=str), preserve_index=keeps_index)
+            table = _of_pandas(value.rename(columns=str))
         else:
             table = value if isinstance(value, pa.Table) else pa.table(value)
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
@@ -59,6 +59,20 @@ def as_arrow(value: Any, name: str) -> pa.Table:
         place = table.schema.get_field_index(field.name)
         table = table.set_column(place, field.name, table[place].cast(pa.timestamp("ms")))
     return table
+
+
+def _of_pandas(frame: Any) -> pa.Table:
+    """A column of mixed types becomes text."""
+    keeps_index = None if any(frame.index.names) else False
+    try:
+        return pa.Table.from_pandas(frame, preserve_index=keeps_index)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        for name, values in frame.loc[:, frame.dtypes == np.dtype("O")].items():
+            if (
+                column := column_of(values.where(values.notna(), None).tolist())
+            ).type == pa.string():
+                frame[name] = column.to_numpy(zero_copy_only=False)
+        return pa.Table.from_pandas(frame, preserve_index=keeps_index)
 
 
 def as_column(value: Any, name: str) -> pa.ChunkedArray:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.inputs import datasets, objects, staging
+from sslspark.inputs.class_names import with_class_names
 from sslspark.inputs.delta import read_delta
 from sslspark.inputs.paths import Files
 from sslspark.inputs.types import NANOSECONDS, in_microseconds
@@ -53,9 +54,9 @@ class Opener:
         else:
             dataset = datasets.of_table(staging.widened(objects.as_arrow(data, name)), name)
         dataset = datasets.with_pandas_index(dataset, id_names)
-        if all(map(self._can_read, dataset.fragments)):
-            return dataset
-        return self._staged(staging.batches_of(dataset), name)
+        if not all(map(self._can_read, dataset.fragments)):
+            dataset = self._staged(staging.batches_of(dataset), name)
+        return with_class_names(dataset)
 
     def table(self, data: Any, name: str, id_names: Sequence[str] = ()) -> Table:
         return self.open(self.dataset(data, name, id_names))

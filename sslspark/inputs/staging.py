@@ -60,7 +60,7 @@ def _write(table: pa.Table, file: Location) -> Location:
 def _where_they_clash(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
     """A type for each column that no widening serves: a struct with every member, or else text."""
     kinds: dict[str, set[pa.DataType]] = {}
-    for field in (field for schema in dict.fromkeys(schemas) for field in schema):
+    for field in (field for schema in schemas for field in schema):
         if not is_void(field.type):
             kinds.setdefault(field.name, set()).add(field.type)
     settled = {}
@@ -165,6 +165,10 @@ def _widened(values: Any, field: pa.Field) -> pa.Array:
         return pa.StructArray.from_arrays(members, [member.name for member in kind], mask=nulls)
     if pa.types.is_map(kind):
         return values.cast(pa.map_(kind.key_type, carried(kind.item_type)))
-    ends = np.cumsum(pc.list_value_length(values).fill_null(0).to_numpy(), dtype=np.int32)
-    elements = _widened(values.flatten(), kind.value_field)
-    return pa.ListArray.from_arrays(np.append(np.int32(0), ends), elements, mask=nulls)
+    return with_elements(values, _widened(values.flatten(), kind.value_field))
+
+
+def with_elements(lists: pa.Array, elements: pa.Array) -> pa.Array:
+    """Lists of the same lengths, with other elements."""
+    ends = np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int32)
+    return pa.ListArray.from_arrays(np.append(np.int32(0), ends), elements, mask=lists.is_null())

@@ -1,6 +1,6 @@
 """The rows that labels are matched to: an input's, or a stored graph's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +35,15 @@ class TargetRows(NamedTuple):
     pandas_index: RowIndex | None = None
     are_vertices: bool = False  # of an edge list, where a labelled id with no edges is a row too
     graph_uid: str | None = None
+    unlisted: Sequence[str] = ()  # the user's columns that `table` lacks, such as features
 
     @classmethod
     def of_input(
         cls, rows: FeatureTable, runtime: str, index: RowIndex | None = None
     ) -> "TargetRows":
         table = rows.table.only(rows.others)
-        return cls(table, rows.id_col, rows.points, rows.numbered, runtime == "embedded", index)
+        own = cls(table, rows.id_col, rows.points, rows.numbered, runtime == "embedded", index)
+        return own._replace(unlisted=rows.unlisted)
 
     @classmethod
     def of_graph(cls, graph: StoredGraph, index: RowIndex | None = None) -> "TargetRows":
@@ -58,7 +60,18 @@ class TargetRows(NamedTuple):
             pandas_index=index,
             are_vertices=not graph.has_features,
             graph_uid=stored.uid,
+            unlisted=stored.feature_cols,
         )
+
+    @property
+    def columns(self) -> list[str]:
+        """All that a file of labels may share with the rows. pandas' index is last."""
+        index = self.pandas_index.entries.names if self.pandas_index else []
+        return [
+            *self.table.names,
+            *self.unlisted,
+            *(str(n or "") for n in index if len(index) == 1),
+        ]
 
     @property
     def ids(self) -> Table:

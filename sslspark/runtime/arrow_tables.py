@@ -114,6 +114,8 @@ class ArrowTable(Table):
             return pa.repeat(pa.scalar(fragment.constants[name], kind), len(stored))
         if fragment.schema.get_field_index(name) < 0:
             return pa.nulls(len(stored), kind)
+        if name in self.dataset.code_names:
+            return _named(converted(stored[name], kind), self.dataset.code_names[name])
         return converted(stored[name], kind)
 
 
@@ -164,6 +166,15 @@ def _parquet(fragment: Fragment) -> pq.ParquetFile:
         pre_buffer=False,
         coerce_int96_timestamp_unit="us",
     )
+
+
+def _named(codes: pa.Array, names: list[str]) -> pa.Array:
+    """The codes are text already. One that has no name stays as it is."""
+    if pa.types.is_list(codes.type):
+        named = pa.ListArray.from_arrays(codes.offsets, _named(codes.values, names))
+        return pc.if_else(codes.is_valid(), named, None)
+    places = pc.index_in(codes, pa.array(map(str, range(len(names)))))
+    return pc.if_else(pc.equal(codes, "-1"), None, pc.coalesce(pc.take(names, places), codes))
 
 
 def converted(values: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -32,6 +32,8 @@ class Dataset:
     fragments: list[Fragment]
     base: Location | None = None  # where folders such as `day=1` begin
     counter: str | None = None  # a column that is counted, and not read
+    # For a column of codes, or of lists of them, the name that each is read as. -1 is null.
+    code_names: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:

@@ -188,13 +188,26 @@ def _read_alike(
     read_as = {field.name: field.dataType for field in physical}
     columns: list[Column | str] = []
     for field in spark_schema(dataset.schema):
-        if field.name in halves or read_as.get(field.name) == field.dataType:
+        if field.name in dataset.code_names and field.name in read_as:
+            columns.append(_named(field, dataset.code_names[field.name]).alias(field.name))
+        elif field.name in halves or read_as.get(field.name) == field.dataType:
             columns.append(quoted(field.name))
         elif field.name != dataset.counter:
             value = _converted(field, _stored_type(first, field.name))
             columns.append(F.expr(value).cast(field.dataType).alias(field.name))
     place = [F.expr(f"_metadata.file_path {FILE}"), F.expr(f"_metadata.row_index {ROW}")]
     return frame.select(*columns, *(place if dataset.counter else ()))
+
+
+def _named(field: T.StructField, names: list[str]) -> Column:
+    """A code that has no name stays as it is."""
+    known = F.from_json(F.lit(json.dumps(names)), "array<string>")
+
+    def name(code: Column) -> Column:
+        return F.when(code != -1, F.coalesce(F.get(known, code.cast("int")), code.cast("string")))
+
+    codes = column(field.name)
+    return F.transform(codes, name) if isinstance(field.dataType, T.ArrayType) else name(codes)
 
 
 def _converted(field: T.StructField, stored: pa.DataType) -> str:

@@ -101,7 +101,7 @@ def test_a_sparse_matrix_keeps_rows_with_no_edges_in_order():
         (lambda: sslspark.knn_graph({"features": X}), "this is a dict"),
         (lambda: sslspark.knn_graph(X[:, 0]), r"shape \(90,\)"),
         (lambda: sslspark.knn_graph(X, neighbours=3), "one is 'neighbours'"),
-        (lambda: sslspark.knn_graph(pd.DataFrame({"features": [1, "a"]})), "one type"),
+        (lambda: sslspark.knn_graph(pd.DataFrame({"features": [1, "a"]})), "holds 'a'"),
         (lambda: sslspark.run(X, labels=Y[:50]), "one for each of the 90 rows"),
         (lambda: sslspark.run(X, labels=Y.tolist()), "this is a int"),
         (lambda: sslspark.propagate(X, Y), "an array of edges"),
