@@ -1,6 +1,7 @@
 """The rows whose labels would remove the most uncertainty, spread over the graph."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -20,7 +21,7 @@ from sslspark.model.placing import Skipped
 from sslspark.review.choosing import Choice
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver, to_owners
-from sslspark.store.format import Adjacency, Layout, Top
+from sslspark.store.format import Adjacency, Top
 from sslspark.tasks.classes.doubt import doubt
 
 log = logging.getLogger(__name__)
@@ -57,10 +58,10 @@ class Focus(NamedTuple):
     pages: int
     exponent: float
 
-    @classmethod
-    def of(cls, pages: int, label_counts: list[int]) -> "Focus":
-        """Borders mean little until each class's clusters have been found."""
-        return cls(pages, float(np.clip((np.mean(label_counts) - 1) / EXPLORING, 0, MOST_EXPONENT)))
+
+def exponent_for(label_counts: Sequence[int] | Vector) -> float:
+    """Borders mean little until each class's clusters have been found."""
+    return float(np.clip((np.mean(label_counts) - 1) / EXPLORING, 0, MOST_EXPONENT))
 
 
 class Neighbourhoods(NamedTuple):
@@ -69,6 +70,11 @@ class Neighbourhoods(NamedTuple):
     vertex: Vector
     counts: Vector
     neighbours: Vector
+
+    def by_vertex(self) -> dict[int, set[int]]:
+        """Each with its own."""
+        lists = np.split(self.neighbours, np.cumsum(self.counts)[:-1])
+        return {v: {v, *near.tolist()} for v, near in zip(self.vertex.tolist(), lists, strict=True)}
 
 
 def pick(cut: Cut, focus: Focus | None, count: int, runtime: Runtime, messages: Messages) -> Choice:
@@ -82,27 +88,40 @@ def pick(cut: Cut, focus: Focus | None, count: int, runtime: Runtime, messages: 
     if focus:
         work = partial(_doubt, focus.exponent, operator.starts)
         doubts, _ = runtime.save(runtime.step(work, focus.pages, messages), "doubts")
-    picked: list[int] = []
-    covered: set[int] = set()
-    method, start_rounds = replace(cut.method, rough=True), 0
-    for turn in range(min(SOLVES, count), 0, -1):
-        wanted, so_far = ceil((count - len(picked)) / turn), np.array(picked, int)
-        system, finish = partial(_system, method.alpha, so_far), partial(_free_rows, so_far)
-        problem = Problem(f"turn-{turn}", method, 1, system, finish, start_rounds=start_rounds)
+    method = replace(cut.method, rough=True)
+
+    def best(picked: Vector, most: int) -> Vector:
+        nonlocal given
+        system, finish = partial(_system, method.alpha, picked), partial(_free_rows, picked)
+        rounds = max(STRIDE, int(CHEAP_EDGES / max(layout.edges, 1))) if len(picked) else 0
+        problem = Problem(f"after-{len(picked)}", method, 1, system, finish, start_rounds=rounds)
         ((solved, _),) = operator.solve([problem], given)
         given = taken + solved.only(Start)
-        start_rounds = max(STRIDE, int(CHEAP_EDGES / max(layout.edges, 1)))
-
-        most = CANDIDATES_PER_PICK * max(wanted, 8)
         offers = solved + doubts if doubts else solved
         offers = runtime.step(partial(_candidates, most), operator.count, offers)
-        best = runtime.collect(runtime.step(partial(_gather, most), 1, offers)).one(Candidates)
-        if not len(best.vertex):
-            break
-        around = _neighbourhoods(runtime, layout, messages, best.vertex)
-        picked += _spaced(best.vertex.tolist(), around, wanted, covered)
+        return runtime.collect(runtime.step(partial(_gather, most), 1, offers)).one(Candidates)[0]
+
+    def around(vertices: Vector) -> Neighbourhoods:
+        found = runtime.step(partial(_neighbours, layout.starts, vertices), layout.shards, messages)
+        return runtime.collect(found).joined(Neighbourhoods)
+
+    return Choice(in_turns(count, best, around), {})
+
+
+def in_turns(
+    count: int, best: Callable[[Vector, int], Vector], around: Callable[[Vector], Neighbourhoods]
+) -> list[int]:
+    """`best` gives so many free vertices, best first, if those picked count as labelled."""
+    picked: list[int] = []
+    covered: set[int] = set()
+    for turn in range(min(SOLVES, count), 0, -1):
+        wanted = ceil((count - len(picked)) / turn)
+        candidates = best(np.array(picked, int), CANDIDATES_PER_PICK * max(wanted, 8))
+        if count == 1 or not len(candidates):
+            return picked + candidates[:1].tolist()
+        picked += _spaced(candidates.tolist(), around(candidates).by_vertex(), wanted, covered)
         log.debug("picked %d of %d", len(picked), count, extra={"progress": len(picked) / count})
-    return Choice(picked, {})
+    return picked
 
 
 def _taken(inbox: Inbox[Labelled | Skipped]) -> Sends[Sources]:
@@ -145,26 +164,23 @@ def _gather(most: int, inbox: Inbox[Candidates]) -> Sends[Candidates]:
     yield to_driver(inbox.joined(Candidates).best(most))
 
 
-def _neighbourhoods(
-    runtime: Runtime, layout: Layout, edges: Messages, vertices: Vector
-) -> dict[int, set[int]]:
-    work = partial(_neighbours, layout.starts, vertices)
-    found = runtime.collect(runtime.step(work, layout.shards, edges)).joined(Neighbourhoods)
-    lists = np.split(found.neighbours, np.cumsum(found.counts)[:-1])
-    return {v: {v, *near.tolist()} for v, near in zip(found.vertex.tolist(), lists, strict=True)}
-
-
 def _neighbours(
     starts: list[int], vertices: Vector, inbox: Inbox[Adjacency]
 ) -> Sends[Neighbourhoods]:
     first, end = starts[inbox.partition : inbox.partition + 2]
-    W, own = inbox.one(Adjacency), vertices[(vertices >= first) & (vertices < end)]
-    begin, counts = W.indptr[own - first], np.diff(W.indptr)[own - first]
-    candidate = np.repeat(np.arange(len(own)), counts)
+    own = vertices[(vertices >= first) & (vertices < end)]
+    yield to_driver(neighbours(inbox.one(Adjacency), first, own))
+
+
+def neighbours(W: Adjacency, first: int, vertices: Vector) -> Neighbourhoods:
+    """Of some of the vertices whose rows W has, from `first` on."""
+    begin = W.indptr[vertices - first]
+    counts = W.indptr[vertices - first + 1] - begin
+    candidate = np.repeat(np.arange(len(vertices)), counts)
     rank = np.arange(len(candidate)) - (np.cumsum(counts) - counts)[candidate]
     edges = begin[candidate] + rank
     heaviest = edges[np.lexsort((-W.data[edges], candidate))][rank < NEIGHBOURS_SEEN]
-    yield to_driver(Neighbourhoods(own, np.minimum(counts, NEIGHBOURS_SEEN), W.indices[heaviest]))
+    return Neighbourhoods(vertices, np.minimum(counts, NEIGHBOURS_SEEN), W.indices[heaviest])
 
 
 def _spaced(

@@ -20,7 +20,7 @@ def informative(model: Model, n: int) -> Sheet:
     cut = Cut(plan.layout, method, 1, plan.settings.blocks)
     focus, inputs, size = None, [model.stored(Adjacency)], cut.task_bytes
     if run:
-        focus = picks.Focus.of(run.manifest.pages, run.manifest.label_counts)
+        focus = picks.Focus(run.manifest.pages, picks.exponent_for(run.manifest.label_counts))
         inputs.append(runtime.load(run.folder, Top))
         size += 6 * min(len(run.manifest.classes), KEPT) * plan.layout.vertices
     rows, _ = choosing.choose(model, partial(picks.pick, cut, focus, n), size, *inputs)
