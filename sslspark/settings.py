@@ -112,10 +112,16 @@ class LabelSettings:
     unlabeled: Any = None
     classes: Sequence[Any] | None = None
     new_class: Sequence[Any] = ()
+    rename: Mapping[Any, Any] | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.new_class, str):
             self.new_class = [self.new_class]
+        if isinstance(self.rename, str):
+            self.rename = [self.rename]
+        elif isinstance(self.rename, Mapping):
+            pairs = self.rename.items()
+            self.rename = {str(old): "" if new is None else str(new) for old, new in pairs}
 
 
 @dataclass
@@ -205,7 +211,7 @@ Settings = TypeVar("Settings")
 
 # A run that goes on keeps its options, but for those that only say how the work was cut up.
 REMEMBERED = {field.name for kind in (LabelSettings, SolveSettings) for field in fields(kind)}
-REMEMBERED -= {"engine", "blocks", "new_class"}
+REMEMBERED -= {"engine", "blocks", "new_class", "rename"}
 SPREADING_ONLY = {"alpha", "mu", "fit"}
 
 

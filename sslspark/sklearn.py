@@ -1,4 +1,4 @@
-"""Estimators for scikit-learn. As there, a label of −1 means unlabelled.
+"""Estimators for scikit-learn. As there, a label of −1 means unlabelled. So do None, NaN and "".
 
 >>> from sslspark.sklearn import LabelSpreading
 >>> model = LabelSpreading().fit(X, y)
@@ -6,25 +6,38 @@
 (2, 3)
 """
 
-import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
 
 from sslspark.api.labelling import predict, run
 from sslspark.api.results import Result, Scored
+from sslspark.errors import InputError
+from sslspark.labels import vectors
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.runtime.embedded import EmbeddedRuntime
-from sslspark.settings import ALPHA, FIT, GraphSettings, SolveSettings, memory_bytes
-from sslspark.solve.output import PROBABILITIES
+from sslspark.settings import ALPHA, FIT, GraphSettings, LabelSettings, SolveSettings, memory_bytes
+from sslspark.tasks.classes.output import PROBABILITIES
 
 UNLABELED = -1
 FLOATS = [np.float64, np.float32]
+
+# Wider sparse rows, such as TF-IDF's, are projected on their leading singular vectors. On two sets
+# of short texts that was as accurate as all the columns, and 128 vectors were not.
+WIDEST_SPARSE, COMPONENTS = 1_024, 256
 
 
 class _Propagation(ClassifierMixin, BaseEstimator):
@@ -32,19 +45,30 @@ class _Propagation(ClassifierMixin, BaseEstimator):
 
     _method: ClassVar[str]
     memory: int | str | None
+    unlabeled: Any = None  # these are what a model that was pickled without them has
+    new_class: Sequence[Any] = ()
+    _axes: Matrix | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sets `classes_`, and for X's rows `transduction_`, `label_distributions_`, `novelty_`."""
-        X, y = validate_data(self, X, y, dtype=FLOATS)
-        is_known = (y != UNLABELED) & (y != str(UNLABELED))
-        check_classification_targets(y[is_known])
-        classes, codes = np.unique(y[is_known], return_inverse=True)
-        labels = pa.table({"id": np.flatnonzero(is_known), "label": codes})
+        X = validate_data(self, X, dtype=FLOATS, accept_sparse="csr")
+        rows, names = self._known(X, y)
+        classes, codes = np.unique(names, return_inverse=True)
+        labels = pa.table({"id": rows, "label": codes})
+        self._axes = _leading_axes(X) if sparse.issparse(X) and X.shape[1] > WIDEST_SPARSE else None
         options = {("fit" if k == "fit_term" else k): v for k, v in self.get_params().items()}
+        options |= {"unlabeled": "none", "new_class": ()}  # every code is a class
         if isinstance(options["priors"], Mapping):
             codes_of = {name: code for code, name in enumerate(classes.tolist())}
             options["priors"] = {codes_of.get(k, k): v for k, v in options["priors"].items()}
-        self._hold(run(X, labels=labels, method=self._method, probabilities=True, **options))
+        self._result = run(
+            self._dense(X), labels=labels, method=self._method, probabilities=True, **options
+        )
         self.classes_ = classes
         self.n_iter_ = self._result.facts.rounds
         self.transduction_, self.label_distributions_, self.novelty_ = self._read(self._result)
@@ -62,10 +86,41 @@ class _Propagation(ClassifierMixin, BaseEstimator):
         """The chance that each row is of no labelled class. NaN for one that no label reaches."""
         return self._predict(X)[2]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label in y."""
+        check_is_fitted(self)
+        rows, truth = self._known(X, y, self.classes_.tolist())
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(np.average(self.predict(X)[rows] == truth, weights=weights))
+
+    def _known(self, X: Any, y: Any, fitted: Sequence[Any] = ()) -> vectors.Known:
+        if y is None:
+            name = type(self).__name__
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        column = column_or_1d(np.asarray(y), warn=True)
+        check_consistent_length(X, column)
+        known = vectors.filled(y)
+        if known.labels.dtype != object:
+            check_classification_targets(known.labels)
+        settings = LabelSettings(unlabeled=self.unlabeled, new_class=self.new_class)
+        known = vectors.resolved(known, len(column), settings, fitted)
+        if not len(known.rows):
+            raise InputError(
+                f"some rows need a label, but none of the {len(column):,} in y has one."
+            )
+        return known
+
+    def _dense(self, X: Any) -> Matrix:
+        """A projected row keeps its length, or rows of rare words would crowd near the origin."""
+        if self._axes is None:
+            return X.toarray() if sparse.issparse(X) else X
+        Z = X @ self._axes
+        return normalize(Z) * row_norms(X)[:, None]
+
     def _predict(self, X: Any) -> tuple[Vector, Matrix, Vector]:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=FLOATS, reset=False)
-        with predict(self._result, X, probabilities=True) as predictions:
+        X = validate_data(self, X, dtype=FLOATS, accept_sparse="csr", reset=False)
+        with predict(self._result, self._dense(X), probabilities=True) as predictions:
             return self._read(predictions)
 
     def _read(self, scored: Scored) -> tuple[Vector, Matrix, Vector]:
@@ -77,10 +132,6 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             labels[codes == UNLABELED] = UNLABELED
         chances = rows[PROBABILITIES].combine_chunks().flatten().to_numpy()
         return labels, chances.reshape(len(rows), -1).copy(), rows["novelty"].to_numpy().copy()
-
-    def _hold(self, result: Result) -> None:
-        self._result = result
-        weakref.finalize(result, result.workspaces[0].close)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
@@ -97,7 +148,11 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             workspace = runtime.workspace()
             for name, content in files.items():
                 (workspace.location / "out" / name).write(content)
-            self._hold(Result(runtime, workspace.location / "out", workspace))
+            self._result = Result(runtime, workspace.location / "out", workspace)
+
+
+def _leading_axes(X: Any) -> Matrix:
+    return randomized_svd(X, min(COMPONENTS, X.shape[0]), n_iter=5, random_state=0)[2].T
 
 
 class LabelSpreading(_Propagation):
@@ -124,7 +179,10 @@ class LabelSpreading(_Propagation):
         tol: float | None = None,
         max_rounds: int = SolveSettings.max_rounds,
         memory: int | str | None = None,
+        unlabeled: Any = None,
+        new_class: Sequence[Any] = (),
     ) -> None:
+        self.unlabeled, self.new_class = unlabeled, new_class
         self.neighbors, self.metric, self.scale = neighbors, metric, scale
         self.sigma, self.exact, self.open = sigma, exact, open
         self.alpha, self.fit_term, self.priors = alpha, fit_term, priors
@@ -145,7 +203,10 @@ class _WithoutAlpha(_Propagation):
         tol: float | None = None,
         max_rounds: int = SolveSettings.max_rounds,
         memory: int | str | None = None,
+        unlabeled: Any = None,
+        new_class: Sequence[Any] = (),
     ) -> None:
+        self.unlabeled, self.new_class = unlabeled, new_class
         self.neighbors, self.metric, self.scale = neighbors, metric, scale
         self.sigma, self.exact, self.open = sigma, exact, open
         self.priors, self.tol, self.max_rounds, self.memory = priors, tol, max_rounds, memory

@@ -36,6 +36,7 @@ def add(
     *,
     labels: Any = None,
     guesses: Any = None,
+    test: Any = None,
     probabilities: bool = False,
     encoding: str | None = None,
     overwrite: bool = False,
@@ -57,7 +58,7 @@ def add(
     solving = given.settings(SolveSettings)
     watch = Stopwatch()
     runtime = runtime_for(
-        result, rows, labels, guesses, out, spark=spark, memory=memory, engine=solving.engine
+        result, rows, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
     )
     in_place = jobs.is_in_place(runtime, result, out)
     with destination(runtime, out, RunManifest, overwrite or in_place, rows) as to:
@@ -79,7 +80,7 @@ def add(
         watch.seconds |= graph.manifest.seconds
         index = (before := index_of(result)) and before.followed_by(RowIndex.of(rows, new))
         with watch.stage("labels", "reading labels"):
-            sources = Sources(labels, guesses, keeps_guesses=True)
+            sources = Sources(labels, guesses, test, keeps_guesses=True)
             found, column = gather_labels(
                 opener, to, TargetRows.of_graph(graph, index), sources, chosen, run, own
             )
@@ -107,7 +108,8 @@ def _own_labels(
     source = Source.in_column(rows, column)
     if "unlabeled" not in chosen:
         runtime = opener.runtime.within(opener.scratch / "own-labels")
-        if gather_beside(runtime, rows, source, run.manifest, run.scored).unlabeled == -1:
+        settings = chosen.settings(LabelSettings)
+        if gather_beside(runtime, rows, source, run.manifest, run.scored, settings).unlabeled == -1:
             chosen = Options(chosen | {"unlabeled": -1})
     added = replace(source, name=f"{source.name} of {new.dataset.name}", is_column=False, once=True)
     return [added], chosen

@@ -47,6 +47,7 @@ def run(
     *,
     labels: Any = None,
     guesses: Any = None,
+    test: Any = None,
     probabilities: bool = False,
     encoding: str | None = None,
     overwrite: bool = False,
@@ -64,13 +65,13 @@ def run(
     chosen = Options.of(options, FeatureSettings, GraphSettings, LabelSettings, SolveSettings)
     linking, solving = chosen.settings(GraphSettings), chosen.settings(SolveSettings)
     runtime = runtime_for(
-        rows, labels, guesses, out, spark=spark, memory=memory, engine=solving.engine
+        rows, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
     )
     engine = jobs.engine(runtime, solving)
     watch = Stopwatch()
     with destination(runtime, out, RunManifest, overwrite, rows) as to:
-        inputs = [rows, *as_list(labels), *as_list(guesses)]
-        more = encoding, discard_labels, len(as_list(guesses))
+        inputs = [rows, *as_list(labels), *as_list(guesses), *as_list(test)]
+        more = encoding, discard_labels, len(as_list(guesses)), len(as_list(test))
         to.begin(jobs.identity(runtime, to, inputs, chosen, *more))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
@@ -78,7 +79,7 @@ def run(
             columns = chosen.settings(FeatureSettings)
             table = open_features(opener, rows, columns, chosen.get("label_col", LABEL))
             own = TargetRows.of_input(table, runtime.NAME, RowIndex.of(rows, table))
-            given = Sources(labels, guesses, discard_labels)
+            given = Sources(labels, guesses, test, discard_labels)
             reading = chosen.without("id_col")  # which names a column of the rows
             found, column = gather_labels(opener, to, own, given, reading)
 
@@ -98,6 +99,7 @@ def propagate(
     labels: Any = None,
     *,
     guesses: Any = None,
+    test: Any = None,
     out: PathLike | None = None,
     id_col: str | None = None,
     probabilities: bool = False,
@@ -120,6 +122,9 @@ def propagate(
     `guesses` are files or tables of labels that may be wrong, each with an optional `weight`. They
     replace any that the Result had, and with them no labels are needed.
 
+    `test` is a random sample with true labels, which the run keeps and never spreads. `rename` maps
+    classes to new names, or to None to take their labels back.
+
     >>> with sslspark.propagate(graph, labels_df, method="harmonic") as first:
     ...     sslspark.propagate(first, more_df).manifest["settings"]["method"]
     'harmonic'
@@ -130,13 +135,13 @@ def propagate(
     solving = given.settings(SolveSettings)
     watch = Stopwatch()
     runtime = runtime_for(
-        graph, labels, guesses, out, spark=spark, memory=memory, engine=solving.engine
+        graph, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
     )
     engine = jobs.engine(runtime, solving)
     in_place = jobs.is_in_place(runtime, graph, out)
     with destination(runtime, out, RunManifest, overwrite or in_place, graph) as to:
         stored, earlier = graph_and_run(runtime, graph)
-        labelling = [*as_list(labels), *as_list(guesses)]
+        labelling = [*as_list(labels), *as_list(guesses), *as_list(test)]
         if not stored and objects.is_path(graph) and not labelling:
             raise InputError(
                 f"an edge list needs --labels, and {graph} is neither a graph nor a run. "
@@ -144,7 +149,7 @@ def propagate(
             )
         uids = [each.manifest.uid for each in (stored, earlier) if each]
         inputs = labelling if stored else [graph, *labelling]
-        more = encoding, discard_labels, uids, len(as_list(guesses))
+        more = encoding, discard_labels, uids, len(as_list(guesses)), len(as_list(test))
         to.begin(jobs.identity(runtime, to, inputs, given, *more))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
@@ -155,7 +160,7 @@ def propagate(
             earlier = None
         with watch.stage("labels", "reading labels"):
             rows = TargetRows.of_graph(stored, index_of(graph))
-            sources = Sources(labels, guesses, discard_labels)
+            sources = Sources(labels, guesses, test, discard_labels)
             found, column = gather_labels(opener, to, rows, sources, chosen, earlier)
         model = Model(work, stored, found, chosen, column, earlier, engine=engine)
         publish(model, to, watch, probabilities)

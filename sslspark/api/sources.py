@@ -73,6 +73,7 @@ class Sources(NamedTuple):
 
     labels: Any
     guesses: Any
+    test: Any
     discard: bool = False
     keeps_guesses: bool = False  # an earlier run's, which new ones would otherwise replace
 
@@ -104,7 +105,7 @@ def gather_labels(
         column = find(rows.table.names, options.get("label_col", LABEL))
         first = [Source.in_column(rows, column)] if column else []
     files = (_open(opener, each, rows, options) for each in as_list(given.labels))
-    sources = [*first, *more, *files]
+    sources = [*first, *more, *files, *_test_sources(opener, rows, given, options)]
     guessed = _guess_sources(opener, rows, given, options, earlier)
     if "label_col" in options:
         named = (source.label_col for source in [*sources, *guessed] if source.label_col)
@@ -114,13 +115,24 @@ def gather_labels(
 
     replaced = None if given.discard else ledger.of_replaced(opener.runtime, to, rows, earlier)
     settings = options.settings(LabelSettings)
-    labels = gather(
-        opener.runtime, rows, sources, settings, replaced, given.discard, guesses=guessed
-    )
     solving = options.settings(SolveSettings)
+    labels = gather(
+        opener.runtime, rows, sources, settings, replaced, given.discard, guessed, solving.open
+    )
     require_classes(labels, solving.open)
     known_priors(solving.priors, labels)
     return labels, column
+
+
+def _test_sources(
+    opener: Opener, rows: TargetRows, given: Sources, options: Options
+) -> list[Source]:
+    wanted = _wanted(rows, options)
+    wanted["--label-col"].insert(0, "truth")
+    return [
+        replace(open_source(opener, each, rows, wanted), is_test=True)
+        for each in as_list(given.test)
+    ]
 
 
 def _guess_sources(

@@ -78,6 +78,8 @@ LABEL_COLUMN = [
 LABELS = [
     Option("labels", list, "FILE", "a sheet, a table or a run; a later one corrects an earlier"),
     Option("guesses", list, "FILE", "labels that may be wrong, from a model or a rule"),
+    Option("test", list, "FILE", "a random sample with true labels, to keep and never to spread"),
+    Option("rename", list, "OLD=NEW", "rename a class, or merge it into NEW; OLD= drops it"),
     Option("classes", str, "A,B|FILE", "refuse any other label"),
     Option("new-class", list, "NAME", "this class is meant, though its name is nearly another's"),
 ]

@@ -20,6 +20,17 @@ class Labelled(NamedTuple):
     label: Vector
 
 
+class Drawn(Labelled):
+    """Those of the Labelled rows that were drawn at random, and as SKIPPED any that got a `?`."""
+
+
+class Tested(Labelled):
+    """The test sample, which never spreads.
+
+    A label is NONE if the row's true class has no label, and SKIPPED if the row has no answer.
+    """
+
+
 class Seeds(NamedTuple):
     """Labelled vertices. A class's labels have consecutive turns, which start at its number."""
 

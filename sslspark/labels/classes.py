@@ -1,17 +1,27 @@
-"""From the distinct values in each source of labels to one list of classes."""
+"""From the distinct values in each source of labels to one list of classes.
 
+The same rules hold for a column, a file, an array and an estimator's y.
+"""
+
+import logging
 import re
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from sslspark.errors import InputError, some
-from sslspark.labels import mistakes
-from sslspark.labels.spelling import DECIMAL, INTEGER, clean, means, number
-from sslspark.settings import MAX_CLASSES, MAX_SCORES
+from sslspark.labels import mistakes, placeholders
+from sslspark.labels.placeholders import MINUS_ONE, Census
+from sslspark.labels.renaming import Renaming
+from sslspark.labels.spelling import DECIMAL, INTEGER, clean, entries, means, number, plain
+from sslspark.settings import MAX_CLASSES, MAX_SCORES, LabelSettings
+
+log = logging.getLogger(__name__)
 
 TEXT, WHOLE, TRUTH = "text", "integers", "booleans"
 SKIP, SKIPPED = "?", -2  # what a person writes to take a label back, and its place in `meaning`
+
+Texts = dict[str, str]  # from a source's values to the classes that they name, or "" for a skip
 
 
 class Values(NamedTuple):
@@ -20,8 +30,12 @@ class Values(NamedTuple):
     name: str
     kind: str | None
     counts: dict[str, int]
+    nulls: int = 0
     settled: bool = False  # an earlier run's labels, in which "" marks a skipped row
-    is_column: bool = False  # the rows' own, and not a sheet or a file
+    is_column: bool = False  # the rows' own, or guesses: there is no label for it to take back
+    is_aside: bool = (
+        False  # it gives the run no class, so what is in doubt is read as the run would
+    )
 
 
 class Classes(NamedTuple):
@@ -32,66 +46,67 @@ class Classes(NamedTuple):
     meaning: list[dict[str, int]]
     declared: list[Any]  # from --classes, and then with those from --new-class
     unlabeled: Any  # as it was given, or as the data showed it
-    unlabeled_matched: bool = True  # false if --unlabeled names a value that no source has
+    unlabeled_matched: bool  # false if --unlabeled names a value that no source has
+    renaming: Renaming
 
 
 def resolve(
     sources: Sequence[Values],
     rows: int,
-    unlabeled: Any,
-    declared: Sequence[Any] | None,
-    new_classes: Sequence[Any] = (),
-    *,
-    open_ended: bool = False,
+    settings: LabelSettings,
+    retired: Mapping[str, str] | None = None,
+    open_world: bool = False,
 ) -> Classes:
-    """The classes that the sources mean, or a refusal where that is in doubt.
-
-    `open_ended` is for truth, guesses and new rows, where a class with one label is ordinary.
-    """
-    listed = list(dict.fromkeys(map(clean, [*(declared or ()), *new_classes])))
+    """The classes that the sources mean, or a refusal where that is in doubt."""
+    declared, new = (
+        list(map(clean, names or ())) for names in (settings.classes, settings.new_class)
+    )
     settled = {text for source in sources if source.settled for text in source.counts}
     for source in sources:
         _refuse_many(source.counts.keys() - settled, rows, source.name)
-    given_mark = _mark(unlabeled)
-    marks = [given_mark] * len(sources)
-    is_matched = not given_mark or any(
-        means(clean(raw), given_mark) for source in sources for raw in source.counts
-    )
-    is_undecided = unlabeled is None and "-1" not in listed
-    if is_undecided and any(_minus_one_is_blank(source, rows) for source in sources):
-        unlabeled = -1
-        marks = ["" if source.settled else "-1" for source in sources]
-    for source, mark in zip(sources, marks, strict=True):
-        if not source.settled and unlabeled != "none":
-            counts = _counted(source, _written(source, mark))
-            mistakes.refuse_placeholder(counts, settled | set(listed), rows, source.name)
+    texts = [_written(source, {*declared, *new}, settled) for source in sources]
 
-    texts = [_labels(source, mark, listed) for source, mark in zip(sources, marks, strict=True)]
-    kind = _kind(sources, texts, listed if declared is not None else [])
+    written = {text for labels in texts for text in labels.values() if text}
+    renaming = Renaming.of(settings.rename, retired or {}, written | set(declared), new)
+    texts = [
+        {raw: renaming(text, source.settled) for raw, text in labels.items()}
+        for source, labels in zip(sources, texts, strict=True)
+    ]
+    declared = [renaming(name) for name in declared]
+    listed = list(filter(None, dict.fromkeys([*declared, *new, *renaming.now.values()])))
+    own = {renaming(text, is_current=True) for text in settled} - {""}  # the earlier run's classes
+
+    mark = settings.unlabeled
+    is_matched = mark in (None, "none") or any(means(text, clean(mark)) for text in written)
+    texts, unlabeled = _without_placeholders(sources, texts, rows, mark, listed, own, open_world)
+    texts = [_respelt(source, labels, own) for source, labels in zip(sources, texts, strict=True)]
+
+    is_closed = settings.classes is not None
+    kind = _kind(sources, texts, listed if is_closed else [])
     if kind != TEXT and _kind([], [], listed) == TEXT and not all(map(_is_number, listed)):
         kind = TEXT  # the user has named a class that no number or boolean can be
-    _refuse_mistakes(sources, texts, set(listed), kind, open_ended or declared is not None)
+    _refuse_mistakes(sources, texts, listed, own, kind, is_closed)
     parsed = [
-        {raw: parse(text, kind, source.name) for raw, text in labels.items()}
+        {raw: parse(text, kind, source.name) for raw, text in labels.items() if text}
         for source, labels in zip(sources, texts, strict=True)
     ]
     names = sorted({value for labels in parsed for value in labels.values()})
-    allowed = [] if declared is None else [parse(name, kind, "--classes") for name in listed]
-    if declared is not None and (strays := sorted(set(names) - set(allowed))):
+    allowed = [parse(name, kind, "--classes") for name in listed if is_closed]
+    if is_closed and (strays := sorted(set(names) - set(allowed))):
         raise InputError(
             f"every label must be in --classes ({some(allowed)}), but {some(strays)} is not. "
             "Mend the label, or add it to the list."
         )
-    _refuse_many(set(map(str, names)) - settled, rows, "the labels")
+    _refuse_many(set(map(str, names)) - own, rows, "the labels")
     _refuse_too_large(len(names), rows)
 
     position = {name: index for index, name in enumerate(names)}
     meaning = [
-        dict.fromkeys(_skips(source, listed), SKIPPED)
-        | {raw: position[value] for raw, value in labels.items()}
-        for source, labels in zip(sources, parsed, strict=True)
+        dict.fromkeys(() if source.is_column else labels, SKIPPED)
+        | {raw: position[value] for raw, value in values.items()}
+        for source, labels, values in zip(sources, texts, parsed, strict=True)
     ]
-    return Classes(kind, names, meaning, allowed, unlabeled, is_matched)
+    return Classes(kind, names, meaning, allowed, unlabeled, is_matched, renaming)
 
 
 def parse(text: str, kind: str, source: str) -> Any:
@@ -108,59 +123,95 @@ def parse(text: str, kind: str, source: str) -> Any:
     )
 
 
-def _mark(unlabeled: Any) -> str:
-    return "" if unlabeled in (None, "none") else clean(unlabeled)
+def _written(source: Values, listed: Set[str], settled: Set[str]) -> Texts:
+    """The values that say something, cleaned. A number is spelled as the user has listed it."""
+    texts = {raw: clean(raw) for raw in source.counts}
+    if not source.settled:
+        texts = {raw: _only(text, listed | settled, source.name) for raw, text in texts.items()}
+        texts = {raw: text for raw, text in texts.items() if text not in ("", "NaN", "nan")}
+    if source.kind == WHOLE and any(map(DECIMAL.fullmatch, listed)):
+        spelled = {number(name): name for name in listed if _is_number(name)}
+        texts = {raw: spelled.get(number(text), text) for raw, text in texts.items()}
+    return texts
 
 
-def _written(source: Values, mark: str) -> dict[str, str]:
-    """The values that say something, cleaned. NaN is how a missing number is printed."""
-    blanks = ("",) if source.settled else ("", "NaN", "nan")
-    cleaned = ((raw, clean(raw)) for raw in source.counts)
-    return {raw: text for raw, text in cleaned if text not in blanks and not means(text, mark)}
+def _only(text: str, known: Set[str], source: str) -> str:
+    """A list of one label is that label, and an empty one is a blank."""
+    first, *others = [text] if text in known else entries(text) or [""]
+    if others:
+        raise InputError(f"a row may have one label, but {source} has {text}. Keep one of them.")
+    return first
 
 
-def _labels(source: Values, mark: str, listed: list[str]) -> dict[str, str]:
-    """The values that are labels. A number is spelled as the user has listed it."""
-    labels = _written(source, mark)
-    if not source.settled and SKIP not in listed:
-        labels = {raw: text for raw, text in labels.items() if text != SKIP}
-    if source.kind == WHOLE:
-        spelled = {number(name): name for name in listed if number(name) is not None}
-        if any(map(DECIMAL.fullmatch, spelled.values())):
-            labels = {raw: spelled.get(number(text), text) for raw, text in labels.items()}
-    return labels
+def _without_placeholders(
+    sources: Sequence[Values],
+    texts: list[Texts],
+    rows: int,
+    unlabeled: Any,
+    listed: list[str],
+    own: Set[str],
+    open_world: bool,
+) -> tuple[list[Texts], Any]:
+    """Also gives the value that means no label: the user's, or -1 where the data shows that."""
+    known = set(map(plain, [*listed, *own]))
+
+    def census(source: Values, labels: Texts) -> Census:
+        counts = _counted(source, {raw: plain(text) for raw, text in labels.items()})
+        return Census(counts, sum(source.counts.values()) + source.nulls, rows)
+
+    fresh = [census(*pair) for pair in zip(sources, texts, strict=True) if not pair[0].settled]
+    if (
+        unlabeled is None
+        and MINUS_ONE not in known
+        and any(map(placeholders.is_surely_blank, fresh))
+    ):
+        unlabeled = -1
+
+    kept = []
+    for source, labels in zip(sources, texts, strict=True):
+        if unlabeled not in (None, "none"):
+            labels = {raw: t for raw, t in labels.items() if not (t and means(t, clean(unlabeled)))}
+        if not source.settled and SKIP not in listed:
+            if not source.is_column:
+                _refuse_skipping_most(census(source, labels), source.name)
+            labels = {raw: "" if text == SKIP else text for raw, text in labels.items()}
+        if not source.settled and unlabeled != "none":
+            counted = census(source, labels)
+            for mark in placeholders.doubtful(counted, known, bool(own), open_world):
+                if not source.is_aside:
+                    placeholders.refuse(mark, counted, source.name)
+                message = "%r is no class of the run, so %s rows of %s count as unlabelled"
+                log.warning(message, mark, f"{counted.counts[mark]:,}", source.name)
+                labels = {raw: text for raw, text in labels.items() if plain(text) != mark}
+        kept.append(labels)
+    return kept, unlabeled
 
 
-def _skips(source: Values, listed: list[str]) -> list[str]:
-    if source.settled:
-        return [""] if "" in source.counts else []
-    if source.is_column or SKIP in listed:
-        return []
-    return [raw for raw in source.counts if clean(raw) == SKIP]
+def _refuse_skipping_most(census: Census, source: str) -> None:
+    if 2 * census.counts[SKIP] > census.rows and len(census.counts) > 1:
+        raise InputError(
+            f"a ? takes a label back and keeps its row out of suggestions, but {source} has it for "
+            f"{census.counts[SKIP]:,} of the {census.rows:,} rows. If those are only unlabelled, "
+            "say --unlabeled='?'. If it is a class, list it in --classes."
+        )
 
 
-def _counted(source: Values, labels: dict[str, str]) -> Counter[str]:
+def _respelt(source: Values, labels: Texts, own: Set[str]) -> Texts:
+    if not source.is_aside or all(map(_is_number, own)):
+        return labels
+    meant = mistakes.respelt(set(labels.values()) - {""}, own, source.name)
+    return {raw: meant.get(text, text) for raw, text in labels.items()}
+
+
+def _counted(source: Values, labels: Texts) -> Counter[str]:
     counts: Counter[str] = Counter()
     for raw, text in labels.items():
-        counts[text] += source.counts[raw]
+        if text:
+            counts[text] += source.counts[raw]
     return counts
 
 
-def _minus_one_is_blank(source: Values, rows: int) -> bool:
-    counts = _counted(source, _written(source, ""))
-    minus_ones = sum(count for text, count in counts.items() if means(text, "-1"))
-    if source.settled or not minus_ones or counts.total() < rows:
-        return False
-    if 2 * minus_ones <= counts.total():
-        raise InputError(
-            f"-1 must clearly be a class or a blank, but every row of {source.name} has a label "
-            f"and {minus_ones:,} of {counts.total():,} are -1. Say --unlabeled -1, or "
-            "--unlabeled none."
-        )
-    return True
-
-
-def _kind(sources: Sequence[Values], texts: list[dict[str, str]], declared: list[str]) -> str:
+def _kind(sources: Sequence[Values], texts: list[Texts], declared: list[str]) -> str:
     """That of the first typed source with labels. Sheets alone are text unless they all agree.
 
     Decimals are classes only where they are declared, and then they are names like any other.
@@ -168,9 +219,9 @@ def _kind(sources: Sequence[Values], texts: list[dict[str, str]], declared: list
     if any(map(DECIMAL.fullmatch, declared)):
         return TEXT
     for source, labels in zip(sources, texts, strict=True):
-        if source.kind and labels:
+        if source.kind and any(labels.values()):
             return source.kind
-    values = {text for labels in texts for text in labels.values()} | set(declared)
+    values = {text for labels in texts for text in labels.values() if text} | set(declared)
     if all(re.fullmatch(INTEGER, text) for text in values):
         return WHOLE
     return TRUTH if {text.casefold() for text in values} <= {"true", "false"} else TEXT
@@ -178,23 +229,25 @@ def _kind(sources: Sequence[Values], texts: list[dict[str, str]], declared: list
 
 def _refuse_mistakes(
     sources: Sequence[Values],
-    texts: list[dict[str, str]],
-    listed: Set[str],
+    texts: list[Texts],
+    listed: list[str],
+    own: Set[str],
     kind: str,
-    allow_slips: bool,
+    is_closed: bool,
 ) -> None:
+    """Where the classes are declared, a slip is refused for not being among them."""
     tallies = [(s, _counted(s, labels)) for s, labels in zip(sources, texts, strict=True)]
     everywhere = sum((counts for _, counts in tallies), Counter[str]())
-    known = set(listed).union(*(counts for source, counts in tallies if source.settled))
-    typed = known.union(*(counts for source, counts in tallies if source.kind == TEXT))
+    known = {*listed, *own}
     if kind == TEXT:
-        mistakes.refuse_lookalikes(sorted(everywhere), typed)
+        mistakes.refuse_lookalikes(everywhere, known, own)
     for source, counts in tallies:
         mistakes.refuse_spreadsheet_errors(counts, known, source.name)
         mistakes.refuse_dates(counts, known, source.name, is_sheet=source.kind is None)
         mistakes.refuse_measurements(counts, known, source.name)
-        if kind == TEXT and not (allow_slips or source.is_column):
+        if kind == TEXT and not (is_closed or source.is_aside):
             mistakes.refuse_slips(counts, known, source.name, everywhere)
+            mistakes.refuse_several(counts, known, source.name, everywhere.keys() | known)
         known |= counts.keys()
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.inputs.ids import from_hex, shown
+from sslspark.labels.answers import UNANSWERED, Annotations
 from sslspark.labels.rows import INVALID, Fingerprints
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
@@ -19,22 +20,15 @@ from sslspark.runtime.messages import Inbox, Message, take, to_driver
 PREFIX = "f"  # so that no spreadsheet takes the digits for a number
 
 
-class Given(NamedTuple):
-    """Labels, each a place in the list of classes. A source of higher `rank` corrects a lower."""
-
-    id: pa.Array
-    label: Vector
-    rank: Vector
-    source: Vector
-
-
 class Marked(NamedTuple):
-    """Given, with the fingerprint of the row that each label was meant for."""
+    """Annotations, with the fingerprint of the row that each was meant for."""
 
     id: pa.Array
     label: Vector
     rank: Vector
     source: Vector
+    role: Vector
+    is_past: Vector
     fingerprint: Vector
 
 
@@ -85,11 +79,12 @@ def follow(partitions: int, inbox: Inbox) -> Iterator[Message]:
     by_features = position(pa.array(given.fingerprint), pa.array(rows.fingerprint))
     stays = (by_id >= 0) & (np.r_[rows.fingerprint, 0][by_id] == given.fingerprint)
     row = np.select([stays, given.fingerprint != INVALID], [by_id, by_features], -1)
-    for rank in np.unique(given.rank[~stays]):
-        moved = (given.rank == rank) & ~stays & (row >= 0)
-        lost = (given.rank == rank) & (row < 0)
+    has_left = ~stays & ~given.is_past & (given.label != UNANSWERED)
+    for rank in np.unique(given.rank[has_left]):
+        moved = (given.rank == rank) & has_left & (row >= 0)
+        lost = (given.rank == rank) & has_left & (row < 0)
         example = shown(given.id.filter(lost if lost.any() else moved))
         yield to_driver(Followed(rank, moved.sum(), lost.sum(), example))
-    found = take(Given(*given[:-1]), row >= 0)
+    found = take(Annotations(*given[:-1]), row >= 0)
     found = found._replace(id=rows.id.take(row[row >= 0]))
     yield from keys.deal(found, found.id, partitions)

@@ -13,11 +13,13 @@ import pyarrow as pa
 
 from sslspark.errors import InputError, some
 from sslspark.inputs.ids import IdFormat
-from sslspark.labels import classes, merge, reading
+from sslspark.labels import classes, merge, outcomes, reading, repeats
 from sslspark.labels import guesses as guessing
-from sslspark.labels.reading import NO_LABEL, Meanings
+from sslspark.labels.answers import NO_LABEL, UNANSWERED
+from sslspark.labels.reading import Meanings
 from sslspark.labels.rows import TargetRows, scan_fingerprints
 from sslspark.labels.sources import Source, class_text, kind_of
+from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.tables import Table
 from sslspark.settings import LabelSettings
@@ -27,28 +29,31 @@ log = logging.getLogger(__name__)
 
 INFERRED = {classes.TEXT: pa.string(), classes.WHOLE: pa.int64(), classes.TRUTH: pa.bool_()}
 BYTES_PER_ID = 128  # while it is being matched
-OTHER_CLASS = -3  # one that only the replaced run has
 
 
 @dataclass(frozen=True)
 class Labels:
     """Merged, in `partitions` by the hash of their ids. Each label is a place in `names`."""
 
-    messages: Messages
+    messages: Messages  # Merged and Disputed, and with any guesses Guessed
     partitions: int
     names: list[Any]
-    name_counts: list[int]  # of the labels that are on rows
-    digest: int  # of those, with their ids
+    texts: list[str]  # of the names, and then of classes that only overruled answers have
     type: pa.DataType
     sources: list[LabelSource]
     id_format: IdFormat
-    unmatched: int  # labelled ids that are not among the rows
-    skipped: int
+    outcome: merge.Outcome
     declared: list[Any]
     unlabeled: Any
+    retired: dict[str, str]
     readings: list[str]
-    guess_sources: list[str]  # with any, `messages` has Guessed too
-    is_class: list[bool]  # for each name: some row has it, or is guessed to
+    guess_sources: list[str]
+    is_class: list[bool]  # for each name: some row has it as a label that spreads, or as a guess
+
+    @property
+    def digest(self) -> int:
+        """Of the labels that are on rows, with their ids and their roles."""
+        return self.outcome.digest
 
     @property
     def classes(self) -> list[Any]:
@@ -56,7 +61,7 @@ class Labels:
 
     @property
     def counts(self) -> list[int]:
-        return list(compress(self.name_counts, self.is_class))
+        return list(compress(self.outcome.counts, self.is_class))
 
     @property
     def unused(self) -> list[Any]:
@@ -78,8 +83,8 @@ def gather(
     settings: LabelSettings,
     replaced: Source | None = None,
     discard: bool = False,
-    open_ended: bool = False,
     guesses: Sequence[Source] = (),
+    open_world: bool = False,
 ) -> Labels:
     """A later source corrects an earlier one.
 
@@ -95,84 +100,97 @@ def gather(
     guessed = guessing.scan(runtime, guesses) if guesses else None
 
     own = [*scanned.values[: len(sources)], *(guessed.values if guessed else [])]
-    found = classes.resolve(
-        own,
-        rows.table.rows,
-        settings.unlabeled,
-        settings.classes,
-        settings.new_class,
-        open_ended=open_ended,
-    )
+    retired = {old: new for source in sources for old, new in source.retired.items()}
+    found = classes.resolve(own, rows.table.rows, settings, retired, open_world)
     label_type = _label_type([*sources, *guesses], found)
     guess_meanings = found.meaning[len(sources) :]
     found = found._replace(meaning=found.meaning[: len(sources)])
-    recorded, origins = _record(sources, scanned.digests)
-    meanings = _unless_repeated(sources, scanned.digests, found.meaning)
+
+    recorded, origins = repeats.record(sources, scanned.digests)
+    pairs = zip(sources, origins, strict=True)
+    remembered = {int(place) for source, places in pairs if source.origins for place in places}
     seen = set()
     if replaced:
-        meanings.append(_same_classes(scanned.values[-1], found.names))
         origins.append(np.array([NO_LABEL if o.is_column else 0 for o in replaced.origins]))
         seen = {origin.digest for origin in replaced.origins}
+    meanings, texts = _meanings(every, scanned, found, origins, rows.table.rows)
     size = rows.table.rows + sum(source.table.rows for source in [*every, *guesses] if source.table)
     plan = merge.Plan(
-        Meanings(meanings, origins, scanned.id_format),
+        meanings,
         classes=len(found.names),
         partitions=id_partitions(runtime, size),
         follows=follows,
         matches_rows=any(source.needs_matching for source in every),
         keeps_strays=rows.are_vertices,
         replaced=len(sources) if replaced else None,
+        is_run=np.array([bool(source.origins) for source in every], bool),
+        sheets=repeats.sheets_of(recorded, remembered),
         corrects=np.array([not o.is_column and o.digest not in seen for o in recorded], bool),
+        shows_labels=np.array([origin.shows_labels for origin in recorded], bool),
     )
     work = partial(merge.merge, plan)
     merged, outcome = runtime.run(
         work, scanned.messages, "labels", size * BYTES_PER_ID, merge.Outcome
     )
 
-    _refuse_conflicts(outcome, every, found.names)
-    dropped = outcome.dropped + _check_followed(outcome, every, plan.replaced, discard)
-    _refuse_unmatched(outcome, sources, scanned)
+    outcomes.refuse_conflicts(outcome, every, found.names)
+    dropped = outcome.dropped + outcomes.check_followed(outcome, every, plan.replaced, discard)
+    outcomes.refuse_unmatched(outcome, sources, scanned)
     if replaced and dropped:
-        _refuse_dropping(replaced, dropped, outcome.dropped_example)
+        outcomes.refuse_dropping(replaced, dropped, outcome.dropped_example)
+    outcomes.warn_of_unused(outcome, sources)
     _warn_of_idle_inputs(sources, found, settings)
     if guessed:
         deal = partial(guessing.deal, guess_meanings, scanned.id_format, plan.partitions)
         merged += runtime.map(deal, guessed.messages)
     is_guessed = {place for meaning in guess_meanings for place in meaning.values()}
-    return Labels(
+    labels = Labels(
         messages=merged,
         partitions=plan.partitions,
         names=found.names,
-        name_counts=outcome.counts,
-        digest=outcome.digest,
+        texts=texts,
         type=label_type,
-        sources=recorded,
+        sources=repeats.with_sheets(recorded, outcome.sheet_of_source),
         id_format=scanned.id_format,
-        unmatched=outcome.unmatched,
-        skipped=outcome.skipped,
+        outcome=outcome,
         declared=found.declared,
         unlabeled=found.unlabeled,
+        retired=found.renaming.retired,
         readings=[source.reading for source in [*sources, *guesses] if source.reading],
         guess_sources=guessed.sources if guessed else [],
         is_class=[count > 0 or place in is_guessed for place, count in enumerate(outcome.counts)],
     )
+    for source, meaning in zip(sources, found.meaning, strict=True):
+        if source.is_test and not open_world:
+            named = [found.names[place] for place in meaning.values() if place >= 0]
+            outcomes.refuse_strangers(source.name, named, labels.classes)
+    return labels
 
 
 def gather_beside(
-    runtime: Runtime, rows: TargetRows, source: Source, run: ScoredManifest, scored: Table
+    runtime: Runtime,
+    rows: TargetRows,
+    source: Source,
+    run: ScoredManifest,
+    scored: Table,
+    to_spread: LabelSettings | None = None,
 ) -> Labels:
     """Labels that are no part of a run, such as the truth, read as the run's own would be.
 
-    Their `names` include all the run's classes.
+    Their `names` include all the run's classes. A placeholder or another spelling of a class is
+    read for what it most likely is, unless they are `to_spread` with these settings.
     """
-    counts = dict.fromkeys(map(class_text, run.classes), 0)
     known = Source(
-        "the run", None, scored.type_of("prediction"), origins=[LabelSource("")], values=counts
+        "the run",
+        None,
+        scored.type_of("prediction"),
+        origins=[LabelSource("")],
+        values=dict.fromkeys(map(class_text, run.classes), 0),
+        retired=run.retired,
     )
-    unlabeled = "none" if "-1" in counts else run.settings.get("unlabeled")
-    return gather(
-        runtime, rows, [known, source], LabelSettings(unlabeled=unlabeled), open_ended=True
-    )
+    sources = [known, replace(source, is_aside=to_spread is None)]
+    settings = to_spread or LabelSettings(unlabeled=run.settings.get("unlabeled"))
+    return gather(runtime, rows, sources, settings, open_world=bool(run.settings.get("open")))
 
 
 def require_classes(labels: Labels, open_world: bool) -> None:
@@ -197,38 +215,39 @@ def _by_id_alone(source: Source) -> Source:
     return replace(source, table=source.table.only(kept))
 
 
-def _record(sources: Sequence[Source], digests: list[str]) -> tuple[list[LabelSource], list]:
-    """The run's list of sources, each once, and the places in it of each source's origins."""
-    recorded: list[LabelSource] = []
-    places = []
-    for source, digest in zip(sources, digests, strict=False):
-        own = source.origins or [LabelSource(source.name, source.is_column, digest)]
-        for origin in own:
-            if origin not in recorded:
-                recorded.append(origin)
-        places.append(np.array([recorded.index(origin) for origin in own]))
-    return recorded, places
+def _meanings(
+    sources: Sequence[Source],
+    scanned: reading.Contents,
+    found: classes.Classes,
+    origins: list[Vector],
+    rows: int,
+) -> tuple[Meanings, list[str]]:
+    """Also gives the text of each place: the classes, and then those that only past answers have.
 
+    The last of the `sources` may be a replaced run, which had no say in the classes.
+    """
+    places = {class_text(name): place for place, name in enumerate(found.names)}
 
-def _unless_repeated(
-    sources: Sequence[Source], digests: list[str], meanings: list[dict[str, int]]
-) -> list[dict[str, int]]:
-    """Given again, a source would undo the corrections that were made after it."""
-    taken = [origin.digest for source in sources for origin in source.origins]
-    kept = []
-    for source, digest, meaning in zip(sources, digests, meanings, strict=False):
-        is_superseded = bool(meaning) and not source.origins and digest in taken[:-1]
-        if is_superseded and not source.once:
-            log.warning(
-                "%s was taken in before: it now replaces any later corrections", source.name
-            )
-        kept.append({} if is_superseded and source.once else meaning)
-    return kept
+    def place_of(text: str) -> int:
+        name = found.renaming(text, is_current=True)
+        return places.setdefault(name, len(places)) if name else classes.SKIPPED
 
-
-def _same_classes(replaced: classes.Values, names: list[Any]) -> dict[str, int]:
-    places = {"": classes.SKIPPED} | {class_text(name): i for i, name in enumerate(names)}
-    return {text: places.get(text, OTHER_CLASS) for text in replaced.counts}
+    taken = [origin for source in sources[: len(found.meaning)] for origin in source.origins]
+    meanings, blanks = [], []
+    for rank, (source, values) in enumerate(zip(sources, scanned.values, strict=True)):
+        if rank == len(found.meaning):
+            meaning = {text: place_of(text) for text in values.counts}
+        elif repeats.says_nothing(source, scanned.digests[rank], taken):
+            meaning = {}
+        else:
+            meaning = found.meaning[rank]
+        past = sorted(scanned.past[rank].keys() - values.counts.keys())
+        meanings.append(meaning | {text: place_of(text) for text in past})
+        # Where most of all the rows are blank, the file is a column, and those were never drawn.
+        unanswered = sum(count for text, count in values.counts.items() if text not in meaning)
+        blanks.append(UNANSWERED if source.is_test and 2 * unanswered <= rows else NO_LABEL)
+    is_test = [source.is_test for source in sources]
+    return Meanings(meanings, origins, blanks, is_test, scanned.id_format), list(places)
 
 
 def _label_type(sources: list[Source], found: classes.Classes) -> pa.DataType:
@@ -241,65 +260,6 @@ def _label_type(sources: list[Source], found: classes.Classes) -> pa.DataType:
         return label_type
     limit = 2 ** (label_type.bit_width - 1)
     return label_type if -limit <= names[0] <= names[-1] < limit else pa.int64()
-
-
-def _refuse_conflicts(outcome: merge.Outcome, sources: list[Source], names: list[Any]) -> None:
-    for rank, id_, *labels in outcome.conflicts:
-        if sources[rank].is_column:
-            raise InputError(
-                f"every row needs an id of its own, but id {id_} occurs twice or more. "
-                "Drop the repeats, or name another column with --id-col."
-            )
-        first, second = ("?" if label == classes.SKIPPED else names[label] for label in labels)
-        raise InputError(
-            f"an id may have one label in a file, but in {sources[rank].name} id {id_} has both "
-            f"{first!r} and {second!r}. Remove one."
-        )
-
-
-def _check_followed(
-    outcome: merge.Outcome, sources: list[Source], replaced: int | None, discard: bool
-) -> int:
-    """Gives how many of the replaced run's labels are for rows that are gone."""
-    gone = 0
-    for rank in sorted({each.rank for each in outcome.followed}):
-        name = sources[rank].name
-        own = [each for each in outcome.followed if each.rank == rank]
-        moved, lost = sum(each.moved for each in own), sum(each.lost for each in own)
-        if rank == replaced:
-            gone = lost
-        elif lost and not discard:
-            example = next(each.example for each in own if each.lost)
-            raise InputError(
-                f"a label must land on the row that it was meant for, but {lost:,} in {name}, as "
-                f"for row {example}, are for features that no row has now. Give the rows as they "
-                "were, or add --discard-labels to go on without those."
-            )
-        elif lost or moved:
-            message = "the rows have changed since %s: %d labels followed theirs, and %d have none"
-            log.warning(message, name, moved, lost)
-    return gone
-
-
-def _refuse_unmatched(
-    outcome: merge.Outcome, sources: Sequence[Source], scanned: reading.Contents
-) -> None:
-    for rank, source in enumerate(sources):
-        if outcome.sent[rank] and not outcome.matched[rank]:
-            raise InputError(
-                f"labels need the ids of the rows, but no id in {source.name} matches: it has "
-                f"{scanned.examples[rank]}, and the rows have {scanned.row_example}. "
-                "Check --id-col."
-            )
-
-
-def _refuse_dropping(replaced: Source, count: int, example: str) -> None:
-    example = f", as for id {example}" if example else ""
-    raise InputError(
-        f"a fresh start must not lose labels, but this one would drop {count:,} that "
-        f"{replaced.name} was given{example}. Keep them with --labels {replaced.name}, or let "
-        "them go with --discard-labels."
-    )
 
 
 def _warn_of_idle_inputs(

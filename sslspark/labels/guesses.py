@@ -17,7 +17,8 @@ from sslspark.inputs.ids import NUMBER, IdFormat, shown
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.types import is_numeric
 from sslspark.labels import classes
-from sslspark.labels.reading import MOST_VALUES, NO_LABEL, counted, total_counts
+from sslspark.labels.answers import NO_LABEL
+from sslspark.labels.reading import MOST_VALUES, counted, total_counts, with_plain_labels
 from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
@@ -77,6 +78,7 @@ def scan(runtime: Runtime, tables: Sequence[Source]) -> Guesses:
     for place, each in enumerate(tables):
         if each.table is None:
             raise InputError(f"--guesses needs ids and labels, but {each.name} has no label.")
+        each.check_type()
         own = [origin.name for origin in each.origins] or [each.name]
         names += [name for name in own if name not in names]
         sources = np.array([names.index(name) for name in own], np.int32)
@@ -92,8 +94,7 @@ def scan(runtime: Runtime, tables: Sequence[Source]) -> Guesses:
                 "Mend it, or drop the column `weight`."
             )
         counts = total_counts(each, [tally.counts for tally in tallies])
-        settled = bool(each.origins)
-        values.append(classes.Values(each.name, each.kind, counts, settled, is_column=True))
+        values.append(each.with_counts(counts)._replace(is_column=True))
     return Guesses(messages, names, values)
 
 
@@ -101,6 +102,7 @@ def _scan(table: int, sources: Vector, batches: Batches) -> Iterator[Message]:
     counts, bad = Counter[str](), ""
     for batch in batches:
         names = batch.schema.names
+        batch, _ = with_plain_labels(batch)
         batch = batch.filter(batch["label"].is_valid())
         if not len(batch) or len(counts) > MOST_VALUES:
             continue

@@ -1,10 +1,10 @@
-"""A run's own record of its labels, read back as a source for the next."""
+"""A run's own record of its labels: written with it, and read back as a source for the next."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +13,70 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import open_written
-from sslspark.labels.gather import id_partitions
+from sslspark.labels.classes import SKIPPED
+from sslspark.labels.gather import Labels, id_partitions
 from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import Source
+from sslspark.maths.arrays import Vector
 from sslspark.runtime import base, keys
 from sslspark.runtime.messages import Inbox, Message
 from sslspark.runtime.tables import Table
 from sslspark.store import manifests
-from sslspark.store.format import LABELS, LabelSource, RunManifest
+from sslspark.store.format import ANSWER, LABELS, LEDGER, ROLES, LabelSource, RunManifest
 from sslspark.store.location import Location
 from sslspark.store.publish import Destination, Temporary
+
+
+class Ledger(NamedTuple):
+    """Merged, with the fingerprint of each row."""
+
+    id: pa.Array
+    label: Vector
+    source: Vector
+    role: Vector
+    earlier: pa.Array
+    fingerprint: pa.Array
+
+
+def write(runtime: base.Runtime, labels: Labels, placed: base.Messages, folder: Location) -> None:
+    """`placed` has a Ledger for each of the labels' partitions."""
+    work = partial(_rows, pa.array([*labels.texts, ""]))
+    schema = LEDGER.insert(0, pa.field("id", labels.id_format.type))
+    runtime.write(base.Rows(work, labels.partitions, placed, schema), folder)
+
+
+def _rows(texts: pa.Array, inbox: Inbox[Ledger]) -> Iterator[list]:
+    def as_text(label: Vector) -> pa.Array:
+        return texts.take(np.where(label == SKIPPED, len(texts) - 1, label))
+
+    ids, label, source, role, earlier, fingerprint = inbox.one(Ledger)
+    past_label, past_source = earlier.flatten().flatten()
+    past = pa.StructArray.from_arrays([as_text(past_label.to_numpy()), past_source], fields=ANSWER)
+    earlier = pa.ListArray.from_arrays(earlier.offsets, past)
+    yield [ids, as_text(label), source, fingerprint, pa.array(ROLES).take(role), earlier]
+
+
+def facts(labels: Labels) -> dict[str, Any]:
+    """What a run's manifest says of its labels."""
+    outcome, names = labels.outcome, labels.names
+    return {
+        "classes": labels.classes,
+        "sources": labels.sources,
+        "retired": labels.retired,
+        "label_counts": labels.counts,
+        "classes_without_labels": labels.unused,
+        "unmatched_labels": outcome.unmatched,
+        "skipped": outcome.skipped,
+        "random_labels": outcome.random,
+        "random_skipped": outcome.random_skipped,
+        "test_labels": outcome.tested,
+        "test_blanks": outcome.unanswered,
+        "changed_labels": outcome.changed,
+        "changed_examples": [
+            f"id {id_} from {names[first]!r} to {names[second]!r}"
+            for _, id_, first, second in outcome.changes
+        ],
+    }
 
 
 def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Source:
@@ -33,9 +87,10 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
     else:
         table = open_written(run.runtime, run.folder / LABELS)
         if same_graph or not run.manifest.numbered:
-            table = table.only(("id", "label", "source"))
-    label_type = run.scored.type_of("prediction")
-    return Source(str(run.folder), table, label_type, run.manifest.label_col, origins=origins)
+            table = table.only(name for name in table.names if name != "fingerprint")
+    label_type, label_col = run.scored.type_of("prediction"), run.manifest.label_col
+    retired = run.manifest.retired
+    return Source(str(run.folder), table, label_type, label_col, origins=origins, retired=retired)
 
 
 def of_replaced(

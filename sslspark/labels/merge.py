@@ -1,6 +1,5 @@
-"""Merge all the labels that an id has been given into one, and find any that would be dropped."""
+"""Merge all the answers that an id has been given into one, and find any that would be dropped."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,15 +9,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.inputs.ids import shown
-from sslspark.labels import fingerprints, reading
+from sslspark.labels import fingerprints, reading, repeats
+from sslspark.labels.answers import (
+    NO_LABEL,
+    NO_LINE,
+    RANDOM,
+    TEST,
+    UNANSWERED,
+    Annotations,
+    Verdict,
+    rivals,
+    weigh,
+)
 from sslspark.labels.classes import SKIPPED
-from sslspark.labels.fingerprints import Followed, Given, Marked
-from sslspark.labels.reading import NO_LABEL, Meanings, RowIds, Unparsed
+from sslspark.labels.fingerprints import Followed, Marked
+from sslspark.labels.reading import Meanings, RowIds, Unparsed
+from sslspark.labels.repeats import Overlap, Sheets
 from sslspark.labels.rows import Fingerprints
 from sslspark.maths.arrays import Vector, scramble
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+
+EXAMPLES = 3
 
 
 class Plan(NamedTuple):
@@ -34,7 +47,10 @@ class Plan(NamedTuple):
     matches_rows: bool
     keeps_strays: bool
     replaced: int | None
-    corrects: Vector
+    is_run: Vector  # by rank
+    sheets: Sheets
+    corrects: Vector  # by source
+    shows_labels: Vector  # by source
 
 
 class Merged(NamedTuple):
@@ -43,22 +59,55 @@ class Merged(NamedTuple):
     id: pa.Array
     label: Vector
     source: Vector
+    role: Vector
+    earlier: pa.Array  # a list of the other sheets' answers, each a label and a source
+
+    @classmethod
+    def none(cls, ids: pa.Array) -> "Merged":
+        """With no rows, and with ids of this type."""
+        numbers = np.empty(0, np.int32)
+        return cls(ids[:0], numbers, numbers, numbers, _lists(numbers, numbers, numbers))
 
 
-class Conflict(NamedTuple):
+class Disputed(NamedTuple):
+    """Rows on which two labellers disagree: `label` stands, and it has overruled `rival`."""
+
+    id: pa.Array
+    label: Vector
+    rival: Vector
+
+
+class Example(NamedTuple):
+    """An id, and the two labels that it has had."""
+
     rank: int
     id: str
     first: int
     second: int
 
 
+class Conflict(Example):
+    """Both are in one source."""
+
+
+class Changed(Example):
+    """The second has overruled the first."""
+
+
 class Report(NamedTuple):
-    counts: Vector  # by class
+    counts: Vector  # by class, of the labels that spread
     sent: Vector  # by rank
     matched: Vector  # by rank
+    outdated: Vector  # by rank: lines that repeat an answer which has been corrected since
+    left_out: Vector  # by rank: test labels on rows that have a label
     unmatched: int
     skipped: int
-    digest: int  # of the counted labels and their ids
+    random: int
+    random_skipped: int
+    tested: int
+    unanswered: int
+    changed: int
+    digest: int  # of the counted labels, with their ids and roles
     dropped: int
     dropped_example: str
 
@@ -70,13 +119,22 @@ class Outcome:
     counts: list[int]
     sent: list[int]
     matched: list[int]
+    outdated: list[int]
+    left_out: list[int]
     unmatched: int
     skipped: int
+    random: int
+    random_skipped: int
+    tested: int
+    unanswered: int
+    changed: int
     digest: int
     dropped: int
     dropped_example: str
-    conflicts: list[Conflict]
+    conflicts: list[Example]
+    changes: list[Example]
     followed: list[Followed]
+    sheet_of_source: list[int]
 
 
 def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Outcome]:
@@ -87,91 +145,163 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
         follow = partial(fingerprints.follow, plan.partitions)
         marked = dealt.only(Marked, Fingerprints)
         found, reports = runtime.save(runtime.step(follow, plan.partitions, marked), "followed")
-        dealt = dealt.only(Given, RowIds, Unparsed) + found
+        dealt = dealt.only(Annotations, RowIds, Unparsed) + found
         followed = reports.all(Followed)
-    merged = runtime.step(partial(_merge, plan), plan.partitions, dealt)
-    merged, reports = runtime.save(merged, "merged")
+
+    def step(plan: Plan, name: str) -> tuple[Messages, Inbox]:
+        return runtime.save(runtime.step(partial(_merge, plan), plan.partitions, dealt), name)
+
+    merged, reports = step(plan, "merged")
+    if copies := repeats.copies(plan.sheets, reports):  # which takes all partitions to tell
+        plan = plan._replace(sheets=plan.sheets.with_copies(copies))
+        merged, reports = step(plan, "merged-copies")
 
     parts = [_blank(plan), *reports.all(Report)]
     sums = {
         name: np.sum([getattr(part, name) for part in parts], axis=0).tolist()
         for name in Report._fields[:-1]
     }
-    example = max(part.dropped_example for part in parts)
-    conflicts = reports.all(Conflict)[:1]
-    return merged, Outcome(**sums, dropped_example=example, conflicts=conflicts, followed=followed)
+    return merged, Outcome(
+        **sums,
+        dropped_example=max(part.dropped_example for part in parts),
+        conflicts=[*reports.all(Conflict)[:1]],
+        changes=[*reports.all(Changed)[:EXAMPLES]],
+        followed=followed,
+        sheet_of_source=plan.sheets.of_source.tolist(),
+    )
 
 
 def _blank(plan: Plan) -> Report:
-    by_rank = np.zeros(len(plan.meanings.labels), int)
-    return Report(np.zeros(plan.classes, int), by_rank, by_rank, 0, 0, 0, 0, "")
+    by_rank = np.zeros(len(plan.is_run), int)
+    counts = np.zeros(plan.classes, int)
+    return Report(counts, by_rank, by_rank, by_rank, by_rank, 0, 0, 0, 0, 0, 0, 0, 0, 0, "")
 
 
-def _merge(plan: Plan, inbox: Inbox) -> Iterator[Message]:
+def _merge(
+    plan: Plan, inbox: Inbox[Annotations | RowIds | Unparsed]
+) -> Sends[Merged | Disputed | Report | Conflict | Changed | Overlap]:
     blank = _blank(plan)
-    ranks = len(plan.meanings.labels)
     for rank, count in inbox.all(Unparsed):
         if rank == plan.replaced:
             yield to_driver(blank._replace(dropped=count))
         else:
-            sent = count * (np.arange(ranks) == rank)
+            sent = count * (np.arange(len(plan.is_run)) == rank)
             yield to_driver(blank._replace(sent=sent, unmatched=count))
-    if Given not in inbox or not len((given := inbox.joined(Given)).id):
+    if Annotations not in inbox or not len((every := inbox.joined(Annotations)).id):
         return
-    code = pc.dictionary_encode(given.id, null_encoding="encode").indices.to_numpy()
-    order = np.lexsort((given.label, given.rank, code))
-    given, code = take(given, order), code[order]
-    is_replaced = given.rank == plan.replaced
-    earlier, earlier_code = take(given, is_replaced), code[is_replaced]
-    given, code = take(given, ~is_replaced), code[~is_replaced]
-    yield from _conflict(given, code)
+    code = pc.dictionary_encode(every.id, null_encoding="encode").indices.to_numpy()
+    order = np.lexsort((~every.is_past, every.rank, code))
+    is_replaced = every.rank[order] == plan.replaced
+    own, replaced = order[~is_replaced], order[is_replaced]
+    answers, row = take(every, own), code[own]
+    yield from _conflict(answers, row)
 
-    known = np.full(len(code), not plan.matches_rows)
-    if RowIds in inbox:
-        row_ids = inbox.joined(RowIds).id
-        labelled = row_ids.filter(pc.is_in(row_ids, given.id))  # hashes the labels, which are few
-        known = pc.is_in(given.id, labelled).to_numpy(zero_copy_only=False)
-    is_last = np.diff(code, append=-1) != 0
-    latest, is_row = take(given, is_last), known[is_last]
-    yield send(inbox.partition, Merged(latest.id, latest.label, latest.source))
+    is_new = ~plan.is_run[answers.rank]
+    yield from repeats.overlaps(plan.sheets, answers, row, is_new)
+    verdict = weigh(answers, row, plan.sheets.of_source[answers.source], is_new)
+    has_label = verdict.standing != NO_LINE
+    merged = _merged(answers, row, verdict)
+    yield send(inbox.partition, merged)
 
-    is_label = latest.label != SKIPPED
-    is_counted = is_label & (is_row | plan.keeps_strays)
-    dropped = _dropped(plan, earlier, earlier_code, latest, code[is_last])
+    is_known = _is_known(plan, answers.id, inbox)
+    is_row = is_known[verdict.standing[has_label]]
+    rival = rivals(answers, row, verdict, plan.classes)[has_label]
+    is_disputed = (rival != NO_LABEL) & is_row & ~plan.shows_labels[merged.source]
+    yield send(inbox.partition, take(Disputed(merged.id, merged.label, rival), is_disputed))
+
+    changes = _changes(answers, row, verdict, is_new)
+    for line in changes[:EXAMPLES]:
+        first, second = answers.label[[verdict.replaces[line], line]]
+        yield to_driver(Changed(answers.rank[line], shown(answers.id[line:]), first, second))
+
+    def by_rank(these: Vector) -> Vector:
+        return np.bincount(answers.rank[these & ~answers.is_past], minlength=len(plan.is_run))
+
+    is_label, is_test = merged.label != SKIPPED, merged.role == TEST
+    is_counted = is_label & ~is_test & (is_row | plan.keeps_strays)
+    dropped = _dropped(plan, take(every, replaced), code[replaced], merged, has_label)
     yield to_driver(
         Report(
-            counts=np.bincount(latest.label[is_counted], minlength=plan.classes),
-            sent=np.bincount(given.rank, minlength=ranks),
-            matched=np.bincount(given.rank[known], minlength=ranks),
+            counts=np.bincount(merged.label[is_counted], minlength=plan.classes),
+            sent=by_rank(np.ones(len(row), bool)),
+            matched=by_rank(is_known),
+            outdated=by_rank(
+                verdict.is_repeat & (answers.label != answers.label[verdict.standing[row]])
+            ),
+            left_out=by_rank(verdict.is_left_out & ~verdict.is_repeat & (answers.label >= 0)),
             unmatched=np.sum(is_label & ~is_row),
-            skipped=np.sum(~is_label),
-            digest=_digest(take(latest, is_counted)),
+            skipped=np.sum(~is_label & ~is_test),
+            random=np.sum(is_counted & (merged.role == RANDOM)),
+            random_skipped=np.sum(~is_label & (merged.role == RANDOM)),
+            tested=np.sum(is_test & is_row & is_label),
+            unanswered=np.sum(is_test & is_row & ~is_label),
+            changed=len(changes),
+            digest=_digest(take(merged, is_counted | (is_test & is_row))),
             dropped=len(dropped),
             dropped_example=shown(dropped) if len(dropped) else "",
         )
     )
 
 
-def _digest(given: Given) -> int:
+def _merged(answers: Annotations, row: Vector, verdict: Verdict) -> Merged:
+    has_label = verdict.standing != NO_LINE
+    line, past = verdict.standing[has_label], verdict.is_remembered
+    label = np.where(answers.label[line] == UNANSWERED, SKIPPED, answers.label[line])
+    lengths = np.bincount(row[past], minlength=len(has_label))[has_label]
+    earlier = _lists(lengths, answers.label[past], answers.source[past])
+    ids = answers.id.take(line)
+    return Merged(ids, label, answers.source[line], verdict.role[has_label], earlier)
+
+
+def _lists(lengths: Vector, label: Vector, source: Vector) -> pa.Array:
+    answers = pa.StructArray.from_arrays([label, source], ["label", "source"])
+    return pa.ListArray.from_arrays(np.r_[0, np.cumsum(lengths)].astype(np.int32), answers)
+
+
+def _is_known(plan: Plan, ids: pa.Array, inbox: Inbox) -> Vector:
+    if RowIds not in inbox:
+        return np.full(len(ids), not plan.matches_rows)
+    row_ids = inbox.joined(RowIds).id
+    labelled = row_ids.filter(pc.is_in(row_ids, ids))  # hashes the labels, which are few
+    return pc.is_in(ids, labelled).to_numpy(zero_copy_only=False)
+
+
+def _changes(answers: Annotations, row: Vector, verdict: Verdict, is_new: Vector) -> Vector:
+    """For each row, the first answer that turned one class into another.
+
+    What a run says over the rows' own column is no news: it made those corrections before.
+    """
+    lines = np.flatnonzero((verdict.replaces != NO_LINE) & (answers.label >= 0))
+    before = verdict.replaces[lines]
+    differs = (answers.label[before] >= 0) & (answers.label[before] != answers.label[lines])
+    lines = lines[differs & (is_new[lines] | ~is_new[before])]
+    return lines[np.unique(row[lines], return_index=True)[1]]
+
+
+def _digest(merged: Merged) -> int:
     """Unlike `keys.digest`, those of partitions add up, as the rest of a Report does."""
-    return int(np.sum(scramble(keys.hashes(given.id) + given.label) >> 32))
+    content = merged.label + (merged.role.astype(np.int64) << 16)
+    return int(np.sum(scramble(keys.hashes(merged.id) + content) >> 32))
 
 
-def _conflict(given: Given, code: Vector) -> Iterator[Message]:
+def _conflict(answers: Annotations, row: Vector) -> Sends[Conflict]:
     """One id that has two labels in one source. They are sorted by id and then by source."""
-    is_repeat = (np.diff(code) == 0) & (np.diff(given.rank) == 0)
-    for row in np.flatnonzero(is_repeat & (np.diff(given.label) != 0))[:1]:
-        first, second = given.label[row : row + 2]
-        yield to_driver(Conflict(given.rank[row], shown(given.id[row:]), first, second))
+    lines = np.flatnonzero(~answers.is_past & (answers.label != UNANSWERED))
+    is_twice = (np.diff(row[lines]) == 0) & (np.diff(answers.rank[lines]) == 0)
+    for place in np.flatnonzero(is_twice & (np.diff(answers.label[lines]) != 0))[:1]:
+        line, (first, second) = lines[place], sorted(answers.label[lines[place : place + 2]])
+        yield to_driver(Conflict(answers.rank[line], shown(answers.id[line:]), first, second))
 
 
-def _dropped(
-    plan: Plan, earlier: Given, earlier_code: Vector, now: Given, code: Vector
-) -> pa.Array:
-    """The ids whose labels in the replaced run are neither kept nor corrected."""
-    size = max(earlier_code.max(initial=0), code.max(initial=0)) + 1
+def _dropped(plan: Plan, old: Annotations, row: Vector, now: Merged, has_label: Vector) -> pa.Array:
+    """The ids whose labels in the replaced run are neither kept nor corrected.
+
+    An answer that the run has overruled corrects nothing: it is an old sheet's.
+    """
+    size = max(row.max(initial=0) + 1, len(has_label))
     label, corrects = np.full(size, NO_LABEL), np.zeros(size, bool)
-    label[code], corrects[code] = now.label, plan.corrects[now.source]
-    label, corrects = label[earlier_code], corrects[earlier_code]
-    is_kept = (label == earlier.label) | ((earlier.label == SKIPPED) & (label == NO_LABEL))
-    return earlier.id.filter(~(is_kept | corrects))
+    labelled = np.flatnonzero(has_label)
+    label[labelled], corrects[labelled] = now.label, plan.corrects[now.source]
+    corrects[row[old.is_past & (old.label == label[row])]] = False
+    is_kept = (label[row] == old.label) | ((old.label == SKIPPED) & (label[row] == NO_LABEL))
+    return old.id.filter(~(old.is_past | is_kept | corrects[row]))

@@ -4,40 +4,21 @@
 the user lists, those of an earlier run, and those of the sources before this one.
 """
 
-import unicodedata
+import logging
+import re
 from collections import Counter
 from collections.abc import Set
 
 from sslspark.errors import InputError, some
-from sslspark.labels.slips import near_pairs
-from sslspark.labels.spelling import (
-    DECIMAL,
-    FINAL_STOPS,
-    PLACEHOLDER,
-    SPREADSHEET_DATE,
-    SPREADSHEET_ERROR,
-    number,
-)
+from sslspark.labels.slips import likeness, near_pairs
+from sslspark.labels.spelling import DECIMAL, SPREADSHEET_DATE, SPREADSHEET_ERROR, number
+
+log = logging.getLogger(__name__)
 
 MOST_DECIMALS = 10  # half stars from 0.5 to 5 are still classes
 MOST_UNREPEATED_DECIMALS = 4
-
-
-def refuse_placeholder(counts: Counter[str], known: Set[str], rows: int, source: str) -> None:
-    marks = Counter({text: counts[text] for text in counts.keys() - known if _is_mark(text)})
-    if counts.total() >= rows and 2 * marks.total() > counts.total():
-        ((mark, count),) = marks.most_common(1)
-        value = mark.capitalize() if mark == "none" else mark  # `none` is the option's own word
-        as_class = "list it in --classes" if mark == "?" else "say --unlabeled none"
-        raise InputError(
-            f"a placeholder must not become a class, but every row of {source} has a label and "
-            f"{count:,} of {counts.total():,} are {mark!r}. If those rows are unlabelled, say "
-            f"--unlabeled={value!r}. If it is a class, {as_class}."
-        )
-
-
-def _is_mark(text: str) -> bool:
-    return bool(PLACEHOLDER.fullmatch(text))
+MOST_GRADES = 10  # more classes of one letter are an alphabet, in which a and A are two
+BETWEEN_CHOICES = re.compile(r"""\s*[#;,|/+&:"'\[\]{}]+\s*""")
 
 
 def refuse_spreadsheet_errors(counts: Counter[str], known: Set[str], source: str) -> None:
@@ -71,21 +52,23 @@ def refuse_measurements(counts: Counter[str], known: Set[str], source: str) -> N
         )
 
 
-def refuse_lookalikes(names: list[str], known: Set[str]) -> None:
-    """A typist changes case or ends with a stop, and a spreadsheet turns 01 or +1 into 1."""
+def refuse_lookalikes(everywhere: Counter[str], known: Set[str], own: Set[str]) -> None:
+    """A typist changes case or a separator, and a spreadsheet turns 01 or +1 into 1.
+
+    The spelling that is taken as meant is the run's `own`, or else the commonest.
+    """
+    is_alphabet = sum(len(name) == 1 and name.isalpha() for name in everywhere) > MOST_GRADES
+    names = (name for name in everywhere if len(name) > 1 or not is_alphabet)
     seen: dict[object, str] = {}
-    for name in sorted(names, key=lambda name: name not in known):
-        value = number(name)
-        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(FINAL_STOPS)
-        other = seen.setdefault(folded if value is None else value, name)
+    for name in sorted(names, key=lambda name: (name not in own, -everywhere[name])):
+        other = seen.setdefault(likeness(name), name)
         if other != name and name not in known:
-            way = (
-                "letter case, width or a final stop" if value is None else "how a number is written"
-            )
+            way = "letter case, width, separators or a final stop"
             raise InputError(
-                f"added labels must differ in more than {way}, but there are {other!r} and "
-                f"{name!r}. Make them the same, or say --new-class {name!r}, or list both in "
-                "--classes."
+                f"classes must differ in more than "
+                f"{way if number(name) is None else 'how a number is written'}, but there are "
+                f"{other!r} and {name!r}. Make them the same, or if both are meant, say "
+                f"--new-class {name!r}, or list them in --classes."
             )
 
 
@@ -94,9 +77,38 @@ def refuse_slips(
 ) -> None:
     """`everywhere` counts the labels of all sources."""
     suspects = sorted(text for text in counts.keys() - known if everywhere[text] == 1)
+    suspects = [text for text in suspects if len(text) > 1]  # one letter is no slip for another
     likelier = {name for name, count in everywhere.items() if count > 1 or name in known}
     for typed, meant in near_pairs(suspects, likelier if suspects else ()):
         raise InputError(
             f"a new class must not be a slip for another, but {source} has {typed!r} once, beside "
             f"the class {meant!r}. Mend it, or if it is meant, say --new-class {typed!r}."
         )
+
+
+def refuse_several(counts: Counter[str], known: Set[str], source: str, classes: Set[str]) -> None:
+    """Labelling tools write two choices as cat#dog, or as JSON with a list in it."""
+    for text in sorted(counts.keys() - known):
+        parts = [part for part in BETWEEN_CHOICES.split(text) if part]
+        named = [part for part in parts if part in classes]
+        is_json = text.startswith(('{"', "{'"))
+        if len(set(named)) > 1 and (named == parts or is_json):
+            raise InputError(
+                f"a row may have one label, but {source} has {text!r}, which names the classes "
+                f"{some(named)}. Keep one, or if it is a class itself, say --new-class {text!r}."
+            )
+
+
+def respelt(labels: Set[str], classes: Set[str], source: str) -> dict[str, str]:
+    """For labels that add no class to a run: those that are its `classes`, spelt another way."""
+    spellings = Counter(map(likeness, classes))
+    meant = {likeness(name): name for name in classes if spellings[likeness(name)] == 1}
+    strangers = sorted(labels - classes)
+    found = {text: meant[likeness(text)] for text in strangers if likeness(text) in meant}
+    for text, name in list(found.items())[:1]:
+        log.warning("%s spells classes its own way: %r is read as %r", source, text, name)
+    for text, name in near_pairs([text for text in strangers if text not in found], classes):
+        log.warning(
+            "%s has %r, which is no class of the run. Is it a slip for %r?", source, text, name
+        )
+    return found

@@ -1,6 +1,7 @@
 """Read each source of labels once: its labels as messages, and its values for the driver."""
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.inputs.ids import IdFormat, digit_widths, shown
 from sslspark.labels import classes, fingerprints
-from sslspark.labels.fingerprints import Given, Marked
+from sslspark.labels.answers import GIVEN, NO_LABEL, TEST, UNANSWERED, Annotations, roles_of
+from sslspark.labels.fingerprints import Marked
 from sslspark.labels.rows import Fingerprints, TargetRows
 from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector, scramble
@@ -23,7 +25,9 @@ from sslspark.runtime.base import Batches, Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.settings import MAX_CLASSES
 
-NO_LABEL = -1
+log = logging.getLogger(__name__)
+
+REJECTIONS = ("reject", "ignore")  # Prodigy's answers, by which a line's label is not the row's
 NOT_TEXT = "\N{REPLACEMENT CHARACTER}"
 MOST_VALUES = MAX_CLASSES + 4  # with blanks of several kinds; more are refused
 
@@ -36,14 +40,18 @@ class Written(NamedTuple):
     code: Vector
     values: pa.Array
     source: Vector | None
+    role: Vector | None
     fingerprint: pa.Array | None
+    is_past: bool = False
 
 
 class Tally(NamedTuple):
-    """`counts` is JSON, from each distinct label to its number of rows."""
+    """`counts` is JSON, from each distinct label to its number of rows. So is `past`."""
 
     rank: int
     counts: str
+    past: str
+    rejected: int
     digest: int
     example: str
 
@@ -66,10 +74,11 @@ class Unparsed(NamedTuple):
 
 @dataclass(frozen=True)
 class Contents:
-    """For each source, its distinct values, a digest of its labels, and one of its ids."""
+    """For each source, its distinct values now and in the past, a digest, and one of its ids."""
 
     messages: Messages
     values: list[classes.Values]
+    past: list[Counter[str]]
     digests: list[str]
     examples: list[str]
     id_format: IdFormat
@@ -80,27 +89,29 @@ def scan(
     runtime: Runtime, rows: TargetRows, sources: Sequence[Source], *more: Messages
 ) -> Contents:
     """The rows' ids are sent only if some source needs matching to them."""
-    kinds = [source.kind for source in sources]
+    for source in sources:
+        source.check_type()
     needs_ids = any(source.needs_matching for source in sources)
     scans = [runtime.scan(partial(_scan_ids, needs_ids), rows.ids), *more]
     for rank, source in enumerate(sources):
         if source.table:
-            scans.append(runtime.scan(partial(_scan_labels, rank), source.table))
+            scans.append(runtime.scan(partial(_scan_labels, rank, source.is_test), source.table))
     messages, reports = runtime.save(total(scans), "label-scan")
 
-    values, digests, examples = [], [], []
+    values, past, digests, examples = [], [], [], []
     for rank, source in enumerate(sources):
         tallies = [each for each in reports.all(Tally) if each.rank == rank]
-        counts = total_counts(source, [each.counts for each in tallies])
-        counts.update(source.values)
-        settled = bool(source.origins)
-        values.append(classes.Values(source.name, kinds[rank], counts, settled, source.is_column))
+        values.append(source.with_counts(total_counts(source, [each.counts for each in tallies])))
+        past.append(total_counts(source, [each.past for each in tallies]))
+        if rejected := sum(each.rejected for each in tallies):
+            message = "%s lines of %s are no labels, since their `answer` is reject or ignore"
+            log.warning(message, f"{rejected:,}", source.name)
         digests.append(_as_text(sum(int(each.digest) for each in tallies)))
         examples.append(next((each.example for each in tallies if each.example), ""))
     ids = reports.joined(IdReport)
     width = int(ids.widths[0]) if len(set(ids.widths)) == 1 else 0
     id_format = IdFormat(rows.ids.type_of("id"), width or None)
-    return Contents(messages, values, digests, examples, id_format, ids.example[0])
+    return Contents(messages, values, past, digests, examples, id_format, ids.example[0])
 
 
 def _scan_ids(send_them: bool, batches: Batches) -> Iterator[Message]:
@@ -113,21 +124,57 @@ def _scan_ids(send_them: bool, batches: Batches) -> Iterator[Message]:
     yield to_driver(IdReport(np.array(sorted(widths), int), example))
 
 
-def _scan_labels(rank: int, batches: Batches) -> Iterator[Message]:
-    counts: Counter[str] = Counter()
-    summed, example = 0, ""
+def _scan_labels(rank: int, keeps_blanks: bool, batches: Batches) -> Iterator[Message]:
+    counts, past = Counter[str](), Counter[str]()
+    summed, rejected, example = 0, 0, ""
     for batch in batches:
-        batch = batch.filter(batch["label"].is_valid())
+        batch, dropped = with_plain_labels(batch)
+        rejected += dropped
+        if not keeps_blanks:
+            batch = batch.filter(batch["label"].is_valid())
         if not len(batch) or len(counts) > MOST_VALUES:
             continue
-        code, values = counted(batch["label"], counts)
-        summed += _digest(batch["id"], keys.hashes(values)[code])
+        has_label = batch["label"].is_valid().to_numpy(zero_copy_only=False)
+        labels = _as_strings(batch["label"]).fill_null("") if keeps_blanks else batch["label"]
+        code, values = counted(labels, counts)
+        summed += _digest(batch["id"].filter(has_label), keys.hashes(values)[code[has_label]])
         example = example or shown(batch["id"])
         names = batch.schema.names
         source = batch["source"].to_numpy() if "source" in names else None
+        role = roles_of(batch["role"]) if "role" in names else None
         prints = fingerprints.parse(batch["fingerprint"]) if "fingerprint" in names else None
-        yield send(0, Written(rank, batch["id"], code, values, source, prints))
-    yield to_driver(Tally(rank, json.dumps(counts), summed % 2**63, example))
+        written = Written(rank, batch["id"], code, values, source, role, prints)
+        yield send(0, written)
+        if "earlier" in names and len(batch["earlier"].flatten()):
+            yield send(0, _past(written, batch["earlier"], past))
+    tally = json.dumps(counts), json.dumps(past), rejected, summed % 2**63, example
+    yield to_driver(Tally(rank, *tally))
+
+
+def _past(written: Written, earlier: pa.ListArray, counts: Counter[str]) -> Written:
+    """The answers that a run remembers beside those that stand."""
+    line, answers = earlier.value_parent_indices(), earlier.flatten()
+    code, values = counted(answers.field("label"), counts)
+    prints = None if written.fingerprint is None else written.fingerprint.take(line)
+    source = answers.field("source").to_numpy()
+    return Written(written.rank, written.id.take(line), code, values, source, None, prints, True)
+
+
+def with_plain_labels(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
+    """With lists of labels as text, and null for those that were rejected, which are counted."""
+    labels, rejected = batch["label"], 0
+    if pa.types.is_nested(labels.type):
+        lists = labels.cast(pa.list_(pa.string()))
+        joined, length = pc.binary_join(lists, '", "'), pc.list_value_length(lists)
+        several = pc.binary_join_element_wise('["', joined, '"]', "")
+        labels = pc.if_else(
+            pc.equal(length, 0), None, pc.if_else(pc.equal(length, 1), joined, several)
+        )
+    if "answer" in batch.schema.names:
+        is_rejected = pc.is_in(batch["answer"], pa.array(REJECTIONS))
+        rejected = pc.and_(is_rejected, labels.is_valid()).true_count
+        labels = pc.if_else(is_rejected, None, labels)
+    return batch.set_column(batch.schema.get_field_index("label"), "label", labels), rejected
 
 
 def counted(labels: pa.Array, counts: Counter[str]) -> tuple[Vector, pa.Array]:
@@ -179,6 +226,8 @@ class Meanings(NamedTuple):
 
     labels: list[dict[str, int]]
     origins: list[Vector]
+    blanks: list[int]  # what any other text means: NO_LABEL, or in a test sample UNANSWERED
+    is_test: list[bool]
     id_format: IdFormat
 
 
@@ -198,17 +247,25 @@ def deal(meanings: Meanings, partitions: int, inbox: Inbox) -> Iterator[Message]
             yield from fingerprints.deal(marked, partitions)
             given = take(given, ~has_one)
         if given.id.null_count:
-            yield send(0, Unparsed(written.rank, given.id.null_count))
-            given = take(given, given.id.is_valid().to_numpy(zero_copy_only=False))
+            has_id = given.id.is_valid().to_numpy(zero_copy_only=False)
+            is_lost = ~has_id & ~given.is_past & (given.label != UNANSWERED)
+            yield send(0, Unparsed(written.rank, is_lost.sum()))
+            given = take(given, has_id)
         yield from keys.deal(given, given.id, partitions)
 
 
-def _interpreted(meanings: Meanings, written: Written) -> tuple[Given, pa.Array | None]:
-    meaning, origins = meanings.labels[written.rank], meanings.origins[written.rank]
-    places = [meaning.get(text, NO_LABEL) for text in written.values.to_pylist()]
+def _interpreted(meanings: Meanings, written: Written) -> tuple[Annotations, pa.Array | None]:
+    rank, size = written.rank, len(written.id)
+    meaning, origins = meanings.labels[rank], meanings.origins[rank]
+    places = [meaning.get(text, meanings.blanks[rank]) for text in written.values.to_pylist()]
     label = np.array(places, np.int16)[written.code]
-    source = np.full(len(label), origins[0]) if written.source is None else origins[written.source]
+    source = origins[np.zeros(size, int) if written.source is None else written.source]
+    role = np.full(size, TEST if meanings.is_test[rank] else GIVEN, np.int8)
+    if written.role is not None:
+        role = np.maximum(role, written.role)
+    ranks, is_past = np.full(size, rank, np.int32), np.full(size, written.is_past)
+    answers = Annotations(written.id, label, ranks, source.astype(np.int32), role, is_past)
     is_label = (label != NO_LABEL) & (source != NO_LABEL)
-    given = take(Given(written.id, label, np.full(len(label), written.rank), source), is_label)
+    answers = take(answers, is_label)
     prints = None if written.fingerprint is None else written.fingerprint.filter(is_label)
-    return given._replace(id=meanings.id_format.parse(given.id)), prints
+    return answers._replace(id=meanings.id_format.parse(answers.id)), prints

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
-from sslspark.labels.spelling import FINAL_STOPS
+from sslspark.labels.spelling import FINAL_STOPS, number
 
 SHORTEST_NAME = 6  # below this, one letter makes another word: time and timer, Iran and Iraq
 SHORTEST_WORD = 4  # below this, a word is a code: type_a and type_b, lang_en and lang_es
@@ -65,9 +65,20 @@ def _is_keystroke(words: tuple[str, str], letters: int) -> bool:
     return is_swapped or (is_likely and ours[1:] == theirs[1:])
 
 
+def likeness(name: str) -> Hashable:
+    """The same for names that differ only in case, width, separators or how a number is written."""
+    if (value := number(name)) is not None:
+        return value
+    words = _split(unicodedata.normalize("NFKC", name))
+    return "".join(words), *NUMBER.findall(" ".join(words))
+
+
 def _words(name: str) -> list[str]:
-    plain = ACCENT.sub("", unicodedata.normalize("NFKD", name)).strip("\"'").rstrip(FINAL_STOPS)
-    return [word.casefold() for word in WORD_BREAK.split(plain)]
+    return _split(ACCENT.sub("", unicodedata.normalize("NFKD", name)))
+
+
+def _split(name: str) -> list[str]:
+    return [word.casefold() for word in WORD_BREAK.split(name.strip("\"'").rstrip(FINAL_STOPS))]
 
 
 def _keys(name: str) -> set[str]:

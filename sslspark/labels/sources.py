@@ -1,5 +1,6 @@
 """One source of labels: a column of the rows, a file, a table, or an array."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,10 +19,12 @@ from sslspark.labels.rows import TargetRows
 from sslspark.runtime.tables import Table
 from sslspark.store.format import LabelSource
 
+PRODIGY = "_task_hash"  # a column by which its exports are known
+
 
 @dataclass(frozen=True)
 class Source:
-    """`table` has `id` and `label`, and maybe `fingerprint`, `weight` and `source` (of `origins`).
+    """`table` has `id` and `label`, and may have a sheet's EXTRAS or the columns of a LEDGER.
 
     A sheet has no `type`, and one with no answers has no `table`.
     """
@@ -35,23 +38,40 @@ class Source:
     reading: str | None = None  # how a text file was read
     once: bool = False  # it says nothing to a run that has already taken it in
     values: dict[str, int] = field(default_factory=dict)  # known without a scan
+    retired: dict[str, str] = field(default_factory=dict)  # an earlier run's old class names
+    has_name: bool = True  # a table in memory has none by which to know it again
+    is_test: bool = False
+    is_aside: bool = False  # as the truth is: it gives the run no label
 
     @classmethod
     def in_column(cls, rows: TargetRows, label_col: str) -> "Source":
-        table = rows.table.select({"id": rows.id_col, "label": label_col})
+        columns = {"id": rows.id_col, "label": label_col}
+        if label_col != "answer" and {"answer", PRODIGY} <= set(rows.table.names):
+            columns["answer"] = "answer"
+        table = rows.table.select(columns)
         name = f"column {label_col!r}"
-        return cls(name, table, table.type_of("label"), label_col, is_column=True)
+        return cls(name, table, _label_type(table), label_col, is_column=True)
 
-    @property
-    def kind(self) -> str | None:
-        if self.type is None:
-            return None
-        if pa.types.is_nested(self.type) or pa.types.is_temporal(self.type):
+    def check_type(self) -> None:
+        if self.type and (pa.types.is_nested(self.type) or pa.types.is_temporal(self.type)):
             raise InputError(
                 f"labels must be strings, integers or booleans, but {self.name} holds "
                 f"{self.type}. Name another column with --label-col."
             )
-        return kind_of(self.type)
+
+    @property
+    def kind(self) -> str | None:
+        return None if self.type is None else kind_of(self.type)
+
+    def with_counts(self, scanned: Counter[str]) -> classes.Values:
+        nulls = self.table.rows - scanned.total() if self.table else 0
+        counts = dict(scanned) | self.values
+        flags = bool(self.origins), self.is_column, self.is_aside
+        return classes.Values(self.name, self.kind, counts, nulls, *flags)
+
+    @property
+    def shows_labels(self) -> bool:
+        return self.table is not None and "given" in self.table.names
 
     @property
     def needs_matching(self) -> bool:
@@ -60,6 +80,12 @@ class Source:
     @property
     def has_fingerprints(self) -> bool:
         return self.table is not None and "fingerprint" in self.table.names
+
+
+def _label_type(table: Table) -> pa.DataType:
+    """Labels may come in lists of one."""
+    kind = table.type_of("label")
+    return kind if pa.types.is_map(kind) else getattr(kind, "value_type", kind)
 
 
 def kind_of(label_type: pa.DataType) -> str:
@@ -81,9 +107,9 @@ def open_source(
     opener: Opener, labels: Any, rows: TargetRows, wanted: dict[str, list[str]]
 ) -> Source:
     """`wanted` gives the names that the id and the label may have, under their options."""
-    name = "the labels"
+    name, has_name = "the labels", objects.is_path(labels)
     id_names, label_names = wanted.values()
-    if objects.is_path(labels):
+    if has_name:
         labels = files = opener.files(labels)
         name = files.name
         if not files.are_parquet:
@@ -97,14 +123,23 @@ def open_source(
 
     table = opener.table_unless_empty(labels, name, id_names)
     if table is None:
-        return Source(name, None, None)
+        return Source(name, None, None, has_name=has_name)
     id_col, label_col = (require(table.names, wanted[option], option, name) for option in wanted)
     check_id(table.schema.field(id_col), "--id-col")
     extras = {
         own: found for own, heading in EXTRAS.items() if (found := find(table.names, heading))
     }
-    chosen = table.select({"id": id_col, "label": label_col} | extras)
-    return Source(name, chosen, chosen.type_of("label"), label_col)
+    extras = {own: found for own, found in extras.items() if found not in (id_col, label_col)}
+    chosen = _with_verdicts(table.select({"id": id_col, "label": label_col} | extras), rows)
+    return Source(name, chosen, _label_type(chosen), label_col, has_name=has_name)
+
+
+def _with_verdicts(table: Table, rows: TargetRows) -> Table:
+    """An `answer` accepts or rejects its label, unless it is only one of the rows' own columns."""
+    is_carried = "answer" in rows.table.names and PRODIGY not in rows.table.names
+    if "answer" in table.names and (is_carried or table.type_of("answer") != pa.string()):
+        return table.only(name for name in table.names if name != "answer")
+    return table
 
 
 def _of_sheet(opener: Opener, name: str, rows: TargetRows, sheet: Answers) -> Source:
@@ -121,6 +156,7 @@ def _of_sheet(opener: Opener, name: str, rows: TargetRows, sheet: Answers) -> So
             f"{rows.id_col!r}. Give {name} a column of ids."
         )
     table = opener.table_unless_empty(sheet.rows, name)
+    table = table and _with_verdicts(table, rows)
     return Source(name, table, None, sheet.label_column, reading=sheet.reading)
 
 

@@ -20,9 +20,11 @@ FIXED_SPACE = re.compile("[\xa0\u2007\u202f]")
 PLACEHOLDER = re.compile(
     r"[<(\[_]*(un(known|labell?ed|classified|assigned|defined|categori[sz]ed|set)|unk"
     r"|not?[ _-]?(label(l?ed)?|set|assigned)|to[ _-]?(do|label)|tb[acd]|pending|missing|blank|empty"
-    r"|none|null|nil|n[/.]?a\.?|nan|\\n|-+|\?+|\.|-9{2,4})[>)\]_]*",
+    r"|none|null|nil|n[/.]?a\.?|nan|\\n|-+|\?+|\.)[>)\]_]*",
     re.IGNORECASE,
 )
+QUOTED = re.compile("\"([^\"]*)\"|'([^']*)'")
+LIST = re.compile(rf"\[\s*(?:(?:{QUOTED.pattern})[\s,]*)*\]|\[(?P<code>-?[0-9]+)\]")
 SPREADSHEET_ERROR = re.compile(
     r"#(N/A|NV|N/D|N/B|NAME\?|NOM\?|¿NOMBRE\?|ERROR!|¡?(DIV/0|[A-Z]{3,10})!|#{2,})|Err:\d{3}"
 )
@@ -44,6 +46,21 @@ def clean(value: Any) -> str:
 
 def number(text: str) -> float | None:
     return float(text) if NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def plain(text: str) -> str:
+    """One spelling for a whole number or a boolean, which a spreadsheet may have rewritten."""
+    if whole := re.fullmatch(INTEGER, text):
+        return whole[1]
+    return text.casefold() if text.casefold() in ("true", "false") else text
+
+
+def entries(text: str) -> list[str]:
+    """The distinct labels in a list as JSON or Python writes it. Any other text is one label."""
+    if not (found := LIST.fullmatch(text)):
+        return [text]
+    quoted = [clean(double or single) for double, single in QUOTED.findall(text)]
+    return [found["code"]] if found["code"] else list(dict.fromkeys(quoted))
 
 
 def means(text: str, mark: str) -> bool:

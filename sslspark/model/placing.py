@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.errors import InputError
-from sslspark.evidence.folds import Labelled
+from sslspark.evidence.folds import Drawn, Labelled, Tested
 from sslspark.evidence.plan import Plan
 from sslspark.inputs.folders import StoredGraph
+from sslspark.labels.answers import GIVEN, RANDOM, TEST
 from sslspark.labels.classes import SKIPPED
 from sslspark.labels.gather import Labels
 from sslspark.labels.guesses import Guessed
+from sslspark.labels.ledger import Ledger
 from sslspark.labels.merge import Merged
 from sslspark.labels.rows import INVALID
 from sslspark.maths.arrays import NONE, Vector, groups
@@ -36,7 +38,10 @@ class Vertices(NamedTuple):
 
 
 class PageRows(NamedTuple):
-    """The output's rows, at the page of their vertex. A label is a class, NONE or SKIPPED."""
+    """The output's rows, at the page of their vertex. A label is a class, NONE or SKIPPED.
+
+    A test row is SKIPPED: it has no label that spreads, and is not to be suggested.
+    """
 
     id: pa.Array
     vertex: Vector
@@ -44,16 +49,10 @@ class PageRows(NamedTuple):
 
 
 class Skipped(Labelled):
-    """The vertices of rows that a person has passed over."""
+    """The vertices of rows that a person has passed over, and of test rows."""
 
 
-class Ledger(NamedTuple):
-    """Merged, with the fingerprint of each row."""
-
-    id: pa.Array
-    label: Vector
-    source: Vector
-    fingerprint: pa.Array
+ByShard = Labelled | Drawn | Tested | Skipped | Guess
 
 
 class GuessCounts(NamedTuple):
@@ -111,7 +110,7 @@ def _scan(partitions: int, batches: Batches) -> Sends[Vertices]:
 
 
 def place(runtime: Runtime, placing: Placing, messages: Messages) -> tuple[Messages, RowCount]:
-    """Labelled, Skipped and Guess by shard, PageRows by page, and the Ledger and Guessed.
+    """Labels and guesses ByShard, PageRows by page, and the Ledger and Guessed.
 
     Also counts the output's rows.
     """
@@ -130,14 +129,13 @@ def place(runtime: Runtime, placing: Placing, messages: Messages) -> tuple[Messa
 
 def _place(
     placing: Placing, inbox: Inbox[Vertices | Merged | Guessed]
-) -> Sends[Ledger | PageRows | Labelled | Skipped | Guessed | Guess | RowCount | GuessCounts]:
+) -> Sends[Ledger | PageRows | ByShard | Guessed | RowCount | GuessCounts]:
     ids = pa.array([], placing.id_type)
     no_numbers = np.empty(0, np.int32)
     rows = stack([Vertices(ids, no_numbers, pa.array([], pa.int64())), *inbox.all(Vertices)])
-    merged = stack([Merged(ids, no_numbers, no_numbers), *inbox.all(Merged)])
-    classes = np.where(
-        merged.label == SKIPPED, SKIPPED, np.r_[placing.classes, NONE, NONE][merged.label]
-    )
+    merged = inbox.joined(Merged) if Merged in inbox else Merged.none(ids)
+    said = np.r_[placing.classes, SKIPPED, NONE][merged.label].astype(np.int16)  # SKIPPED is −2
+    classes = np.where(merged.role == TEST, SKIPPED, said)
 
     entry = pc.index_in(rows.id, merged.id).fill_null(NONE).to_numpy()
     row = np.full(len(classes), NONE)
@@ -155,6 +153,10 @@ def _place(
     on_graph, starts = output.vertex != NONE, placing.plan.layout.starts
     yield from to_owners(starts, take(Labelled(*output[1:]), on_graph & (output.label >= 0)))
     yield from to_owners(starts, take(Skipped(*output[1:]), on_graph & (output.label == SKIPPED)))
+    vertex = np.r_[rows.vertex, NONE][row]
+    role = np.where(vertex == NONE, GIVEN, merged.role)
+    yield from to_owners(starts, take(Drawn(vertex, said), role == RANDOM))
+    yield from to_owners(starts, take(Tested(vertex, said), role == TEST))
     yield from _place_guesses(placing, rows, inbox)
 
 

@@ -105,6 +105,7 @@ def label_rows(
         label_col=stored.label_col,
         classes=classes,
         calibration=stored.calibration,
+        retired=stored.retired,
         run=run.folder.url,
         **counts,
     )

@@ -14,7 +14,7 @@ from sslspark.errors import InputError, some
 from sslspark.field.operator import Operator
 from sslspark.inputs.columns import find
 from sslspark.inputs.folders import StoredGraph
-from sslspark.labels import classes
+from sslspark.labels import ledger
 from sslspark.labels.gather import Labels
 from sslspark.labels.guesses import Guessed
 from sslspark.labels.sources import class_text
@@ -22,7 +22,7 @@ from sslspark.maths.arrays import NONE
 from sslspark.model import restart
 from sslspark.model.fitting import Fit
 from sslspark.model.model import Answers, Model
-from sslspark.model.placing import Ledger, PageRows
+from sslspark.model.placing import PageRows
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Messages, Rows, Runtime
@@ -35,7 +35,6 @@ from sslspark.store.format import (
     GUESSES,
     INNER_GRAPH,
     LABELS,
-    LEDGER,
     Basis,
     Field,
     GraphLink,
@@ -98,7 +97,7 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
     output = model.output(answers.fit.figures.calibration, probabilities)
     id_col, label_col = _write_rows(model, output, messages, folder)
     counts = tally(runtime, folder, id_col, answers.rows, output.classes)
-    _write_ledger(runtime, labels, messages, folder / LABELS)
+    ledger.write(runtime, labels, messages, folder / LABELS)
     if labels.guess_sources:
         _write_guesses(runtime, labels, messages, folder / GUESSES)
     if not answers.fit.lack:
@@ -119,13 +118,8 @@ def _manifest(model: Model, fit: Fit, **more: Any) -> RunManifest:
         options={name: value for name, value in chosen if name in REMEMBERED and value is not None},
         numbered=graph.numbered,
         inputs=[*graph.inputs, *labels.readings],
-        classes=labels.classes,
         label_source=model.label_source,
-        sources=labels.sources,
-        label_counts=labels.counts,
-        skipped=labels.skipped,
-        unmatched_labels=labels.unmatched,
-        classes_without_labels=labels.unused,
+        **ledger.facts(labels),
         standardised=graph.scaling is not None,
         recall=graph.recall,
         rounds=len(fit.changes),
@@ -184,22 +178,6 @@ def _page_rows(
             place = np.where((vertex == NONE) | (top is None), NONE, vertex % page_rows)
             invalid = (vertex == NONE) & from_features
             yield [ids, output.names(label), *output.decisions(top, place, label, invalid)]
-
-
-def _write_ledger(runtime: Runtime, labels: Labels, messages: Messages, folder: Location) -> None:
-    texts = pa.array([*map(class_text, labels.names), ""])
-    schema = LEDGER.insert(0, pa.field("id", labels.id_format.type))
-    runtime.write(Rows(partial(_ledger_rows, texts), labels.partitions, messages, schema), folder)
-
-
-def _ledger_rows(texts: pa.Array, inbox: Inbox[Ledger]) -> Iterator[list]:
-    ids, label, source, fingerprint = inbox.one(Ledger)
-    yield [
-        ids,
-        texts.take(np.where(label == classes.SKIPPED, len(texts) - 1, label)),
-        source,
-        fingerprint,
-    ]
 
 
 def _write_guesses(runtime: Runtime, labels: Labels, messages: Messages, folder: Location) -> None:

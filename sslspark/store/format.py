@@ -40,8 +40,13 @@ FEATURE = "_feature_{}"  # a feature that sheets show
 DECISIONS = ("prediction", "confidence", "scores", "status", "novelty")
 STATUSES = ("labeled", "predicted", "unreached", "invalid", "other")
 
-# Columns of `_labels/`, after `id`. The label is text, and empty where it was taken back.
-LEDGER = pa.schema({"label": pa.string(), "source": pa.int32(), "fingerprint": pa.int64()})
+# Columns of `_labels/`, after `id`. The label is text, and empty where it was taken back or, in a
+# test sample, never given. `earlier` has the last answer of each other sheet that labelled the row.
+ROLES = ("given", "random", "test")
+ANSWER = pa.struct({"label": pa.string(), "source": pa.int32()})
+LEDGER = pa.schema(
+    [*ANSWER, ("fingerprint", pa.int64()), ("role", pa.string()), ("earlier", pa.list_(ANSWER))]
+)
 
 # Columns of `_guesses/`, after `id`. The source is a place in the manifest's `guesses`.
 GUESS_LEDGER = pa.schema({"label": pa.string(), "weight": pa.float64(), "source": pa.int32()})
@@ -225,12 +230,15 @@ class HeldOut(Struct):
     confusions: list[Confusion]
 
 
-class LabelSource(Struct):
+class LabelSource(Struct, frozen=True):
     """Where some of a run's labels came from."""
 
     name: str
     is_column: bool = False  # of the rows, so a fresh start finds these labels again
     digest: str | None = None  # of a sheet's answers
+    sheet: str | None = None  # the same for all versions of one sheet
+    is_test: bool = False
+    shows_labels: bool = False  # its labeller saw the given labels, as in a sheet from `audit`
 
 
 class GuessSource(Struct):
@@ -273,6 +281,7 @@ class ScoredManifest(Manifest, kw_only=True):
     other: int = 0
     novel_share: float | None = None  # the mean novelty of the rows that have no given label
     calibration: Calibration
+    retired: dict[str, str] = {}  # each class's new name, or "" if it was dropped
 
 
 class RunManifest(ScoredManifest, kw_only=True, tag="run"):
@@ -285,6 +294,12 @@ class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     sources: list[LabelSource] = []
     label_counts: list[int]
     skipped: int = 0
+    random_labels: int = 0  # of `label_counts`, those on rows that were drawn at random
+    random_skipped: int = 0  # likewise, of `skipped`
+    test_labels: int = 0
+    test_blanks: int = 0  # rows of the test sample that have no answer
+    changed_labels: int = 0  # by the command that wrote it
+    changed_examples: list[str] = []
     unmatched_labels: int
     classes_without_labels: list[Any]
     standardised: bool = False

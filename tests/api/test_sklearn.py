@@ -2,13 +2,15 @@ import gc
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sslspark.sklearn import HarmonicFunction, LabelSpreading
+from sslspark.sklearn import HarmonicFunction, LabelBlending, LabelSpreading
 
 from support import cloud, clusters, dense_affinity, dense_scores
 
@@ -20,7 +22,8 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [LabelSpreading(), HarmonicFunction()], expected_failed_checks=expected_failures
+    [LabelSpreading(), HarmonicFunction(), LabelBlending()],
+    expected_failed_checks=expected_failures,
 )
 def test_conventions(estimator, check):
     check(estimator)
@@ -44,3 +47,54 @@ def test_a_pipeline_with_text_classes_and_an_unreached_cluster_pickles_and_clean
     assert not folder.exists()
     assert model.predict(X[6:9]).tolist() == model[-1].transduction_[6:9].tolist() == ["b", "a", -1]
     np.testing.assert_allclose(model.predict_proba(X[6:9]), [[0, 1], [1, 0], [0.5, 0.5]], atol=1e-6)
+
+
+X, TRUTH, KNOWN = clusters()
+NAMES = np.array(["ant", "bee", "cat"], object)[TRUTH]
+FEW = np.where(KNOWN, NAMES, None)
+
+
+@pytest.mark.parametrize(
+    ("y", "truth"),
+    [
+        (FEW, NAMES),
+        (FEW.tolist(), NAMES),
+        (np.where(KNOWN, NAMES, "").astype(str), NAMES),
+        (np.where(KNOWN, NAMES, np.nan), NAMES),
+        (pd.Series(FEW, dtype="category"), NAMES),
+        (pd.Series(FEW, dtype="string").to_numpy(), NAMES),
+        (pd.Categorical(np.where(KNOWN, TRUTH, None)), TRUTH),
+        (np.where(KNOWN, TRUTH, None), TRUTH),
+        (np.where(KNOWN, TRUTH, np.nan), TRUTH * 1.0),
+    ],
+)
+def test_every_kind_of_blank_is_unlabelled_in_fit_and_in_score(y, truth):
+    model = LabelSpreading().fit(X, y)
+    assert list(map(repr, model.transduction_.tolist())) == list(map(repr, truth.tolist()))
+    assert model.score(X, y) == 1
+    assert model.score(X[np.r_[1, 1:90]], y, np.r_[5, np.ones(89)]) == 0.5
+
+
+@pytest.mark.parametrize(("truth", "mark"), [(NAMES, "Unknown"), (TRUTH, -100), (TRUTH, 255)])
+def test_a_placeholder_is_no_class_of_an_estimator(truth, mark):
+    y = np.where(KNOWN, truth, mark)
+    with pytest.raises(ValueError, match=f"84 of 90 are '{mark}'"):
+        LabelSpreading().fit(X, y)
+    assert LabelSpreading(unlabeled=mark).fit(X, y).transduction_.tolist() == truth.tolist()
+    assert LabelSpreading().fit(X, np.where(KNOWN, truth, None)).score(X, y) == 1
+
+
+def test_a_slip_is_no_class_of_an_estimator():
+    y = np.r_[FEW[:-1], ["Cat"]]
+    with pytest.raises(ValueError, match="'cat' and 'Cat'"):
+        LabelSpreading().fit(X, y)
+    assert "Cat" in LabelSpreading(new_class=["Cat"]).fit(X, y).classes_
+
+
+@pytest.mark.parametrize("columns", [60, 40_000])
+def test_sparse_rows_of_any_width(columns):
+    words = 20 * TRUTH[:, None] + np.random.default_rng(0).integers(20, size=(90, 10))
+    places = np.repeat(np.arange(90), 10), words.ravel() * (columns // 60)
+    counts = sparse.csr_array((np.ones(900), places), (90, columns))
+    model = pickle.loads(pickle.dumps(LabelBlending().fit(counts[:75], FEW[:75])))
+    assert model.predict(counts[75:]).tolist() == NAMES[75:].tolist()

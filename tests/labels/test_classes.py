@@ -2,18 +2,24 @@ import pytest
 
 from sslspark.errors import InputError
 from sslspark.labels.classes import SKIPPED, TEXT, TRUTH, WHOLE, Values, resolve
+from sslspark.settings import LabelSettings
 
 
 def source(kind, *values, counts=None):
     return Values("it", kind, dict.fromkeys(values, 1) | (counts or {}))
 
 
-def column(kind, counts):
-    return Values("the column", kind, counts, is_column=True)
+def column(kind, counts, rows=100):
+    return Values("the column", kind, counts, rows - sum(counts.values()), is_column=True)
 
 
-def names(*sources, rows=100, unlabeled=None, declared=None, **options):
-    return resolve(sources, rows, unlabeled, declared, **options).names
+def run(kind, *classes):
+    return Values("the run", kind, dict.fromkeys(classes, 2), settled=True)
+
+
+def names(*sources, rows=100, declared=None, new_classes=(), open_world=False, **options):
+    settings = LabelSettings(classes=declared, new_class=new_classes, **options)
+    return resolve(sources, rows, settings, open_world=open_world).names
 
 
 @pytest.mark.parametrize(
@@ -21,7 +27,12 @@ def names(*sources, rows=100, unlabeled=None, declared=None, **options):
     [
         ([source(TEXT, "b", " a ", "a", "", "NA", "None")], ["NA", "None", "a", "b"]),
         ([source(TEXT, "caf\u00e9", "cafe\u0301", "x")], ["café", "x"]),
-        ([source(TEXT, "Cat", "cat")], ["Cat", "cat"]),
+        ([source(TEXT, *"ABCDEFabcdef")], [*"ABCDEFabcdef"]),
+        ([source(None, "['a']", '["b"]', '["b", "b"]', "[]", "[0, 10)")], ["[0, 10)", "a", "b"]),
+        (
+            [source(None, "rock", "pop", "rock/blues", "C", "C#")],
+            ["C", "C#", "pop", "rock", "rock/blues"],
+        ),
         ([source(WHOLE, "1.0", "NaN", "-1.0", "1.0E7")], [-1, 1, 10_000_000]),
         ([source(WHOLE, "9007199254740993", "0")], [0, 9007199254740993]),
         ([source(None, "10", "9.0")], [9, 10]),
@@ -42,10 +53,17 @@ def test_classes(sources, expected):
 @pytest.mark.parametrize(
     ("sources", "message"),
     [
-        ([source(WHOLE, counts={"-1": 50, "1": 50})], "--unlabeled -1, or --unlabeled none"),
+        ([source(WHOLE, counts={"-1": 50, "1": 50})], "--unlabeled -1.*--unlabeled none"),
         ([source(WHOLE, "0.5")], "'0.5'.*measurement"),
         ([source(WHOLE, "1"), source(None, "cat")], "integers, but it has 'cat'"),
         ([source(None, "Cat", "cat")], "letter case"),
+        ([column(TEXT, {"billing": 9, "Billing": 2})], "'billing' and 'Billing'"),
+        ([column(TEXT, {"top_up": 9, "top up": 3})], "'top_up' and 'top up'"),
+        ([column(TEXT, {"A": 3, "B": 3, "b": 1})], "'B' and 'b'"),
+        ([column(TEXT, {"billing": 9, "biling": 1})], "'biling' once"),
+        ([source(None, "cat", "dog", "cat#dog")], "one label.*'cat', 'dog'"),
+        ([source(TEXT, "cat", "dog", '{"choices": ["cat", "dog"]}')], "one label.*'cat', 'dog'"),
+        ([source(None, "cat", "['cat', 'eel']")], "one label"),
         ([source(None, "cat", "cat.")], "a final stop"),
         ([source(None, "cat", "ｃａｔ")], "width"),
         ([source(TEXT, "cat"), source(None, "CAT")], "'cat' and 'CAT'"),
@@ -78,10 +96,9 @@ def test_a_slip_is_refused_until_it_is_settled():
         names(own, sheet)
     assert names(own, sheet, new_classes=["car_linking"]) == every
     assert names(own, sheet, declared=every[1:], new_classes=every[:1]) == every
-    assert names(own, sheet, open_ended=True) == every
+    assert names(own, sheet._replace(is_aside=True)) == every
     assert names(own, sheet._replace(settled=True)) == every
     assert names(own, source(None, counts={"car_linking": 2})) == every
-    assert names(column(TEXT, dict(zip(every, [1, 5, 5], strict=True)))) == every
 
 
 @pytest.mark.parametrize(
@@ -111,33 +128,73 @@ def test_invisible_characters_change_nothing():
     assert names(sheet) == ["a b", "می\u200cروم"]
 
 
-@pytest.mark.parametrize("mark", ["Unknown", "N/A", "unlabeled", "<NA>", "-", "TBD", "-999"])
-def test_a_placeholder_on_most_rows(mark):
-    own = column(TEXT, {"a": 2, "b": 2, mark: 96})
-    with pytest.raises(InputError, match=f"96 of 100 are '{mark}'.*--unlabeled"):
-        names(own)
-    assert names(own, unlabeled=mark.lower()) == ["a", "b"]
-    assert mark in names(own, unlabeled="none")
-    assert mark in names(own, declared=["a", "b", mark])
-    assert mark in names(own, rows=1000)
+MARKS = ["Unknown", "NA", "unlabeled", "<NA>", "-", "TBD", "-999", "-100", "255", "-1"]
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_a_placeholder_is_refused_whether_or_not_every_row_has_a_value(mark):
+    def with_marks(count):
+        return {"0": 20, "1": 20, mark: count}
+
+    for given, rows in [
+        (column(TEXT, with_marks(59)), 100),  # one null
+        (column(TEXT, with_marks(10), 50), 50),  # a few, and no other row is unlabelled
+        (source(None, counts=with_marks(59)), 100),  # a file that misses a row
+        (source(None, counts=with_marks(40)), 10_000),  # a half-done sheet
+    ]:
+        with pytest.raises(InputError, match=f"are '{mark}'.*--unlabeled"):
+            names(given, rows=rows)
+        assert list(map(str, names(given, rows=rows, unlabeled=mark.lower()))) == ["0", "1"]
+        for way in {"unlabeled": "none"}, {"new_classes": [mark]}, {"declared": [0, 1, mark]}:
+            assert mark in map(str, names(given, rows=rows, **way))
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_a_class_may_be_spelt_as_a_placeholder_is(mark):
+    assert mark in names(column(TEXT, {"a": 2, "b": 2, mark: 30}))  # beside real blanks
+    assert mark in names(source(None, counts={"a": 4, "b": 4, mark: 6}))
+    assert mark in names(run(TEXT, "a", mark), source(None, counts={mark: 99}))
+
+
+@pytest.mark.parametrize("mark", MARKS)
+def test_a_placeholder_that_is_new_to_a_run(mark, caplog):
+    own, sheet = run(TEXT, "a", "b"), source(None, counts={"a": 9, "b": 9, mark: 1})
+    with pytest.raises(InputError, match="placeholder"):
+        names(own, sheet)
+    assert names(own, sheet._replace(is_aside=True)) == ["a", "b"]
+    assert "1 rows of it count as unlabelled" in caplog.text
+    assert mark in names(own, sheet._replace(is_aside=True), open_world=True)
+
+
+def test_signs_and_long_runs_of_codes_are_classes():
+    assert names(source(None, counts={"-1": 30, "1": 3})) == [-1, 1]
+    assert 255 in names(run(WHOLE, "7", "310"), source(None, "255"))
+
+
+def test_the_truth_may_spell_classes_its_own_way():
+    truth = source(TEXT, "Top up", "top-up", "CARD", "fee")._replace(is_aside=True)
+    found = resolve([run(TEXT, "card", "top_up"), truth], 100, LabelSettings())
+    assert found.names == ["card", "fee", "top_up"]
+    assert found.meaning[1] == {"Top up": 2, "top-up": 2, "CARD": 0, "fee": 1}
 
 
 def test_a_question_mark():
-    own, sheet = column(TEXT, {"a": 2, "b": 2, "?": 3}), source(None, " ?", "a")
-    earlier = Values("the run", TEXT, {"": 1, "?": 1}, settled=True)
-    assert resolve([own, sheet], 100, None, None).meaning == [
+    own, sheet = column(TEXT, {"a": 2, "b": 2, "?": 96}), source(None, " ?", "a")
+    assert resolve([own, sheet], 100, LabelSettings()).meaning == [
         {"a": 0, "b": 1},
         {" ?": SKIPPED, "a": 0},
     ]
-    assert resolve([earlier], 100, None, None).meaning == [{"": SKIPPED, "?": 0}]
+    assert resolve([run(TEXT, "", "?")], 100, LabelSettings()).meaning == [{"": SKIPPED, "?": 0}]
     assert names(own, sheet, declared=["a", "b", "?"]) == ["?", "a", "b"]
     assert names(column(WHOLE, {"1": 2}), source(None, "?", "2")) == [1, 2]
+    with pytest.raises(InputError, match="95 of the 100 rows"):
+        names(source(None, "a", "b", counts={"?": 95}))
 
 
 def test_an_unlabeled_that_matches_nothing_is_reported():
     own = column(WHOLE, {"1": 2, "2": 2, "0": 50})
-    matched = [resolve([own], 100, mark, None).unlabeled_matched for mark in (0.0, 9, None, "none")]
-    assert matched == [True, False, True, True]
+    found = (resolve([own], 100, LabelSettings(unlabeled=mark)) for mark in (0.0, 9, None, "none"))
+    assert [each.unlabeled_matched for each in found] == [True, False, True, True]
 
 
 def test_decimals():

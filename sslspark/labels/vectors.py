@@ -1,0 +1,62 @@
+"""An estimator's y, read by the rules that hold for a column of labels."""
+
+from collections.abc import Sequence
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sslspark.inputs.objects import is_from
+from sslspark.labels import classes
+from sslspark.labels.spelling import plain
+from sslspark.maths.arrays import Vector
+from sslspark.settings import LabelSettings
+
+BLANKS = ("nan", "<NA>", "-1", "-1.0")  # as they are printed
+
+
+class Known(NamedTuple):
+    """The rows of y that have a label, and those labels."""
+
+    rows: Vector
+    labels: Vector
+
+
+def filled(y: Any) -> Known:
+    """Without None, NaN, pandas' NA and −1. A pandas column's gaps do not make floats of it."""
+    if is_from("pandas", y, "Series", "ExtensionArray"):
+        rows, values = np.flatnonzero(~np.asarray(y.isna())), np.asarray(y.dropna())
+    else:
+        values = np.asarray(y).ravel()
+        rows = np.arange(len(values))
+    if values.dtype.kind in "biuf":
+        is_blank = np.isnan(values) | (values == -1)
+        return Known(rows[~is_blank], values[~is_blank])
+    types = np.frompyfunc(type, 1, 1)(values)
+    is_blank = np.isin(values.astype(str), BLANKS) | (types == NoneType)
+    labels = values[~is_blank]
+    if not any(issubclass(kind, str) for kind in set(types[~is_blank])):
+        labels = np.array(labels.tolist())
+    return Known(rows[~is_blank], labels)
+
+
+def resolved(y: Known, rows: int, settings: LabelSettings, fitted: Sequence[Any] = ()) -> Known:
+    """With one spelling for each class. Beside `fitted` classes, y is read as the truth is."""
+    distinct, code, counts = np.unique(
+        y.labels.astype(str), return_inverse=True, return_counts=True
+    )
+    texts = distinct.tolist()
+    own = {plain(str(name)): name for name in fitted}
+    kind = None if y.labels.dtype.kind in "biuf" else classes.TEXT
+    values = dict(zip(texts, counts.tolist(), strict=True))
+    sources = [
+        classes.Values("the model", kind, dict.fromkeys(own, 0), settled=True),
+        classes.Values("y", kind, values, rows - len(code), is_column=True, is_aside=bool(own)),
+    ]
+    found = classes.resolve(sources, rows, settings)
+    place = np.array([found.meaning[1].get(text, -1) for text in texts], int)
+    is_label = place[code] >= 0
+    if kind is None:
+        return Known(y.rows[is_label], y.labels[is_label])
+    names = np.array(found.names, object if y.labels.dtype == object else str)
+    return Known(y.rows[is_label], names[place[code[is_label]]])
