@@ -1,0 +1,42 @@
+"""More rows of one class: their order, and about how many there are.
+
+Two columns are spread: the class's labels, and all the others. F is (I − αS)⁻¹Y, in units of one
+label, so the rules here hold for a graph of any size.
+"""
+
+import numpy as np
+
+from sslspark.maths.arrays import NONE, Matrix, Vector
+
+HIT, MISS = 0, 1  # the columns
+ALPHA = 0.9
+GUESS = 0.25  # what a guess of the class counts for, beside a label
+ELSEWHERE = 0.3  # of a miss, that every row starts with: most rows are not of a rare class
+EDGE = 0.03  # of the score among the labels: where the class is taken to end
+SHARPNESS = 3
+
+
+def sources(label: Vector, wanted: int) -> tuple[Vector, Vector]:
+    """The column and the value of each labelled vertex. A label of NONE marks a guessed one."""
+    is_miss = (label != wanted) & (label != NONE)
+    return np.where(is_miss, MISS, HIT), np.where(label == NONE, GUESS, 1.0)
+
+
+def likeness(F: Matrix) -> Vector:
+    """By which rows are ranked: the part of what reaches each that comes from the class."""
+    return F[:, HIT] / (F.sum(axis=1) + ELSEWHERE)
+
+
+def among_hits(F: Matrix, degree: Vector, value: Vector) -> Vector:
+    """What their neighbours give the sources of the class, in the units of `chances`."""
+    return (F[:, HIT] - value) / (ALPHA * np.sqrt(degree))
+
+
+def chances(F: Matrix, degree: Vector, usual: float) -> Vector:
+    """Roughly, that each row is of the class. `usual` is the median of `among_hits`.
+
+    A row is, where the class outweighs the misses twice over and has not faded to its EDGE.
+    """
+    hit, miss = (F / np.sqrt(degree)[:, None]).T.astype(float)
+    odds = (hit / np.maximum(2 * miss + EDGE * usual, 1e-30)) ** SHARPNESS
+    return odds / (1 + odds)
