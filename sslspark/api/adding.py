@@ -5,7 +5,7 @@ from typing import Any
 
 from sslspark.api import jobs
 from sslspark.api.results import Result
-from sslspark.api.runtimes import runtime_for
+from sslspark.api.runtimes import as_list, runtime_for
 from sslspark.api.sources import Sources, gather_labels, require_run
 from sslspark.api.stored import destination, index_of
 from sslspark.graph import grow
@@ -69,7 +69,10 @@ def add(
         opener = Opener(work, to.scratch / "input", encoding)
         with watch.stage("new_rows", "reading the new rows"):
             label_col = given.get("label_col") or predict.label_column(run)
-            new = _new_rows(opener, run, rows, given, label_col)
+            has_files = bool(as_list(labels) or as_list(guesses))
+            new = _new_rows(opener, run, rows, given, label_col, has_files)
+            if new.settings.id_col != given.get("id_col"):  # it names a column of those files
+                chosen = Options(chosen | given.only("id_col"))
             own, chosen = _own_labels(opener, run, new, label_col, chosen)
             if "label_col" in given and not own:
                 require(new.others, [label_col], "--label-col", new.dataset.name)
@@ -91,9 +94,10 @@ def add(
 
 
 def _new_rows(
-    opener: Opener, run: StoredRun, rows: Any, given: Options, label_col: str
+    opener: Opener, run: StoredRun, rows: Any, given: Options, label_col: str, has_files: bool
 ) -> FeatureTable:
-    new = open_features(opener, rows, predict.new_columns(run, given), label_col)
+    usual_id = run.graph.id_col if has_files else None
+    new = open_features(opener, rows, predict.new_columns(run, given), label_col, usual_id)
     new = predict.in_stored_order(new, run.graph.manifest.feature_cols)
     return numbering.going_on(opener, run.graph, new) if new.numbered else new
 

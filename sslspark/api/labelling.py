@@ -77,11 +77,11 @@ def run(
         opener = Opener(work, to.scratch / "input", encoding)
         with watch.stage("labels", "reading labels"):
             columns = chosen.settings(FeatureSettings)
-            table = open_features(opener, rows, columns, chosen.get("label_col", LABEL))
+            usual_id = ID if as_list(labels) or as_list(guesses) else None
+            table = open_features(opener, rows, columns, chosen.get("label_col", LABEL), usual_id)
             own = TargetRows.of_input(table, runtime.NAME, RowIndex.of(rows, table))
             given = Sources(labels, guesses, test, discard_labels)
-            reading = chosen.without("id_col")  # which names a column of the rows
-            found, column = gather_labels(opener, to, own, given, reading)
+            found, column = gather_labels(opener, to, own, given, chosen)
 
         def link(within: Runtime, folder: Location) -> None:
             remembered = {name: chosen.get(name) for name in ("label_col", "unlabeled")}

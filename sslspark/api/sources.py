@@ -107,6 +107,10 @@ def gather_labels(
     files = (_open(opener, each, rows, options) for each in as_list(given.labels))
     sources = [*first, *more, *files, *_test_sources(opener, rows, given, options)]
     guessed = _guess_sources(opener, rows, given, options, earlier)
+    if "id_col" in options and not rows.are_vertices:
+        named = (source.id_col for source in [*sources, *guessed] if source.id_col)
+        names = list(dict.fromkeys([*rows.table.names, *named]))
+        require(names, [options["id_col"]], "--id-col", "the input or --labels")
     if "label_col" in options:
         named = (source.label_col for source in [*sources, *guessed] if source.label_col)
         names = list(dict.fromkeys([*rows.table.names, *named]))
@@ -153,7 +157,7 @@ def _guess_sources(
 def _wanted(rows: TargetRows, options: Options) -> dict[str, list[str]]:
     """What a file may call its ids and its labels, under the option that names each."""
     names = rows.table.names
-    ids = [options["id_col"]] if "id_col" in options else names_in_a_file(rows.id_col, ID, names)
+    ids = [*options.only("id_col").values(), *names_in_a_file(rows.id_col, ID, names)]
     labels = names_in_a_file(options.get("label_col", LABEL), LABEL, names)
     return {"--id-col": ids, "--label-col": labels}
 

@@ -1,7 +1,6 @@
 """Find a table's ids and features."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -10,15 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.errors import InputError, some
-from sslspark.inputs import datasets, nested, objects, vectors
+from sslspark.inputs import datasets, nested, objects, staging, vectors
 from sslspark.inputs.cells import matches
 from sslspark.inputs.columns import IS_UNNAMED, find, require
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
 from sslspark.inputs.ids import NUMBER, check_id
 from sslspark.inputs.opening import Opener
 from sslspark.inputs.table_text import Names
-from sslspark.runtime.base import Batches
-from sslspark.runtime.messages import Message, to_driver
 from sslspark.runtime.tables import Dataset, Table
 from sslspark.settings import ID, MAX_DIMENSIONS, FeatureSettings
 
@@ -88,12 +85,12 @@ def open_features(
     names = dataset.schema.names
     if usual_id and settings.id_col and find(names, settings.id_col) is None:
         settings = replace(settings, id_col=None if usual_id == ID else usual_id)
-    id_col = (
-        require(names, [settings.id_col], "--id-col", name) if settings.id_col else find(names, ID)
-    )
+    id_col = find(names, ID)
+    if settings.id_col:
+        id_col = require(names, [settings.id_col], "--id-col", name)
     spared = {id_col, find(names, label_col), *filter(IS_UNNAMED.fullmatch, names)}
     features = _feature_names(names, settings, spared, name)
-    _check_features(opener, dataset, features)
+    _check_features(dataset, features)
     numbered = id_col is None
     if numbered:
         dataset = datasets.numbered(dataset, ID)
@@ -124,7 +121,7 @@ def _feature_names(
     return list(dict.fromkeys(chosen)) or [require(names, [""], "--features-col", source)]
 
 
-def _check_features(opener: Opener, dataset: Dataset, names: list[str]) -> None:
+def _check_features(dataset: Dataset, names: list[str]) -> None:
     fields = [dataset.schema.field(name) for name in names]
     if len(fields) > MAX_DIMENSIONS:
         raise InputError(
@@ -134,7 +131,7 @@ def _check_features(opener: Opener, dataset: Dataset, names: list[str]) -> None:
     wrong = [f"{field.name}: {field.type}" for field in fields if not vectors.is_number(field.type)]
     if wrong and not (len(fields) == 1 and vectors.is_vector(fields[0].type)):
         texts = [field.name for field in fields if field.type == pa.string()]
-        culprit = _not_a_number(opener, dataset, texts[0]) if texts else ""
+        culprit = _not_a_number(dataset, texts[0]) if texts else ""
         raise InputError(
             "features must be one list or vector of numbers, or several numeric columns, but "
             f"--features-col names {some(wrong)}.{culprit} Choose other columns, or embed these "
@@ -142,20 +139,10 @@ def _check_features(opener: Opener, dataset: Dataset, names: list[str]) -> None:
         )
 
 
-class Culprit(NamedTuple):
-    value: str
-
-
-def _not_a_number(opener: Opener, dataset: Dataset, name: str) -> str:
+def _not_a_number(dataset: Dataset, name: str) -> str:
     """One cell such as 1,234 or #DIV/0! makes a whole column of CSV text."""
-    column = opener.runtime.open(dataset).select({"text": name})
-    found = opener.runtime.collect(opener.runtime.scan(_scan_culprits, column)).all(Culprit)
-    return f" {name!r} holds {str(found[0].value)!r}, for one." if found else ""
-
-
-def _scan_culprits(batches: Batches) -> Iterator[Message]:
-    for batch in batches:
-        text = batch["text"].drop_null()
+    for batch in (each for each in staging.batches_of(dataset) if name in each.schema.names):
+        text = batch[name].cast(pa.string()).drop_null()
         for value in text.filter(~matches(text, NUMBER))[:1].to_pylist():
-            yield to_driver(Culprit(value[:40]))
-            return
+            return f" {name!r} holds {value[:40]!r}, for one."
+    return ""

@@ -45,7 +45,7 @@ class Answers(NamedTuple):
     label_column: str | None  # the wanted name that matched, or else the header's, if there is one
     reading: str  # for the summary
     numbered: int | None = None  # how many lines, if they have no ids and so must cover every row
-    id_column: str | None = None  # as the file has it
+    id_column: str | None = None  # its name, or with no header its place
 
 
 def read_sheet(
@@ -85,7 +85,7 @@ def label_columns(
     columns has the id first, and the label second.
     """
     id_, label = (_place(names, choices) for choices in wanted.values())
-    caseless = [name.casefold() for name in names]
+    caseless = [name.casefold() if in_text else name for name in names]
     refuse_twins(caseless, source, among=[caseless[at] for at in (id_, label) if at is not None])
     if in_text and headers.filled(list(names)) == 2:
         first = id_ if id_ is not None else 0 if label is None else 1 - label
@@ -197,8 +197,9 @@ def _of_grid(grid: Grid, wanted: Wanted, shared: Sequence[str]) -> Answers:
             f"{grid.name} needs an id and a label, but it has no header, and begins "
             f"{some(grid.sample[0])}. Name their places, from 1, with {' and '.join(wanted)}."
         ) from None
-    reading = f"{header}, ids from column {places['id'] + 1}, labels from column "
-    return Answers(_rows(grid, places), None, f"{reading}{places['label'] + 1}")
+    id_col, label_col = header.names[places["id"]], header.names[places["label"]]
+    reading = f"{header}, ids from column {id_col}, labels from column {label_col}"
+    return Answers(_rows(grid, places), None, reading, id_column=id_col)
 
 
 def _rows(grid: Grid, places: dict[str, int]) -> pa.Table:

@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from sslspark.errors import InputError
 from sslspark.inputs import indexes, objects
-from sslspark.inputs.columns import find, require
+from sslspark.inputs.columns import find
 from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
-from sslspark.inputs.sheets import EXTRAS, Answers, read_sheet
+from sslspark.inputs.sheets import Answers, label_columns, read_sheet
 from sslspark.inputs.types import is_numeric
 from sslspark.labels import classes
 from sslspark.labels.rows import TargetRows
+from sslspark.labels.shared_ids import IdColumn, by_row_id
 from sslspark.runtime.tables import Table
 from sslspark.store.format import LabelSource
 
@@ -42,6 +43,7 @@ class Source:
     has_name: bool = True  # a table in memory has none by which to know it again
     is_test: bool = False
     is_aside: bool = False  # as the truth is: it gives the run no label
+    id_col: str | None = None  # what it calls its ids
 
     @classmethod
     def in_column(cls, rows: TargetRows, label_col: str) -> "Source":
@@ -113,25 +115,34 @@ def open_source(
         labels = files = opener.files(labels)
         name = files.name
         if not files.are_parquet:
-            return _of_sheet(opener, name, rows, read_sheet(files.files, wanted, opener.encoding))
+            sheet = read_sheet(files.files, wanted, opener.encoding, rows.columns)
+            return _of_sheet(opener, name, rows, sheet, id_names[0])
     elif isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] == 2:
         columns = [objects.as_column(column, name) for column in labels.T]
-        labels = pa.table(columns, [id_names[0], label_names[0]])
+        labels = pa.table(columns, [rows.id_col, label_names[0]])
     elif objects.is_column(labels):
-        ids = _ids_of(opener, labels, rows, id_names)
-        labels = pa.table([ids, objects.as_column(labels, name)], [id_names[0], label_names[0]])
+        key, ids = _keyed_by(labels, rows) or (rows.id_col, _ids_of(opener, labels, rows, id_names))
+        labels = pa.table([ids, objects.as_column(labels, name)], [key, label_names[0]])
 
     table = opener.table_unless_empty(labels, name, id_names)
     if table is None:
-        return Source(name, None, None, has_name=has_name)
-    id_col, label_col = (require(table.names, wanted[option], option, name) for option in wanted)
-    check_id(table.schema.field(id_col), "--id-col")
-    extras = {
-        own: found for own, heading in EXTRAS.items() if (found := find(table.names, heading))
-    }
-    extras = {own: found for own, found in extras.items() if found not in (id_col, label_col)}
-    chosen = _with_verdicts(table.select({"id": id_col, "label": label_col} | extras), rows)
-    return Source(name, chosen, _label_type(chosen), label_col, has_name=has_name)
+        return Source(name, None, None, has_name=has_name, id_col=id_names[0])
+    places = label_columns(table.names, wanted, rows.columns, name)
+    names = {role: table.names[place] for role, place in places.items()}
+    check_id(table.schema.field(names["id"]), "--id-col")
+    table = by_row_id(opener, rows, table.select(names), IdColumn(name, names["id"], id_names[0]))
+    table = _with_verdicts(table, rows)
+    kind = _label_type(table)
+    return Source(name, table, kind, names["label"], has_name=has_name, id_col=names["id"])
+
+
+def _keyed_by(labels: Any, rows: TargetRows) -> tuple[str, Any] | None:
+    """The name and the entries of a Series' index, if it is named after a column of the rows."""
+    name = labels.index.name if objects.is_from("pandas", labels, "Series") else None
+    is_theirs = rows.pandas_index and name in rows.pandas_index.entries.names
+    if is_theirs or name not in rows.columns:
+        return None
+    return str(name), objects.as_column(labels.index, "the index")
 
 
 def _with_verdicts(table: Table, rows: TargetRows) -> Table:
@@ -142,7 +153,7 @@ def _with_verdicts(table: Table, rows: TargetRows) -> Table:
     return table
 
 
-def _of_sheet(opener: Opener, name: str, rows: TargetRows, sheet: Answers) -> Source:
+def _of_sheet(opener: Opener, name: str, rows: TargetRows, sheet: Answers, asked: str) -> Source:
     """With no ids, it has a line for each row. An edge list leaves out vertices with no edges."""
     lines, count = sheet.numbered, rows.table.rows
     if lines is not None and (lines < count or (lines > count and not rows.are_vertices)):
@@ -156,8 +167,12 @@ def _of_sheet(opener: Opener, name: str, rows: TargetRows, sheet: Answers) -> So
             f"{rows.id_col!r}. Give {name} a column of ids."
         )
     table = opener.table_unless_empty(sheet.rows, name)
+    if table and lines is None:
+        table = by_row_id(opener, rows, table, IdColumn(name, sheet.id_column, asked))
     table = table and _with_verdicts(table, rows)
-    return Source(name, table, None, sheet.label_column, reading=sheet.reading)
+    return Source(
+        name, table, None, sheet.label_column, reading=sheet.reading, id_col=sheet.id_column
+    )
 
 
 def _ids_of(opener: Opener, labels: Any, rows: TargetRows, id_names: list[str]) -> Any:
