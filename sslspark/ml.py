@@ -57,6 +57,7 @@ class _Params(
     open = _param("open", "predict nothing for rows of no labelled class", TypeConverters.toBoolean)
     noveltyCol = _param("noveltyCol", "if set, a column for novelty", TypeConverters.toString)
     unlabeled = _param("unlabeled", "the value that means no label, or none", str)
+    newClass = _param("newClass", "classes that only look like slips", TypeConverters.toListString)
     skipInvalid = _param("skipInvalid", "keep rows with bad features", TypeConverters.toBoolean)
 
     def __init__(self, **params: Any) -> None:
@@ -244,6 +245,7 @@ class _Estimator(Estimator, _Params, DefaultParamsReadable, DefaultParamsWritabl
             name: self._value(name) for name in ("alpha", "priors", "open", "tol", "unlabeled")
         }
         solving |= {"fit": self._value("fitTerm"), "max_rounds": self.getMaxIter()}
+        solving["new_class"] = self._value("newClass")
         result = run(
             rows, method=self._method, skip_invalid=self._value("skipInvalid"), **linking, **solving
         )

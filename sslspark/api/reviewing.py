@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Predictions, Result
-from sslspark.api.runtimes import runtime_for
+from sslspark.api.runtimes import as_list, runtime_for
 from sslspark.api.sources import graph_and_run, require_run
 from sslspark.api.stored import index_of
 from sslspark.errors import InputError
@@ -22,6 +23,7 @@ from sslspark.progress import Stopwatch
 from sslspark.review import audit as auditing
 from sslspark.review import evaluate as evaluating
 from sslspark.review import explain as explaining
+from sslspark.review import listing
 from sslspark.review import suggest as suggesting
 from sslspark.review.sheet import Form, Sheet
 from sslspark.runtime.base import Runtime
@@ -118,6 +120,33 @@ def audit(
 
 
 @consistent
+def labels(
+    result: Result | PathLike,
+    only: Any = None,
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    spark: Any = None,
+    memory: int | str | None = None,
+) -> Sheet:
+    """The given labels, as a sheet to correct. `only` is a class, or a list of classes.
+
+    A line that is left blank keeps its label. To split a class, give its rows the new names.
+
+    >>> sslspark.labels(result, only=2).rows.to_pydict()
+    {'id': [2, 5], 'given': [2, 2], 'label': [None, None]}
+    """
+    runtime = runtime_for(result, out, spark=spark, memory=memory)
+    run = require_run(runtime, result)
+    with working(runtime, run.folder, "listing the labels") as opener:
+        model = Model.open(opener, run.graph, run, Options())
+        sheet = listing.given(run, model.labels, as_list(only))
+    if out is not None:
+        sheet.write(out, overwrite)
+    return sheet
+
+
+@consistent
 def explain(
     result: Result | PathLike,
     id: Any,
@@ -176,9 +205,9 @@ def evaluate(
         "--truth-col": [truth_col] if truth_col else ["truth", stored.label_col, LABEL],
     }
     with working(runtime, folder, "comparing with the truth", encoding) as opener:
-        source = open_source(opener, truth, rows, wanted)
-        labels = gather_beside(opener.runtime, rows, source, stored, scored)
-        return evaluating.figures(opener.runtime, scored, stored, labels)
+        source = replace(open_source(opener, truth, rows, wanted), is_test=True)
+        found = gather_beside(opener.runtime, rows, source, stored, scored)
+        return evaluating.figures(opener.runtime, scored, stored, found)
 
 
 @consistent

@@ -48,7 +48,7 @@ def scored(manifest: ScoredManifest) -> list[str]:
         *_table(("class", "share", "labels" if labels else ""), cells, CLASSES_SHOWN),
     ]
     if isinstance(manifest, RunManifest):
-        lines += [*map(_guesses, manifest.guesses), *_held_out(manifest)]
+        lines += [*_bookkeeping(manifest), *map(_guesses, manifest.guesses), *_held_out(manifest)]
         if manifest.basis and manifest.basis.graph != manifest.graph.uid:
             lines.append("what the held-out labels taught still holds, and is kept")
     if (manifest.novel_share or 0) >= NOVEL_SHOWN:
@@ -56,6 +56,17 @@ def scored(manifest: ScoredManifest) -> list[str]:
             f"about {manifest.novel_share:.0%} of the unlabelled rows look like no labelled class: "
             "see `novelty`, or let `suggest` go there"
         )
+    return lines
+
+
+def _bookkeeping(run: RunManifest) -> list[str]:
+    lines = []
+    if run.changed_labels:
+        examples = printable("; ".join(run.changed_examples))
+        lines.append(f"{run.changed_labels:,} earlier labels were changed, such as {examples}")
+    if run.test_labels or run.test_blanks:
+        blanks = f", and {run.test_blanks:,} more have no answer" if run.test_blanks else ""
+        lines.append(f"{run.test_labels:,} test rows are kept with their true labels{blanks}")
     return lines
 
 

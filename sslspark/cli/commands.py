@@ -85,6 +85,17 @@ def audit(out: str, sheet: str, **options: Any) -> Outcome:
     return Outcome({"rows": len(written), "output": str(written.file)}, lines)
 
 
+def labels(out: str, sheet: str, **options: Any) -> Outcome:
+    from sslspark.api import reviewing
+
+    written = reviewing.labels(out, out=sheet, **options)
+    lines = [
+        f"{len(written):,} labels written to {written.file}",
+        f"put any changes in the last column, and then: sslspark propagate {out} --labels {sheet}",
+    ]
+    return Outcome({"rows": len(written), "output": str(written.file)}, lines)
+
+
 def evaluate(out: str, truth: str, **options: Any) -> Outcome:
     from sslspark.api import summaries
 

@@ -117,6 +117,7 @@ SOLVE = [
 ]
 COUNT = Option("n", int, "N", f"rows in the sheet ({SHEET_ROWS})")
 SOURCES = Option("n", int, "N", f"labelled rows to show ({EXPLAINED_ROWS})")
+ONLY = Option("only", list, "CLASS", "list the labels of this class alone")
 DISCARD = Option("discard-labels", bool, "", "start afresh even if that drops labels that OUT has")
 OVERWRITE = Option("overwrite", bool, "", "replace what sslspark wrote there before")
 ENCODING = Option("encoding", str, "NAME", "of a text file (UTF-8, or its byte-order mark's)")
@@ -164,6 +165,7 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         [COUNT, *SUGGEST, UNLABELED, BLOCKS, OVERWRITE],
     ),
     "audit": ("OUT SHEET", "given labels and guesses that look wrong", [COUNT, BLOCKS, OVERWRITE]),
+    "labels": ("OUT SHEET", "the given labels, as a sheet to correct", [ONLY, OVERWRITE]),
     "predict": (
         "OUT NEW_FEATURES NEW_OUT",
         "label new rows without solving again",

@@ -238,17 +238,20 @@ def _refuse_mistakes(
     """Where the classes are declared, a slip is refused for not being among them."""
     tallies = [(s, _counted(s, labels)) for s, labels in zip(sources, texts, strict=True)]
     everywhere = sum((counts for _, counts in tallies), Counter[str]())
-    known = {*listed, *own}
+    known, classes_before = {*listed, *own}, False
     if kind == TEXT:
         mistakes.refuse_lookalikes(everywhere, known, own)
     for source, counts in tallies:
         mistakes.refuse_spreadsheet_errors(counts, known, source.name)
         mistakes.refuse_dates(counts, known, source.name, is_sheet=source.kind is None)
         mistakes.refuse_measurements(counts, known, source.name)
+        if kind == TEXT and classes_before and not source.settled:
+            mistakes.refuse_codes(counts, known, source.name)
         if kind == TEXT and not (is_closed or source.is_aside):
             mistakes.refuse_slips(counts, known, source.name, everywhere)
             mistakes.refuse_several(counts, known, source.name, everywhere.keys() | known)
         known |= counts.keys()
+        classes_before |= bool(counts)
 
 
 def _is_number(text: str) -> bool:

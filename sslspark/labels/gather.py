@@ -106,7 +106,9 @@ def gather(
     guess_meanings = found.meaning[len(sources) :]
     found = found._replace(meaning=found.meaning[: len(sources)])
 
-    recorded, origins = repeats.record(sources, scanned.digests)
+    if not open_world:
+        _refuse_strangers(sources, found, guess_meanings)
+    recorded, origins = repeats.record(sources, scanned.digests, rows.table.rows)
     pairs = zip(sources, origins, strict=True)
     remembered = {int(place) for source, places in pairs if source.origins for place in places}
     seen = set()
@@ -144,7 +146,7 @@ def gather(
         deal = partial(guessing.deal, guess_meanings, scanned.id_format, plan.partitions)
         merged += runtime.map(deal, guessed.messages)
     is_guessed = {place for meaning in guess_meanings for place in meaning.values()}
-    labels = Labels(
+    return Labels(
         messages=merged,
         partitions=plan.partitions,
         names=found.names,
@@ -160,11 +162,6 @@ def gather(
         guess_sources=guessed.sources if guessed else [],
         is_class=[count > 0 or place in is_guessed for place, count in enumerate(outcome.counts)],
     )
-    for source, meaning in zip(sources, found.meaning, strict=True):
-        if source.is_test and not open_world:
-            named = [found.names[place] for place in meaning.values() if place >= 0]
-            outcomes.refuse_strangers(source.name, named, labels.classes)
-    return labels
 
 
 def gather_beside(
@@ -178,7 +175,8 @@ def gather_beside(
     """Labels that are no part of a run, such as the truth, read as the run's own would be.
 
     Their `names` include all the run's classes. A placeholder or another spelling of a class is
-    read for what it most likely is, unless they are `to_spread` with these settings.
+    read for what it most likely is, unless they are `to_spread` with these settings. Of a source
+    that `is_test`, a blank line is Merged too, as SKIPPED.
     """
     known = Source(
         "the run",
@@ -260,6 +258,26 @@ def _label_type(sources: list[Source], found: classes.Classes) -> pa.DataType:
         return label_type
     limit = 2 ** (label_type.bit_width - 1)
     return label_type if -limit <= names[0] <= names[-1] < limit else pa.int64()
+
+
+def _refuse_strangers(
+    sources: Sequence[Source], found: classes.Classes, guessed: list[dict[str, int]]
+) -> None:
+    """True labels that share no class with the run would only measure their spelling."""
+
+    def named(*meanings: dict[str, int]) -> list[Any]:
+        places = {place for meaning in meanings for place in meaning.values() if place >= 0}
+        return [found.names[place] for place in sorted(places)]
+
+    pairs = list(zip(sources, found.meaning, strict=True))
+    own = named(*guessed, *(meaning for source, meaning in pairs if not source.is_test))
+    for source, meaning in pairs:
+        if source.is_test and own and (theirs := named(meaning)) and set(own).isdisjoint(theirs):
+            raise InputError(
+                f"true labels must name the run's classes ({some(own, 4)}), but {source.name} has "
+                f"only others: {some(theirs, 4)}. Spell them as the run does, or name another "
+                "column."
+            )
 
 
 def _warn_of_idle_inputs(

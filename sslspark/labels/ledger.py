@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import open_written
+from sslspark.labels.answers import TEST
 from sslspark.labels.classes import SKIPPED
 from sslspark.labels.gather import Labels, id_partitions
 from sslspark.labels.rows import TargetRows
@@ -91,6 +92,15 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
     label_type, label_col = run.scored.type_of("prediction"), run.manifest.label_col
     retired = run.manifest.retired
     return Source(str(run.folder), table, label_type, label_col, origins=origins, retired=retired)
+
+
+def test_sample(run: StoredRun, scratch: Location) -> Source | None:
+    """The run's test rows alone, as the truth to measure it by."""
+    if not run.manifest.test_labels:
+        return None
+    every = of_run(run, scratch, same_graph=True)
+    table = every.table and every.table.only(("id", "label", "source", "role"))
+    return replace(every, table=table and table.where_in("role", pa.array([ROLES[TEST]])))
 
 
 def of_replaced(

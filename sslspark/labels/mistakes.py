@@ -52,6 +52,17 @@ def refuse_measurements(counts: Counter[str], known: Set[str], source: str) -> N
         )
 
 
+def refuse_codes(counts: Counter[str], known: Set[str], source: str) -> None:
+    """Beside classes that all have names, a source of nothing but numbers has their codes."""
+    are_named = bool(known) and all(number(name) is None for name in known)
+    if are_named and counts and all(number(text) is not None for text in counts):
+        raise InputError(
+            f"labels must be the classes' names ({some(sorted(known), 4)}), but {source} has only "
+            f"numbers: {some(sorted(counts), 4)}. Write the names, or if they are classes of their "
+            f"own, say --new-class {min(counts)}."
+        )
+
+
 def refuse_lookalikes(everywhere: Counter[str], known: Set[str], own: Set[str]) -> None:
     """A typist changes case or a separator, and a spreadsheet turns 01 or +1 into 1.
 

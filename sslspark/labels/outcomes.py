@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from sslspark.errors import InputError, some
+from sslspark.errors import InputError
 from sslspark.labels import classes, reading
 from sslspark.labels.merge import Outcome
 from sslspark.labels.sources import Source
@@ -85,13 +85,3 @@ def warn_of_unused(outcome: Outcome, sources: Sequence[Source]) -> None:
         if left_out:
             message = "%s rows of %s are left out of the test sample, since they have a given label"
             log.warning(message, f"{left_out:,}", source.name)
-
-
-def refuse_strangers(source: str, named: list[Any], own: list[Any]) -> None:
-    """True labels that share no class with the run would only measure their spelling."""
-    if named and own and not set(named) & set(own):
-        raise InputError(
-            f"true labels must name the run's classes ({some(own, 4)}), but {source} has only "
-            f"others: {some(sorted(set(named)), 4)}. Spell them as the run does, or name another "
-            "column."
-        )

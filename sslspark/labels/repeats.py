@@ -33,17 +33,19 @@ class Overlap(NamedTuple):
     counts: Vector
 
 
-def record(sources: Sequence[Source], digests: list[str]) -> tuple[list[LabelSource], list[Vector]]:
+def record(
+    sources: Sequence[Source], digests: list[str], rows: int
+) -> tuple[list[LabelSource], list[Vector]]:
     """The run's list of sources, each once, and the places in it of each source's origins."""
     recorded: dict[LabelSource, int] = {}
     places = []
     for source, digest in zip(sources, digests, strict=False):
-        own = source.origins or [_origin(source, digest, list(recorded))]
+        own = source.origins or [_origin(source, digest, rows, list(recorded))]
         places.append(np.array([recorded.setdefault(origin, len(recorded)) for origin in own]))
     return list(recorded), places
 
 
-def _origin(source: Source, digest: str, recorded: list[LabelSource]) -> LabelSource:
+def _origin(source: Source, digest: str, rows: int, recorded: list[LabelSource]) -> LabelSource:
     sheet = f"test sample {source.name}" if source.is_test else source.name
     if not source.has_name:
         sheet = f"{sheet} {len(recorded)}, {digest}"
@@ -51,7 +53,7 @@ def _origin(source: Source, digest: str, recorded: list[LabelSource]) -> LabelSo
         if source.has_name and (each.name, each.is_test) == (source.name, source.is_test):
             sheet = each.sheet or sheet
     return LabelSource(
-        source.name, source.is_column, digest, sheet, source.is_test, source.shows_labels
+        source.name, source.is_column, digest, sheet, source.is_test, source.shows_labels, rows
     )
 
 

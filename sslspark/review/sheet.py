@@ -167,6 +167,7 @@ def make_sheet(
         columns[FINGERPRINT_HEADING] = FINGERPRINT
 
     rows = rows_in_order(graph.runtime, graph.vertices.select(columns), form.id_col, ids)
+    rows = rows.set_column(0, form.id_col, ids)  # an edge list has no row for an id with no edges
     if graph.manifest.numbered:
         written = fingerprints.to_text(rows.columns[-1])
         rows = rows.set_column(len(columns) - 1, FINGERPRINT_HEADING, written)

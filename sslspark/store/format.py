@@ -239,6 +239,7 @@ class LabelSource(Struct, frozen=True):
     sheet: str | None = None  # the same for all versions of one sheet
     is_test: bool = False
     shows_labels: bool = False  # its labeller saw the given labels, as in a sheet from `audit`
+    rows: int | None = None  # that the run had when it took this source in
 
 
 class GuessSource(Struct):
