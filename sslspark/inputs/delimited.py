@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,7 +20,7 @@ from sslspark.store.location import File
 
 DELIMITERS = "\t;|,"  # a tie goes to the first, as 1;2;0,5 has a decimal comma
 MAX_CELLS = 2**16  # four times the most features
-BATCH_CELLS = 2**18
+BATCH_CELLS = 2**20
 QUOTED = r'"[^"]*"'
 # R puts quotes around every name and text, and so none around the NA that means a gap.
 FROM_R = re.compile(rf"(?:{QUOTED}[\t;, ]?)++\n(?:{QUOTED}|NaN|NA|TRUE|FALSE|Inf|[\s\d;,.:e+-]+)*+")
@@ -97,13 +98,17 @@ def _parse(pieces: Iterator[str], delimiter: str, header: Header, name: str) -> 
     """Arrow parses regular CSV. Python's slower parser forgives what a typist does."""
     done, width = header.start, len(header.names)
     for piece in pieces:
+        lines = piece.count("\n")
+        as_typed = partial(
+            _as_typed, name, delimiter, width, done, min(lines, BATCH_CELLS // width)
+        )
         if '"' in piece and not _has_regular_quotes(piece, delimiter):
-            yield from _as_typed(chain([piece], pieces), delimiter, width, name, done)
+            yield from as_typed(chain([piece], pieces))  # they may no longer end between cells
         elif (table := _as_regular(piece, delimiter, width)) is None:
-            yield from _as_typed([piece], delimiter, width, name, done)
+            yield from as_typed([piece])
         else:
             yield from (Cells.of_columns(batch.columns) for batch in table.to_batches())
-        done += piece.count("\n")
+        done += lines
 
 
 def _has_regular_quotes(piece: str, delimiter: str) -> bool:
@@ -118,7 +123,7 @@ def _as_regular(piece: str, delimiter: str, width: int) -> pa.Table | None:
     """None if some line has another number of cells."""
     from pyarrow import csv as arrow_csv
 
-    data = (_single_spaced(piece) if delimiter == SPACES else piece).encode()
+    data = _single_spaced(piece.encode()) if delimiter == SPACES else piece.encode()
     names = list(map(str, range(width)))
     try:
         return arrow_csv.read_csv(
@@ -136,13 +141,13 @@ def _as_regular(piece: str, delimiter: str, width: int) -> pa.Table | None:
 
 
 def _as_typed(
-    pieces: Iterable[str], delimiter: str, width: int, name: str, done: int
+    name: str, delimiter: str, width: int, done: int, batch_lines: int, pieces: Iterable[str]
 ) -> Iterator[Cells]:
     lines = chain.from_iterable(io.StringIO(_tidied(piece, delimiter)) for piece in pieces)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        while batch := list(islice(reader, max(1, BATCH_CELLS // width))):
-            yield Cells.of_lines(batch, width)
+        for _, batch in groupby(reader, lambda _: reader.line_num // batch_lines):
+            yield Cells.of_lines(list(batch), width)
     except csv.Error as error:
         raise InputError(
             f"{name} must be well-formed CSV, but by line {done + reader.line_num:,} it is not "
@@ -157,12 +162,14 @@ def _tidied(piece: str, delimiter: str) -> str:
     return re.sub(rf'"(?<=[^"{delimiter} ]") +(?=\n)', '"', piece)
 
 
-def _single_spaced(piece: str) -> str:
-    piece = piece.replace("\t", " ").lstrip(" ")
-    for padded, plain in ("  ", " "), (" \n", "\n"), ("\n ", "\n"):
-        while padded in piece:
-            piece = piece.replace(padded, plain)
-    return piece
+def _single_spaced(lines: bytes) -> bytes:
+    lines = lines.replace(b"\t", b" ").lstrip(b" ")
+    is_space = np.frombuffer(lines, np.uint8) <= ord(" ")
+    if (is_space[1:] & is_space[:-1]).any():  # far quicker than the searches
+        for padded, plain in (b"  ", b" "), (b" \n", b"\n"), (b"\n ", b"\n"):
+            while padded in lines:
+                lines = lines.replace(padded, plain)
+    return lines
 
 
 def _without_na(delimiter: str, piece: str) -> str:

@@ -47,7 +47,7 @@ class EdgeFile(NamedTuple):
 def read_edge_text(
     files: Sequence[File], settings: EdgeSettings, encoding: str | None = None
 ) -> tuple[Iterator[pa.RecordBatch], str]:
-    """Batches of `src`, `dst` and `weight`, and a line that says how the files were read.
+    """Batches of `src`, `dst` and any `weight`, and a line that says how the files were read.
 
     A batch's ids are integers if every one is written so. Staging makes all text if some are.
     """
@@ -56,7 +56,9 @@ def read_edge_text(
         raise InputError(
             f"an edge list needs edges, but {files[0].location} has none. Check the path."
         )
-    batches = (batch for part in parts for batch in _edges(part))
+    is_weighted = any(part.weight is not None for part in parts)
+    columns = ["src", "dst", "weight"] if is_weighted else ["src", "dst"]
+    batches = (batch.select(columns) for part in parts for batch in _edges(part))
     return batches, "; ".join(dict.fromkeys(map(str, parts)))
 
 

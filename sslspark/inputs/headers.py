@@ -86,7 +86,10 @@ class Grid(NamedTuple):
         is_marked = mask(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "%")))
         if not self.header.line and are_numbers(column(self.sample, 0)):
             return is_blank | is_marked
-        return is_blank | (is_marked & is_alone) | (matches(first, COMMENT) & starts_with_id)
+        is_sentence = matches(first, COMMENT) & starts_with_id
+        if self.delimiter == SPACES:  # which part a comment's mark from its words
+            is_sentence |= matches(first, "[#%]+$")
+        return is_blank | (is_marked & is_alone) | is_sentence
 
 
 def best_fit(lines: Iterable[Line], sought: Sought) -> tuple[int, int, int] | None:

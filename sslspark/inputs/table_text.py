@@ -97,7 +97,7 @@ def _wanted_names(wanted: Names, line: Line) -> int:
     words = [cell for cell in line if not headers.is_number(cell)]
     named = sum(place_of(words, name) is not None for name in [*wanted[:2], *wanted.features])
     patterns = [each for each in wanted.features if "*" in each and each.strip("*?")]
-    return named + sum(fnmatchcase(word, pattern) for word in words for pattern in patterns)
+    return named + sum(any(fnmatchcase(word, pattern) for word in words) for pattern in patterns)
 
 
 def _has_no_values(line: Line) -> bool:

@@ -45,7 +45,7 @@ def read(tmp_path):
         batches, run.said = read_edge_text(file.files(), EdgeSettings(src_col, dst_col, weight_col))
         staged = staging.stage(batches, LocalLocation(tmp_path / "staged"), halves=True)
         edges = pa.concat_tables(pq.read_table(part.location.path) for part in staged)
-        return [tuple(edge.values()) for edge in edges.to_pylist()]
+        return [(edge["src"], edge["dst"], edge.get("weight", 1.0)) for edge in edges.to_pylist()]
 
     return run
 

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -83,6 +84,22 @@ def test_an_array_is_mapped_and_not_loaded(read):
 )
 def test_every_value_is_kept(read, data):
     assert read(data).to_pylist() == pa.table(FRAME).to_pylist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_cells_come_back_from_either_parser(read, seed):
+    """Pieces end inside cells, and a typist's short line hands a piece to the slower parser."""
+    random, written = np.random.default_rng(seed), io.StringIO()
+    delimiter = random.choice(list(",;\t|"))
+    notes = ["a" + "".join(random.choice(list(',;\t|"\n #é'), 6)) + "z" for _ in range(90)]
+    labels = random.choice(["cat", "NA", None], 90).tolist()
+    lines = [[row, notes[row], labels[row]] for row in range(90)]
+    for row in random.choice(90, seed % 3):
+        lines[row].pop()
+        labels[row] = None
+    csv.writer(written, delimiter=delimiter).writerows([["id", "note", "label"], *lines])
+    expected = {"id": list(range(90)), "note": notes, "label": labels}
+    assert read(written.getvalue()).to_pydict() == expected
 
 
 def test_types_in_csv(read):
