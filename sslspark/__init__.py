@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sslspark.api.reviewing import evaluate as evaluate
     from sslspark.api.reviewing import explain as explain
     from sslspark.api.reviewing import suggest as suggest
+    from sslspark.api.session import Session as Session
     from sslspark.errors import InputError as InputError
     from sslspark.errors import NotConverged as NotConverged
     from sslspark.review.sheet import Sheet as Sheet
@@ -39,6 +40,7 @@ _HOMES = {
     **dict.fromkeys(("InputError", "NotConverged"), "errors"),
     "report": "api.reporting",
     "add": "api.adding",
+    "Session": "api.session",
     "Sheet": "review.sheet",
 }
 __all__ = list(_HOMES)

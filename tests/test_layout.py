@@ -11,6 +11,7 @@ LAYERS = [
     {"ml", "sklearn"},
     {"api"},
     {"spark"},
+    {"live"},
     {"review"},
     {"model"},
     {"tasks"},

@@ -9,7 +9,13 @@ from typing import Any
 from sslspark.api import jobs
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import as_list, is_graphframe, runtime_for
-from sslspark.api.sources import Sources, gather_labels, graph_and_run, require_run, starts_afresh
+from sslspark.api.sources import (
+    Sources,
+    gather_labels,
+    graph_and_run,
+    require_predictions,
+    starts_afresh,
+)
 from sslspark.api.stored import destination, index_of
 from sslspark.errors import InputError
 from sslspark.graph import build
@@ -191,7 +197,7 @@ def predict(
     ['id', 'prediction', 'confidence']
     """
     runtime = runtime_for(result, rows, out, spark=spark, memory=memory)
-    stored = require_run(runtime, result)
+    stored = require_predictions(runtime, result)
     columns = new_rows.new_columns(stored, Options.of(options, FeatureSettings))
     with destination(runtime, out, PredictionManifest, overwrite, rows) as to:
         to.begin()

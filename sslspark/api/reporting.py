@@ -5,7 +5,7 @@ from typing import Any
 from sslspark.api.results import Result
 from sslspark.api.reviewing import evaluate, working
 from sslspark.api.runtimes import runtime_for
-from sslspark.api.sources import require_run
+from sslspark.api.sources import require_predictions
 from sslspark.review.report import page
 from sslspark.review.sheet import Form
 from sslspark.store.location import PathLike
@@ -31,7 +31,7 @@ def report(
     >>> file = sslspark.report(result, "page.html", truth=truth_df)
     """
     runtime = runtime_for(result, path, truth, spark=spark, memory=memory)
-    run = require_run(runtime, result)
+    run = require_predictions(runtime, result)
     file = Form.of(run.graph, run).new_file(runtime, path, overwrite)
     measured = None
     if truth is not None:

@@ -12,7 +12,7 @@ from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import open_written
-from sslspark.labels import ledger
+from sslspark.labels import journal, ledger
 from sslspark.labels.gather import gather
 from sslspark.labels.rows import TargetRows
 from sslspark.model.writing import link_to
@@ -120,6 +120,8 @@ class Result(Scored):
             to.begin()
             runtime = runtime.within(to.scratch)
             rows = TargetRows.of_graph(run.graph)
+            if not discard_labels and to.out != run.folder:
+                journal.refuse_dropping(to.out, [])
             if not discard_labels and (replaced := ledger.of_replaced(runtime, to, rows)):
                 own = ledger.of_run(self.opened(runtime), to.scratch, same_graph=True)
                 gather(runtime, rows, [own], LabelSettings(), replaced)

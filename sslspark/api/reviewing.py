@@ -8,13 +8,14 @@ from typing import Any
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import as_list, runtime_for
-from sslspark.api.sources import graph_and_run, require_run
+from sslspark.api.sources import graph_and_run, require_predictions, require_run
 from sslspark.api.stored import index_of
 from sslspark.errors import InputError
 from sslspark.inputs import objects
 from sslspark.inputs.columns import names_in_a_file
 from sslspark.inputs.folders import check_contents, whole
 from sslspark.inputs.opening import Opener, open_written
+from sslspark.labels import journal
 from sslspark.labels.gather import gather_beside
 from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import open_source
@@ -79,7 +80,7 @@ def suggest(
         Form.of(graph, run).new_file(runtime, out, overwrite)
     with working(runtime, (run or graph).folder, "choosing rows") as opener:
         given = _options(blocks=blocks, unlabeled=None if run else unlabeled)
-        model = Model.open(opener, graph, run, given)
+        model = Model.open(opener, graph, run, given, journal.sources(opener, run) if run else [])
         sheet = suggesting.at_random(model, n, seed) if random else suggesting.informative(model, n)
     if out is not None:
         sheet.write(out, overwrite)
@@ -108,7 +109,7 @@ def audit(
     """
     n = check_whole("n", n, 1, MAX_SHEET_ROWS)
     runtime = runtime_for(result, out, spark=spark, memory=memory)
-    run = require_run(runtime, result)
+    run = require_predictions(runtime, result)
     if out is not None:
         Form.of(run.graph, run).new_file(runtime, out, overwrite)
     with working(runtime, run.folder, "hiding labels, a fold at a time") as opener:
@@ -139,7 +140,7 @@ def labels(
     runtime = runtime_for(result, out, spark=spark, memory=memory)
     run = require_run(runtime, result)
     with working(runtime, run.folder, "listing the labels") as opener:
-        model = Model.open(opener, run.graph, run, Options())
+        model = Model.open(opener, run.graph, run, Options(), journal.sources(opener, run))
         sheet = listing.given(run, model.labels, as_list(only))
     if out is not None:
         sheet.write(out, overwrite)
@@ -166,7 +167,7 @@ def explain(
     """
     n = check_whole("n", n, 1, MAX_SHEET_ROWS)
     runtime = runtime_for(result, spark=spark, memory=memory)
-    run = require_run(runtime, result)
+    run = require_predictions(runtime, result)
     with working(runtime, run.folder, "tracing the row's scores to their labels") as opener:
         model = Model.open(opener, run.graph, run, _options(blocks=blocks))
         return explaining.reasons(model, run, id, n)

@@ -12,7 +12,7 @@ from sslspark.inputs import objects
 from sslspark.inputs.columns import find, names_in_a_file, require
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.labels import guesses, ledger
+from sslspark.labels import guesses, journal, ledger
 from sslspark.labels.gather import Labels, gather, require_classes
 from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import Source, open_source
@@ -51,6 +51,16 @@ def require_run(runtime: Runtime, given: Any) -> StoredRun:
             "Give what `run` or `propagate` returned."
         )
     return given.opened(runtime)
+
+
+def require_predictions(runtime: Runtime, given: Any) -> StoredRun:
+    """A session may have saved a run before it had labels enough for any."""
+    if not (run := require_run(runtime, given)).manifest.pages:
+        raise InputError(
+            f"a run needs labels of two classes before it can answer, but {run.folder} has no "
+            "predictions yet. Label more rows, and save it or `propagate` it."
+        )
+    return run
 
 
 def graph_and_run(runtime: Runtime, given: Any) -> tuple[StoredGraph | None, StoredRun | None]:
@@ -101,10 +111,11 @@ def gather_labels(
     if earlier:
         column = earlier.manifest.label_source
         first = [ledger.of_run(earlier, opener.scratch, same_graph=True)]
+        first += journal.sources(opener, earlier)
     else:
         column = find(rows.table.names, options.get("label_col", LABEL))
         first = [Source.in_column(rows, column)] if column else []
-    files = (_open(opener, each, rows, options) for each in as_list(given.labels))
+    files = (own for each in as_list(given.labels) for own in _open(opener, each, rows, options))
     sources = [*first, *more, *files, *_test_sources(opener, rows, given, options)]
     guessed = _guess_sources(opener, rows, given, options, earlier)
     if "id_col" in options and not rows.are_vertices:
@@ -117,6 +128,8 @@ def gather_labels(
         wanted = options["label_col"]
         require(names, [wanted, f"input_{wanted}"], "--label-col", "the input or --labels")
 
+    if not given.discard:
+        journal.refuse_dropping(to.out, sources)
     replaced = None if given.discard else ledger.of_replaced(opener.runtime, to, rows, earlier)
     settings = options.settings(LabelSettings)
     solving = options.settings(SolveSettings)
@@ -162,7 +175,7 @@ def _wanted(rows: TargetRows, options: Options) -> dict[str, list[str]]:
     return {"--id-col": ids, "--label-col": labels}
 
 
-def _open(opener: Opener, given: Any, rows: TargetRows, options: Options) -> Source:
+def _open(opener: Opener, given: Any, rows: TargetRows, options: Options) -> list[Source]:
     """A run gives its labels, unless another of its table's columns is asked for."""
     is_prediction = objects.is_path(given) and manifests.find(
         PredictionManifest, opener.runtime.locate(given)
@@ -170,7 +183,7 @@ def _open(opener: Opener, given: Any, rows: TargetRows, options: Options) -> Sou
     run = None if is_prediction else as_run(opener.runtime, given)
     asked = run and "label_col" in options and find(run.scored.names, options["label_col"])
     if run is None or (asked and asked != run.manifest.label_col):
-        return open_source(opener, run.folder.url if run else given, rows, _wanted(rows, options))
+        return [open_source(opener, run.folder.url if run else given, rows, _wanted(rows, options))]
     stored = run.manifest
     if stored.format_version == 1 and rows.numbered and stored.rows != rows.table.rows:
         raise InputError(
@@ -178,4 +191,5 @@ def _open(opener: Opener, given: Any, rows: TargetRows, options: Options) -> Sou
             f"{run.folder} had {stored.rows:,} where there are now {rows.table.rows:,}. Give the "
             "rows as they were, or give them ids."
         )
-    return ledger.as_added(ledger.of_run(run, opener.scratch))
+    saved = ledger.as_added(ledger.of_run(run, opener.scratch))
+    return [saved, *journal.sources(opener, run, same_graph=False)]

@@ -101,6 +101,8 @@ def gather(
 
     own = [*scanned.values[: len(sources)], *(guessed.values if guessed else [])]
     retired = {old: new for source in sources for old, new in source.retired.items()}
+    new = [*settings.new_class, *(name for source in sources for name in source.new_classes)]
+    settings = replace(settings, new_class=new)
     found = classes.resolve(own, rows.table.rows, settings, retired, open_world)
     label_type = _label_type([*sources, *guesses], found)
     guess_meanings = found.meaning[len(sources) :]

@@ -82,7 +82,7 @@ def facts(labels: Labels) -> dict[str, Any]:
 
 def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Source:
     """Over the `same_graph` the ids have not moved, so no fingerprints are needed."""
-    origins = run.manifest.sources
+    origins = run.manifest.sources or [LabelSource("no labels", is_column=True)]
     if run.manifest.format_version == 1:
         table, origins = _of_format_1(run, scratch / f"ledger-{run.manifest.uid}")
     else:

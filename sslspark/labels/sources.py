@@ -1,6 +1,7 @@
 """One source of labels: a column of the rows, a file, a table, or an array."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +41,7 @@ class Source:
     once: bool = False  # it says nothing to a run that has already taken it in
     values: dict[str, int] = field(default_factory=dict)  # known without a scan
     retired: dict[str, str] = field(default_factory=dict)  # an earlier run's old class names
+    new_classes: Sequence[str] = ()  # a session has checked these, as --new-class would
     has_name: bool = True  # a table in memory has none by which to know it again
     is_test: bool = False
     is_aside: bool = False  # as the truth is: it gives the run no label

@@ -1,6 +1,6 @@
 """The one object that every command opens: a graph, its labels, and the task that they set."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import inf
@@ -58,9 +58,17 @@ class Model:
 
     @classmethod
     def open(
-        cls, opener: Opener, graph: StoredGraph, run: StoredRun | None, given: Options
+        cls,
+        opener: Opener,
+        graph: StoredGraph,
+        run: StoredRun | None,
+        given: Options,
+        unsaved: Sequence[Source] = (),
     ) -> Self:
-        """With a run's labels and options, or else with any labels in the graph's own column."""
+        """With a run's labels and options, or else with any labels in the graph's own column.
+
+        Those that a session has left `unsaved` come last.
+        """
         rows = TargetRows.of_graph(graph)
         if run:
             options, column = given.over(run.options), run.manifest.label_source
@@ -70,7 +78,8 @@ class Model:
             column = find(rows.table.names, options.get("label_col", LABEL))
             sources = [Source.in_column(rows, column)] if column else []
         settings, guessed = options.settings(LabelSettings), guesses.of_run(run) if run else []
-        labels = gather(opener.runtime, rows, sources, settings, guesses=guessed)
+        sources, is_open = [*sources, *unsaved], options.get("open", False)
+        labels = gather(opener.runtime, rows, sources, settings, None, False, guessed, is_open)
         return cls(opener.runtime, graph, labels, options, column, run)
 
     @cached_property

@@ -29,6 +29,7 @@ FINDINGS_VERSION = 1  # findings of any other are learned afresh, and need no mi
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
 VERTICES, EDGES, LABELS, INNER_GRAPH = "vertices", "edges", "_labels", "_graph"
 GUESSES = "_guesses"
+SESSION_LABELS = "_session"  # that it has not saved yet. No manifest lists them.
 WORK_FOLDER, JOURNAL = ".{}.sslspark", "journal"  # beside OUT: see publish.py
 
 # Columns of `vertices/`, beside `id`, `degree` and the user's own.

@@ -84,6 +84,20 @@ class LocalLocation(Location):
         finally:
             draft.unlink(missing_ok=True)
 
+    def write_durably(self, content: bytes, drafts: "LocalLocation") -> None:
+        """It is on the disk when this returns. Its draft lies where no reader looks."""
+        drafts.path.mkdir(parents=True, exist_ok=True)
+        with (draft := drafts / self.name).path.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.move_to(self)
+        folder = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
     def delete(self) -> None:
         if self.is_folder() and not self.path.is_symlink():
             # NFS keeps a deleted file under another name while it is open, and so its folder.

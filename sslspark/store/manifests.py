@@ -7,7 +7,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from sslspark.errors import InputError, some
-from sslspark.store.format import FORMAT_VERSION, INNER_GRAPH, GraphManifest, Manifest
+from sslspark.store.format import (
+    FORMAT_VERSION,
+    INNER_GRAPH,
+    SESSION_LABELS,
+    GraphManifest,
+    Manifest,
+)
 from sslspark.store.location import File, Location
 from sslspark.store.reading import manifest_bytes
 
@@ -106,13 +112,13 @@ def strangers(kind: type[Manifest], folder: Location) -> list[str]:
 
 
 def files_under(folder: Location) -> dict[str, File]:
-    """By their paths from it, but for those of an inner graph."""
+    """By their paths from it, but for an inner graph's and a session's."""
     files = folder.files() if folder.is_folder() else []
     named = {file.location.url.removeprefix(f"{folder.url}/"): file for file in files}
     return {
         name: file
         for name, file in named.items()
-        if not (re.fullmatch(LITTER, name) or name.startswith(f"{INNER_GRAPH}/"))
+        if not (re.fullmatch(LITTER, name) or name.split("/")[0] in (INNER_GRAPH, SESSION_LABELS))
     }
 
 

@@ -1,0 +1,272 @@
+"""`Session`: a run that is held open, in which each label spreads as it is given."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.api.graphs import Graph
+from sslspark.api.results import Result
+from sslspark.api.runtimes import needs_spark
+from sslspark.api.sources import graph_and_run, require_run
+from sslspark.api.stored import Stored, index_of
+from sslspark.errors import InputError
+from sslspark.inputs import objects
+from sslspark.inputs.folders import StoredRun
+from sslspark.inputs.opening import Opener
+from sslspark.labels import journal
+from sslspark.labels.answers import GIVEN, TEST
+from sslspark.live.held import HeldRun
+from sslspark.model.model import Model
+from sslspark.model.writing import publish
+from sslspark.progress import Stopwatch
+from sslspark.review.sheet import Form, Sheet, make_sheet
+from sslspark.runtime.embedded import EmbeddedRuntime
+from sslspark.settings import (
+    MAX_SHEET_ROWS,
+    SHEET_ROWS,
+    LabelSettings,
+    Options,
+    SolveSettings,
+    check_whole,
+    memory_bytes,
+)
+from sslspark.store import manifests
+from sslspark.store.format import RunManifest
+from sslspark.store.location import Location, PathLike
+from sslspark.store.publish import Destination
+from sslspark.store.workspace import is_temporary
+
+
+class Session:
+    """Holds a run in memory, and its lock, until it is closed. Any thread may call it.
+
+    `Session(out)` goes on with a run. `Session(graph, out)` begins one, which needs no labels, or
+    goes on with `out` if that is a run over this graph. The keywords are those of `propagate`.
+
+    >>> with sslspark.Session(graph, "session") as session:
+    ...     session.label({0: 0, 1: 1, 2: 2})
+    ...     session.to_pandas()["prediction"].nunique()
+    3
+    """
+
+    def __init__(
+        self,
+        source: Result | Graph | PathLike,
+        out: PathLike | None = None,
+        *,
+        memory: int | str | None = None,
+        **options: Any,
+    ) -> None:
+        given, limit = Options.of(options, LabelSettings, SolveSettings), memory_bytes(memory)
+        _require_local(source, out, given)
+        self._runtime, self._index = EmbeddedRuntime(limit), index_of(source)
+        self._calls = threading.RLock()
+        folder = _folder(self._runtime, source, out)
+        with ExitStack() as stack:
+            self._to = stack.enter_context(Destination(folder, RunManifest, overwrite=True))
+            self._opener = Opener(self._runtime, self._to.work / "session")
+            run = self._begin(source, given)
+            self._held: HeldRun | None = HeldRun(self._opener, run, limit)
+            stack.callback(self._held.background.stop)
+            self._stack = stack.pop_all()
+
+    def _begin(self, source: Any, given: Options) -> StoredRun:
+        """The run at the destination. It is published first, if it is new or its options are."""
+        runtime, out = self._runtime, self._to.out
+        graph, run = graph_and_run(runtime, source)
+        graph = graph or require_run(runtime, source).graph
+        if there := manifests.find(RunManifest, out):
+            if there.graph.uid != graph.manifest.uid or (run and run.folder != out):
+                raise InputError(
+                    f"a session begins a new run or goes on with its own, but {out} is another. "
+                    f"Choose another name, or go on with that one: Session({str(out)!r})."
+                )
+            run = StoredRun.open(runtime, out)
+        if there and run and not given:
+            return run
+        self._to.begin()
+        pending = journal.sources(self._opener, run) if run else []
+        return self._publish(Model.open(self._opener, graph, run, given, pending))
+
+    def suggest(self, n: int = SHEET_ROWS) -> Sheet:
+        """As `sslspark.suggest`, from the labels and the answers as they stand.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     len(session.suggest(n=1))
+        1
+        """
+        n = check_whole("n", n, 1, MAX_SHEET_ROWS)
+        with self._holding() as held:
+            book, rows = held.book, held.pick(n)
+            graph, suggested = book.model.graph, held.decisions(rows)["prediction"]
+            form, ids = Form.of(graph, book.run), book.ids.take(rows)
+            return make_sheet(graph, form, book.as_labels(), ids, {"suggested": suggested})
+
+    def label(
+        self, answers: Mapping[Any, Any], *, new_class: Sequence[Any] = (), test: bool = False
+    ) -> None:
+        """Give rows their classes, by id. They are on disk when it returns, and have spread.
+
+        `"?"` takes a label back, and keeps its row out of suggestions. If any answer is refused,
+        none is taken. A class that looks like a slip from another is refused unless it is in
+        `new_class`. With `test`, these are the true labels of a random sample, and do not spread.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     session.label({3: 0, 4: "?"})
+        """
+        if not hasattr(answers, "items"):
+            raise InputError(
+                f"label takes each row's id with its class, as in {{17: 'refund'}}, but this is a "
+                f"{type(answers).__name__}. For a filled-in sheet, give its column of labels "
+                "with the ids as its index."
+            )
+        lines = [line for line in answers.items() if not _is_blank(line[1])]
+        with self._holding() as held:
+            if lines:
+                ids, labels = zip(*lines, strict=True)
+                rows, new = held.book.rows_of(ids), LabelSettings(new_class=new_class).new_class
+                held.book.write(rows, labels, np.full(len(rows), TEST if test else GIVEN), new)
+                held.spread()
+
+    def undo(self) -> None:
+        """Take back the last call of `label`. Once that has been saved, a new label becomes `?`.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     session.label({5: 1})
+        ...     session.undo()
+        """
+        with self._holding() as held:
+            held.book.undo()
+            held.spread()
+
+    @property
+    def classes(self) -> list[Any]:
+        """Those that rows can get now.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     session.classes
+        [0, 1, 2]
+        """
+        with self._holding() as held:
+            return [held.book.name_of(label) for label in held.labels]
+
+    def to_arrow(self) -> pa.Table:
+        """Every row's answer as it stands, with the columns of a run's table.
+
+        It waits for a fit only if there has been none yet.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     len(session.to_arrow()) == len(df)
+        True
+        """
+        with self._calls:
+            if (held := self._open).live.answers.top is None:
+                held.background.wait()
+            with held.lock:
+                run, columns = held.book.run, held.decisions(np.arange(len(held.book.ids)))
+            columns[run.manifest.label_col] = columns.pop("label")
+            carried = (name for name in run.scored.names if name not in (*columns, "probabilities"))
+            own = run.runtime.to_arrow(run.scored.only(carried))
+            columns |= dict(zip(own.column_names, own.columns, strict=True))
+            return pa.table({name: columns[name] for name in run.scored.names if name in columns})
+
+    def to_pandas(self) -> Any:
+        """As `to_arrow`. Rows that came as a pandas frame have its index.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     unsure = session.to_pandas().query("confidence < 0.6")
+        """
+        rows, id_col = self.to_arrow(), self._open.book.run.manifest.id_col
+        return self._index.frame(rows, id_col) if self._index else rows.to_pandas()
+
+    def save(self) -> Result:
+        """Solve in full, and publish the run as `propagate` would. The session stays open.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     session.save().classes
+        [0, 1, 2]
+        """
+        with self._calls:
+            if run := self._saved(self._open):
+                self._open.saved(run)
+            return Result(self._runtime, self._to.out, index=self._index)
+
+    def close(self, save: bool = True) -> None:
+        """Let go of the run. Labels that are not saved stay with it, for the next command.
+
+        >>> sslspark.Session(graph, "session").close()
+        """
+        with self._calls:
+            held, self._held = self._held, None
+            with self._stack:
+                if held and save:
+                    self._saved(held)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Ctrl-C does not wait for a solve."""
+        self.close(save=kind is None or issubclass(kind, Exception))
+
+    def __repr__(self) -> str:
+        return f"<{'Session' if self._held else 'closed Session'} on {self._to.out}>"
+
+    @property
+    def _open(self) -> HeldRun:
+        if self._held is None:
+            raise InputError(
+                "a session must be open while it is used, but this one is closed. Use it inside "
+                "its `with` block, or open another."
+            )
+        return self._held
+
+    @contextmanager
+    def _holding(self) -> Iterator[HeldRun]:
+        with self._calls, self._open.lock:
+            yield self._open
+
+    def _saved(self, held: HeldRun) -> StoredRun | None:
+        """None if there was nothing to save."""
+        if not held.book.entries:
+            return None
+        held.background.stop()
+        self._to.begin()
+        return self._publish(held.model(self._runtime))
+
+    def _publish(self, model: Model) -> StoredRun:
+        publish(model, self._to, Stopwatch(), may_lack_labels=True)
+        return StoredRun.open(self._runtime, self._to.out)
+
+
+def _is_blank(answer: Any) -> bool:
+    """As an empty cell of a sheet, which says nothing."""
+    return pa.scalar(answer, from_pandas=True).as_py() in (None, "")
+
+
+def _require_local(source: Any, out: PathLike | None, given: Options) -> None:
+    paths = [source.folder.url if isinstance(source, Stored) else source, out]
+    if needs_spark(paths, given.get("engine")):
+        raise InputError(
+            "a session holds its run on this machine, but this one needs Spark. Copy the run "
+            "here, or label with sheets, which work anywhere: `suggest`, and then "
+            "`propagate --labels`."
+        )
+
+
+def _folder(runtime: EmbeddedRuntime, source: Any, out: PathLike | None) -> Location:
+    if out is not None:
+        return runtime.locate(out)
+    folder = source.folder if isinstance(source, Stored) else None
+    folder = runtime.locate(source) if objects.is_path(source) else folder
+    is_graph = folder and not manifests.find(RunManifest, folder) and folder.exists()
+    if folder is None or is_graph or is_temporary(folder):
+        raise InputError(
+            "a session keeps its labels in the folder of a saved run, but this is none. "
+            'Name a folder for it: Session(graph, "out").'
+        )
+    return folder

@@ -1,0 +1,127 @@
+"""Every vertex's answer as it stands: the last fit's, revised for the labels given since."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sslspark.field.nearby import Patch, WholeGraph
+from sslspark.field.sources import Columns, Sources
+from sslspark.live.book import Seeds
+from sslspark.maths import methods
+from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, spans
+from sslspark.maths.decisions import KEPT
+from sslspark.runtime.messages import Inbox, stack, take
+from sslspark.store.format import Calibration, Field, Top
+from sslspark.tasks.classes import revising
+
+SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
+ROUGHNESS = 0.1  # of a label's scores, that taking it back may leave behind
+
+
+class LastFit(NamedTuple):
+    """Column j of its scores is that of the book's label `labels[j]`. It may have none."""
+
+    seeds: Seeds
+    labels: Vector
+    pages: Inbox[Top | Field]
+    calibration: Calibration
+    has_guesses: bool
+
+
+class Added(NamedTuple):
+    """What a class's labels since the fit have added to its column of G, and to that one's mean."""
+
+    pairs: Vector  # as in Seeds: those that came or went
+    G: Vector
+    mean: float
+
+
+@dataclass
+class LiveAnswers:
+    graph: WholeGraph
+    alpha: float
+    fit: LastFit
+    top: Top | None = field(init=False)
+    seeds: Seeds = field(init=False)
+    _added: dict[int, Added] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        fit, root = self.fit, np.sqrt(self.graph.degree)
+        self.top, self.seeds = fit.pages.joined(Top) if Top in fit.pages else None, fit.seeds
+        self._share = (root / root.sum()).astype(np.float32)  # of each vertex in a column's mean
+        if Field in fit.pages:
+            self._G = fit.pages.joined(Field).G
+        else:  # the run's own method is another, or its classes are too many to store
+            pairs = fit.seeds.pairs
+            self._G = np.maximum(self._spread(self.graph.whole, pairs, 1.0, fit.labels), 0)
+        self._means = self._share @ self._G
+        self.fit = fit._replace(pages=Inbox(0, []))
+
+    def update(self, seeds: Seeds) -> None:
+        """A class's column is solved again from all its changes, so an undo leaves no trace."""
+        self.seeds = seeds
+        changed = np.setxor1d(seeds.pairs, self.fit.seeds.pairs, assume_unique=True)
+        label = Seeds.split(changed)[1]
+        own = {int(each): changed[label == each] for each in np.unique(label)}
+        self._added = {
+            each: added
+            for each, added in self._added.items()
+            if np.array_equal(added.pairs, own.get(each, ()))
+        }
+        if stale := sorted(own.keys() - self._added.keys()):
+            pairs = changed[np.isin(label, stale)]
+            patch = self.graph.around(Seeds.split(pairs)[0], len(stale))
+            sign = np.where(np.isin(pairs, seeds.pairs), 1.0, -1.0)
+            for each, column in zip(stale, self._spread(patch, pairs, sign, stale).T, strict=True):
+                G = np.zeros(len(self._share), np.float32)
+                G[patch.vertices] = column
+                self._added[each] = Added(own[each], G, float(self._share[patch.vertices] @ column))
+
+    def _spread(
+        self, patch: Patch, pairs: Vector, sign: Vector | float, labels: Sequence[int] | Vector
+    ) -> Matrix:
+        if not len(labels):
+            return np.zeros((len(patch.vertices), 0), np.float32)
+        vertex, label = Seeds.split(pairs)
+        sources = Sources.of(np.searchsorted(patch.vertices, vertex), label, sign)
+        targets = Columns(np.asarray(labels), np.full(len(labels), NONE)).targets(0, sources)
+        return patch.solve(methods.spreading(patch.inner.degree, targets, self.alpha))
+
+    @property
+    def labels(self) -> Vector:
+        """Those that some vertex can get: the classes that have labels now, or guesses."""
+        given = np.unique(Seeds.split(self.seeds.pairs)[1])
+        return np.union1d(given, self.fit.labels) if self.fit.has_guesses else given
+
+    def of(self, vertices: Vector, labels: Vector, keep: int = KEPT) -> Top:
+        """Over these `labels`, by their places there. No vertex in it has a given one."""
+        parts = spans(len(vertices), max(1, SCORES_AT_ONCE // len(labels)))
+        return stack([self._revised(vertices[part], labels, keep) for part in parts])
+
+    def _revised(self, vertices: Vector, labels: Vector, keep: int) -> Top:
+        count, fitted = len(vertices), self.fit.labels
+        place = np.full(max(labels.max(), fitted.max(initial=0)) + 1, NONE)
+        place[fitted] = np.arange(len(fitted))
+        place = place[labels]
+
+        def by_label(columns: Matrix) -> Matrix:
+            return np.c_[columns, np.zeros(len(columns), np.float32)][:, place]
+
+        scores, novelty = np.zeros((count, len(labels)), np.float32), np.zeros(count, np.float32)
+        if self.top:
+            top = take(self.top, vertices)
+            scores, novelty[:] = by_label(revising.spread_out(top, len(fitted))), top.novelty
+        G, means = by_label(self._G[vertices]), by_label(self._means[None])[0]
+        before = G * per_unit(means)
+        for column, label in enumerate(labels.tolist()):
+            if added := self._added.get(label):
+                total = G[:, column] + added.G[vertices]
+                G[:, column] = np.where(total > ROUGHNESS * G[:, column], total, 0)
+                means[column] += added.mean
+        now = G * per_unit(np.maximum(means, 0))
+        if self.fit.has_guesses:  # which count as one lift for each class, shared as the fit says
+            before, now = before + len(labels) * scores, now + len(labels) * scores
+        order, scores, novelty = revising.revised(scores, novelty, before, now, keep)
+        return Top(vertices, order, scores, np.full(count, NONE, np.int16), novelty)

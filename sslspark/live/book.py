@@ -1,0 +1,222 @@
+"""Every row's label as it stands, with each change on disk before it counts."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sslspark.errors import InputError
+from sslspark.inputs.folders import StoredRun
+from sslspark.inputs.ids import shown
+from sslspark.labels import classes, journal
+from sslspark.labels.answers import RANDOM, TEST, roles_of
+from sslspark.labels.classes import SKIPPED, Classes, Values
+from sslspark.labels.gather import INFERRED, Labels
+from sslspark.labels.merge import Merged
+from sslspark.labels.rows import INVALID
+from sslspark.labels.sources import class_text
+from sslspark.maths.arrays import NONE, Vector
+from sslspark.model.model import Model
+from sslspark.settings import LabelSettings
+from sslspark.store.format import FINGERPRINT, ROLES, VERTEX
+from sslspark.store.local import LocalLocation
+
+CLASS_BITS = 16
+
+
+class Seeds(NamedTuple):
+    """The labels at one moment, as the graph sees them."""
+
+    pairs: Vector  # each distinct vertex and label that spreads, in one number, ascending
+    taken: Vector  # the vertices that have one or were skipped, ascending
+
+    @staticmethod
+    def split(pairs: Vector) -> tuple[Vector, Vector]:
+        return pairs >> CLASS_BITS, pairs & (2**CLASS_BITS - 1)
+
+
+class Change(NamedTuple):
+    """What one call overwrote. `entry` is its place in the journal, until the run is saved."""
+
+    rows: Vector
+    label: Vector
+    role: Vector
+    entry: int | None
+
+
+class Book:
+    """By row of the run's table. A label is a place in `texts`, which only ever grows."""
+
+    def __init__(self, model: Model, run: StoredRun, drafts: LocalLocation) -> None:
+        runtime, labels = model.runtime, model.labels
+        self.model, self.run, self._drafts = model, run, drafts
+        table = runtime.to_arrow(run.scored.select({"id": run.manifest.id_col}))
+        self.ids: pa.Array = table["id"].combine_chunks()
+        stored = runtime.to_arrow(model.graph.vertices)
+        if not stored["id"].equals(table["id"]):
+            stored = stored.take(pc.index_in(self.ids, stored["id"].combine_chunks()))
+        self.vertex: Vector = stored[VERTEX].fill_null(NONE).to_numpy()
+        self._prints = stored[FINGERPRINT] if run.manifest.numbered else pa.nulls(len(table))
+
+        self.texts = [class_text(name) for name in labels.names]
+        self.kind = labels.kind
+        self.label = np.full(len(self.ids), NONE, np.int16)
+        self.role = np.zeros(len(self.ids), np.int8)
+        for merged in runtime.collect(labels.messages).all(Merged):
+            rows = self._find(merged.id)
+            self._set(rows[rows != NONE], merged.label[rows != NONE], merged.role[rows != NONE])
+
+        self.entries: list[pa.Table] = []
+        self.history: list[Change] = []
+
+    def replay(self) -> None:
+        """What an earlier session took, and did not save."""
+        for entry in journal.entries(self.run.folder):
+            self._take(entry)
+
+    # Reading
+
+    def seeds(self) -> Seeds:
+        rows = np.flatnonzero(self.label != NONE)
+        rows = rows[(self.vertex[rows] != NONE) & (self.role[rows] != TEST)]
+        vertex, label = self.vertex[rows].astype(np.int64), self.label[rows]
+        return Seeds(np.unique((vertex << CLASS_BITS | label)[label >= 0]), np.unique(vertex))
+
+    def spreading(self, rows: Vector) -> Vector:
+        """Each one's label, if it has one that spreads, or NONE."""
+        label = self.label[rows]
+        return np.where((label >= 0) & (self.role[rows] != TEST), label, NONE)
+
+    def as_labels(self) -> Labels:
+        """The saved ones, but with every class so far, for a sheet's list."""
+        labels = self.model.labels
+        names = map(self.name_of, range(len(labels.names), len(self.texts)))
+        return replace(labels, declared=[*labels.declared, *names])
+
+    def name_of(self, label: int) -> Any:
+        return classes.parse(self.texts[label], self.kind, journal.NAME)
+
+    @property
+    def type(self) -> pa.DataType:
+        """The run's own, for as long as the classes are of its kind."""
+        labels = self.model.labels
+        is_own = labels.classes and labels.kind == self.kind and not self.entries
+        return labels.type if is_own else INFERRED[self.kind]
+
+    def rows_of(self, ids: Sequence[Any]) -> Vector:
+        try:
+            written = pa.array(ids)
+        except pa.ArrowException:  # of several types
+            written = pa.array(map(str, ids))
+        rows = self._find(self.model.labels.id_format.parse(written))
+        if (is_unknown := rows == NONE).any():
+            raise InputError(
+                f"a label needs the id of a row, but none has {shown(written.filter(is_unknown))}. "
+                f"Look in the column {self.run.manifest.id_col!r}."
+            )
+        return rows
+
+    def _find(self, ids: pa.Array) -> Vector:
+        """NONE for one that no row has. It hashes these ids, which are few, and not the rows'."""
+        rows = pc.indices_nonzero(pc.is_in(self.ids, ids))
+        found = rows.take(pc.index_in(ids, self.ids.take(rows))).cast(pa.int64())
+        return found.fill_null(NONE).to_numpy()
+
+    # Writing
+
+    def write(self, rows: Vector, answers: Sequence[Any], role: Vector, new: Sequence[Any]) -> None:
+        """Nothing is taken unless all can be. `new` are classes that are no slips."""
+        written = [class_text(np.asarray(answer).item()) for answer in answers]
+        meant = self._meanings(Counter(written), new)
+        labels = [meant[text] for text in written]
+        if len(np.unique(rows)) < len(rows):
+            raise InputError("a row may have one label in a call, but an id is given twice.")
+        if ((role == TEST) & (self.label[rows] >= 0) & (self.role[rows] != TEST)).any():
+            raise InputError(
+                "a test row must have no label that spreads, but one of these has. Draw the "
+                "sample with suggest(random=True)."
+            )
+        # A row that was drawn at random stays so. A test row that is given a label now spreads.
+        drawn = np.maximum(role, self.role[rows])
+        drawn[(drawn == TEST) & (role != TEST) & (np.array(labels) != "")] = RANDOM
+        self._take(self._append(rows, pa.array(labels), drawn))
+
+    def undo(self) -> Vector:
+        """The rows whose labels it put back."""
+        if not self.history:
+            raise InputError("undo takes back a call of label, but there has been none.")
+        rows, label, role, entry = self.history[-1]
+        if entry is None:  # the run has it now, so only another answer can take it back
+            label = np.where(label == NONE, SKIPPED, label)
+            texts = pa.array([*self.texts, "", ""]).take(label % (len(self.texts) + 2))
+            self.entries.append(self._append(rows, texts, role))
+        else:
+            self._store(entry, nothing := self.entries[entry][:0])
+            self.entries[entry] = nothing
+        self.history.pop()
+        self._set(rows, label, role)
+        return rows
+
+    def saved(self, model: Model, run: StoredRun) -> None:
+        """The run has taken in every entry."""
+        self.model, self.run, self.entries = model, run, []
+        self.history = [change._replace(entry=None) for change in self.history]
+
+    def _meanings(self, counts: Counter[str], new: Sequence[Any]) -> Mapping[str, str]:
+        """By the rules for a sheet: each answer's class as text, or "" if it takes a label back."""
+        in_use = np.bincount(self.label[self.label >= 0], minlength=len(self.texts)).tolist()
+        known = dict.fromkeys(map(class_text, self.model.labels.classes), 1)  # perhaps by guesses
+        known |= {text: count for text, count in zip(self.texts, in_use, strict=True) if count}
+        if counts.keys() <= known.keys():
+            return {text: text for text in counts}
+        found = self._resolved(known, counts, [*map(class_text, new)])
+        places = {text: found.meaning[1].get(text, SKIPPED) for text in counts}
+        meant = {t: "" if p == SKIPPED else class_text(found.names[p]) for t, p in places.items()}
+        if set(meant.values()) - {"", *known} and self.model.task.assumed.knows_shares:
+            raise InputError(
+                "this run's priors give a share for each class, so it cannot take a new one. "
+                'Open the session with priors="auto".'
+            )
+        return meant
+
+    def _resolved(self, known: dict[str, int], typed: dict[str, int], new: list[str]) -> Classes:
+        """As `gather` will read the run's ledger and then the journal."""
+        model, saved = self.model, self.model.labels
+        own = Values("the run", saved.kind if saved.names else None, known, settled=True)
+        unsaved = set(self.texts) - set(saved.texts)
+        settings = replace(model.options.settings(LabelSettings), new_class=[*new, *unsaved])
+        sources, is_open = [own, Values("the answers", None, typed)], model.plan.settings.open
+        return classes.resolve(sources, len(self.ids), settings, saved.retired, is_open)
+
+    def _append(self, rows: Vector, labels: pa.Array, role: Vector) -> pa.Table:
+        prints = self._prints.take(rows).cast(pa.int64()).fill_null(INVALID)
+        columns = self.ids.take(rows), labels, pa.array(ROLES).take(role), prints
+        entry = pa.table(columns, ["id", "label", "role", "fingerprint"])
+        self._store(len(self.entries), entry)
+        return entry
+
+    def _store(self, number: int, entry: pa.Table) -> None:
+        file = LocalLocation(str(journal.file_of(self.run.folder, number)))
+        file.write_durably(journal.as_bytes(entry), self._drafts)
+
+    def _take(self, entry: pa.Table) -> None:
+        if len(entry):
+            rows = self._find(entry["id"].combine_chunks())
+            self.history.append(Change(rows, self.label[rows], self.role[rows], len(self.entries)))
+            texts = entry["label"].combine_chunks()
+            self._learn_classes(texts.unique().to_pylist())
+            label = pc.index_in(texts, pa.array(self.texts, pa.string())).fill_null(SKIPPED)
+            self._set(rows, label.to_numpy(), roles_of(entry["role"].combine_chunks()))
+        self.entries.append(entry)
+
+    def _learn_classes(self, texts: list[str]) -> None:
+        if new := [text for text in texts if text and text not in self.texts]:
+            self.texts += new
+            self.kind = self._resolved(dict.fromkeys(self.texts, 1), {}, new).kind
+
+    def _set(self, rows: Vector, label: Vector, role: Vector) -> None:
+        self.label[rows], self.role[rows] = label, role

@@ -1,0 +1,199 @@
+"""A run in memory: its labels, its graph, and answers that follow the labels as they change."""
+
+import threading
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.errors import InputError
+from sslspark.field.nearby import WholeGraph
+from sslspark.inputs import datasets
+from sslspark.inputs.folders import StoredRun
+from sslspark.inputs.opening import Opener
+from sslspark.labels import journal
+from sslspark.labels.answers import TEST
+from sslspark.labels.sources import class_array, class_text
+from sslspark.live.answers import LastFit, LiveAnswers
+from sslspark.live.background import Background
+from sslspark.live.book import Book, Seeds
+from sslspark.live.chooser import Chooser
+from sslspark.maths.arrays import NONE, Vector
+from sslspark.maths.decisions import KEPT
+from sslspark.model import fitting
+from sslspark.model.model import Model
+from sslspark.review.picks import exponent_for
+from sslspark.runtime import embedded, machine
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox
+from sslspark.settings import Options
+from sslspark.store.format import VERTICES, Adjacency, Calibration, Field, Top
+from sslspark.store.local import LocalLocation
+from sslspark.tasks.classes.doubt import doubt
+
+BYTES_PER_EDGE, BYTES_PER_ROW, UNPACKED = 8, 100, 3  # the last is for Parquet
+
+
+class Live(NamedTuple):
+    """All that rests on one fit."""
+
+    answers: LiveAnswers
+    chooser: Chooser
+
+    def follow(self, seeds: Seeds) -> None:
+        self.answers.update(seeds)
+        self.chooser.update(seeds.taken)
+
+
+class HeldRun:
+    """Whoever changes the `book` holds `lock`, and then calls `spread`."""
+
+    def __init__(self, opener: Opener, run: StoredRun, memory: int | None) -> None:
+        self.lock, self._opener = threading.RLock(), opener
+        model = self._open(opener.runtime, run, [])
+        _require_room(model, memory)
+        runtime, graph = model.runtime, model.graph
+        graph.vertices = runtime.open(datasets.of_table(runtime.to_arrow(graph.vertices), VERTICES))
+        self.book = Book(model, run, LocalLocation(str(opener.scratch)))
+        self.graph = WholeGraph.of(model.plan.layout, runtime.collect(model.stored(Adjacency)))
+        self.row_of = np.empty(model.plan.layout.vertices, np.int32)  # the first of its copies
+        valid = np.flatnonzero(self.book.vertex != NONE)[::-1]
+        self.row_of[self.book.vertex[valid]] = valid
+
+        self.background = Background(self._refit, memory)
+        self.live = self._as_saved(self.book.seeds())
+        self.book.replay()
+        if self.book.history:
+            self.spread()
+
+    def spread(self) -> None:
+        """Nearby at once, and in full in the background."""
+        self.live.follow(self.book.seeds())
+        self.background.request()
+
+    def saved(self, run: StoredRun) -> None:
+        """Go on from this run, which has all the book's labels."""
+        run.graph = self.book.model.graph
+        self.book.saved(self._open(self._opener.runtime, run, []), run)
+        self.live = self._as_saved(self.book.seeds())
+
+    def model(self, runtime: Runtime) -> Model:
+        """With every label so far, as the next command would open it."""
+        return self._open(runtime, self.book.run, self.book.entries)
+
+    # Answers
+
+    @property
+    def labels(self) -> Vector:
+        """The book's labels that rows can get, in the order of their classes."""
+        return np.array(sorted(self.live.answers.labels, key=self.book.name_of), int)
+
+    @property
+    def predicts(self) -> bool:
+        is_open = self.book.model.plan.settings.open and self.live.answers.top is not None
+        return len(self.live.answers.labels) >= (1 if is_open else 2)
+
+    def decisions(self, rows: Vector) -> dict[str, pa.Array]:
+        """The output's label column, under the name `label`, and then the decisions."""
+        book, labels, answers = self.book, self.labels, self.live.answers
+        names = class_array([book.name_of(label) for label in labels], book.type)
+        output = book.model.output(answers.fit.calibration)._replace(
+            classes=names, scored=len(names)
+        )
+        place_of = np.full(len(book.texts) + 1, NONE)
+        place_of[labels] = np.arange(len(labels))
+
+        vertex, top, place = book.vertex[rows], None, np.full(len(rows), NONE)
+        if self.predicts and (vertex != NONE).any():
+            vertices, place[vertex != NONE] = np.unique(vertex[vertex != NONE], return_inverse=True)
+            top = answers.of(vertices, labels, max(output.top or len(labels), KEPT))
+            labelled, label = Seeds.split(answers.seeds.pairs)
+            is_shown = np.isin(labelled, vertices)
+            top.given[np.searchsorted(vertices, labelled[is_shown])] = place_of[label[is_shown]]
+        label = place_of[book.spreading(rows)]
+        invalid = (vertex == NONE) & book.model.graph.has_features
+        columns = output.decisions(top, place, label, invalid)
+        names = [field.name for field in output.fields]
+        return {"label": output.names(label)} | dict(zip(names, columns, strict=True))
+
+    def pick(self, count: int) -> Vector:
+        """The rows most worth labelling."""
+        book, answers = self.book, self.live.answers
+        counts = np.bincount(Seeds.split(answers.seeds.pairs)[1])
+        exponent = exponent_for(counts[counts > 0]) if self.predicts else 0.0
+        tested = book.vertex[(book.role == TEST) & (book.vertex != NONE)]
+        return self.row_of[self.live.chooser.pick(count, exponent, tested)]
+
+    # Fits
+
+    def _open(self, runtime: Runtime, run: StoredRun, entries: list[pa.Table]) -> Model:
+        opener = replace(self._opener, runtime=runtime)
+        return Model.open(opener, run.graph, run, Options(), journal.sources(opener, run, entries))
+
+    def _as_saved(self, seeds: Seeds) -> Live:
+        model, stored = self.book.model, self.book.run.manifest
+        kinds = [Top] * bool(stored.pages) + [Field] * bool(stored.cold_rounds)
+        pages = model.runtime.load(self.book.run.folder, *kinds) if kinds else None
+        return self._live(model, seeds, pages, stored.calibration)
+
+    def _refit(self, runtime: Runtime) -> None:
+        with self.lock:
+            entries, seeds = list(self.book.entries), self.book.seeds()
+        model = self._open(runtime, self.book.run, entries)
+        messages, fit, _ = model.fit()
+        pages = None if fit.lack else messages.only(Top, Field)
+        live = self._live(model, seeds, pages, fit.figures.calibration)
+        del messages, pages
+        for is_last in False, True:  # most of the catching up keeps no label waiting
+            with self.lock:
+                seeds = self.book.seeds()
+                if is_last:
+                    live.follow(seeds)
+                    self.live = live
+            if not is_last:
+                live.follow(seeds)
+
+    def _live(
+        self, model: Model, seeds: Seeds, pages: Messages | None, calibration: Calibration
+    ) -> Live:
+        alpha, texts = model.plan.method.alpha, self.book.texts
+        if pages:
+            labels = np.array([texts.index(class_text(name)) for name in model.labels.classes])
+            fitted, inbox = seeds, model.runtime.collect(pages)
+        else:  # every label is then one that came since
+            labels, fitted, inbox = (
+                np.empty(0, int),
+                Seeds(seeds.pairs[:0], seeds.taken),
+                Inbox(0, []),
+            )
+        guesses = bool(model.labels.guess_sources)
+        answers = LiveAnswers(
+            self.graph, alpha, LastFit(fitted, labels, inbox, calibration, guesses)
+        )
+        answers.update(seeds)
+
+        def doubt_now(vertices: Vector) -> Vector:
+            return doubt(answers.of(vertices, answers.labels))
+
+        chooser = Chooser(self.graph, alpha, seeds.taken, doubt_now)
+        if answers.top:
+            chooser.remember_doubt(doubt(answers.top))
+        return Live(answers, chooser)
+
+
+def _require_room(model: Model, memory: int | None) -> None:
+    """It holds the graph, the rows' own columns and two fits' scores, while it makes a fit."""
+    plan, stored = model.plan, model.graph.manifest
+    files = zip(stored.files, stored.sizes, strict=True)
+    columns = UNPACKED * sum(size for name, size in files if name.startswith(f"{VERTICES}/"))
+    scores = 2 * plan.layout.vertices * (4 * plan.columns + 6 * min(plan.columns, KEPT))
+    held = BYTES_PER_EDGE * plan.layout.edges + BYTES_PER_ROW * stored.rows + columns + scores
+    needed = embedded.LIBRARY_BYTES + held + fitting.working_bytes(model.task)
+    limit = memory or embedded.MACHINE_SHARE * machine.memory()
+    if needed > limit:
+        raise InputError(
+            f"a session holds its whole run in memory, but this one needs about "
+            f"{needed / 2**30:.1f}G and may use {limit / 2**30:.1f}G. Allow it more memory, or "
+            "label with sheets, which work at any size: `suggest`, and then `propagate --labels`."
+        )
