@@ -67,7 +67,8 @@ def weigh(answers: Annotations, row: Vector, sheet: Vector, is_new: Vector) -> V
         return found
 
     is_blank, is_new_test = label == UNANSWERED, is_new & (role == TEST)
-    said_before = _previous(~is_blank, row, sheet)
+    has_others = np.bincount(row)[row] > 1  # few have, so only those are sorted again
+    said_before = _previous(has_others & ~is_blank, row, sheet)
     is_repeat = is_new & (said_before != NO_LINE) & (label[said_before] == label)
     counts = ~(answers.is_past | is_repeat | is_blank)
 
@@ -89,7 +90,8 @@ def weigh(answers: Annotations, row: Vector, sheet: Vector, is_new: Vector) -> V
     is_remembered = ~(is_blank | is_left_out) & (standing[row] != NO_LINE)
     is_remembered &= sheet != sheet[standing[row]]
     is_remembered[said_before[is_remembered & (said_before != NO_LINE)]] = False
-    return Verdict(standing, drawn, is_remembered, _previous(counts, row), is_repeat, is_left_out)
+    replaces = _previous(has_others & counts, row)
+    return Verdict(standing, drawn, is_remembered, replaces, is_repeat, is_left_out)
 
 
 def _previous(is_chosen: Vector, *keys: Vector) -> Vector:

@@ -112,9 +112,10 @@ def refuse_several(counts: Counter[str], known: Set[str], source: str, classes: 
 
 def respelt(labels: Set[str], classes: Set[str], source: str) -> dict[str, str]:
     """For labels that add no class to a run: those that are its `classes`, spelt another way."""
+    if not (strangers := sorted(labels - classes)):
+        return {}
     spellings = Counter(map(likeness, classes))
     meant = {likeness(name): name for name in classes if spellings[likeness(name)] == 1}
-    strangers = sorted(labels - classes)
     found = {text: meant[likeness(text)] for text in strangers if likeness(text) in meant}
     for text, name in list(found.items())[:1]:
         log.warning("%s spells classes its own way: %r is read as %r", source, text, name)

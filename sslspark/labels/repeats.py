@@ -100,18 +100,25 @@ def overlaps(sheets: Sheets, answers: Annotations, row: Vector, is_new: Vector) 
 
 
 def copies(sheets: Sheets, reports: Inbox) -> dict[int, int]:
-    """For a source with a new name, the largest sheet that it holds whole.
-
-    One that has only overruled labels is no copy: it is how a person brings them back.
-    """
+    """For each source with a new name, the sheet that it is a copy of, if any."""
     found = {}
     for source, is_alike in sheets.may_copy.items():
-        if own := [each.counts for each in reports.all(Overlap) if each.source == source]:
-            remembered, repeated, standing = np.sum(own, axis=0)
-            size = remembered * (is_alike & (repeated == remembered) & (standing > 0))
-            if size.any():
-                found[source] = int(size.argmax())
+        own = [each.counts for each in reports.all(Overlap) if each.source == source]
+        if own and (sheet := _original(*np.sum(own, axis=0) * is_alike)) is not None:
+            found[source] = sheet
     return found
+
+
+def _original(remembered: Vector, repeated: Vector, standing: Vector) -> int | None:
+    """The largest sheet that a source holds whole, and of those the latest.
+
+    One that has only overruled labels is no copy: it is how a person brings them back. Nor is one
+    that is nearly a later sheet as large: that is a table being edited, and edited back.
+    """
+    size = remembered * ((repeated == remembered) & (standing > 0))
+    sheet = int(np.flatnonzero(size == size.max())[-1])
+    is_edited = (2 * repeated > remembered) & (remembered >= size[sheet])
+    return sheet if size[sheet] and not is_edited[sheet + 1 :].any() else None
 
 
 def with_sheets(recorded: list[LabelSource], sheet_of_source: list[int]) -> list[LabelSource]:

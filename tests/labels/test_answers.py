@@ -90,6 +90,9 @@ def test_a_table_in_memory_is_known_by_its_answers(features):
         ({9: "bee", 10: "bee", 11: "cat"}, "ant"),
         ({9: "bee"}, "bee"),
         ({9: "ant"}, "ant"),
+        ({9: "cat", 10: "bee", 11: "cat", 12: "ant"}, "cat"),  # one table, edited and edited back
+        ({9: "ant", 10: "bee", 11: "cat", 12: "ant"}, "ant"),
+        ({9: "cat", 10: "bee", 11: "cat", 12: "ant"}, "cat"),
     ]:
         result = sslspark.propagate(
             result, pa.table([[*answers], [*answers.values()]], ["id", "label"])
