@@ -209,13 +209,14 @@ def _rows(grid: Grid, places: dict[str, int]) -> pa.Table:
 
 def _batches(grid: Grid, places: dict[str, int]) -> Iterator[pa.RecordBatch]:
     width, name = len(grid.header.names), grid.name
+    usual = max(width, min(map(len, grid.sample), default=0))
     for lines in grid.lines(starts_with_id=places["id"] == 0):
         workbook.refuse_unsaved(grid, lines, [places["id"], places["label"]])
         labels = lines.columns[places["label"]]
         has_id, has_label = ~is_empty(lines.columns[places["id"]]), ~is_empty(labels)
-        if width > 2 and grid.delimiter not in (None, SPACES) and has_id.any():
+        if width > 2 and grid.delimiter not in (None, SPACES):
             # Empty cells past the header's are harmless, unless text has pushed this line's along.
-            is_pushed = has_label & (lines.counts > max(width, lines.counts[has_id].min()))
+            is_pushed = has_label & (lines.counts > usual)
             lines.refuse(is_pushed, name, f"{width} cells a line", QUOTE_IT)
         lines.refuse(has_label & ~has_id, name, "an id beside each label", "Fill it in")
         runs_on = mask(pc.match_substring(labels, "\n"))
