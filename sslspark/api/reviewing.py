@@ -195,12 +195,12 @@ def evaluate(
     runtime = runtime_for(result, truth, spark=spark, memory=memory)
     folder, stored = _scored(runtime, result)
     scored = open_written(runtime, folder)
-    identity = None
+    in_order = stored.runtime == runtime.NAME == "embedded"
+    rows = TargetRows(scored, stored.id_col, None, stored.numbered, in_order, index_of(result))
     if stored.numbered and isinstance(stored, RunManifest):
         with suppress(InputError):  # the graph may be gone
-            identity = TargetRows.of_graph(require_run(runtime, result).graph).identity
-    in_order = stored.runtime == runtime.NAME == "embedded"
-    rows = TargetRows(scored, stored.id_col, identity, stored.numbered, in_order, index_of(result))
+            linked = TargetRows.of_graph(require_run(runtime, result).graph)
+            rows = rows._replace(identity=linked.identity, unlisted=linked.unlisted)
     wanted = {
         "--id-col": names_in_a_file(stored.id_col, ID, scored.names),
         "--truth-col": [truth_col] if truth_col else ["truth", stored.label_col, LABEL],

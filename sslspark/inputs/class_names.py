@@ -35,8 +35,10 @@ def _class_names(info: bytes | None) -> dict[str, list[str]]:
     """Names that only repeat their codes, as a digit's do, are left out."""
     found = {}
     for column, kind in (json.loads(info or "{}").get("info", {}).get("features") or {}).items():
-        kind = kind[0] if isinstance(kind, list) else kind.get("feature", kind)
-        names = kind.get("names") if kind.get("_type") == "ClassLabel" else None
-        if names and names != list(map(str, range(len(names)))):
-            found[column] = list(map(str, names))
-    return found
+        match kind:
+            case {"feature": element} | [element]:  # a list
+                kind = element
+        match kind:
+            case {"_type": "ClassLabel", "names": list(names)}:
+                found[column] = list(map(str, names))
+    return {c: names for c, names in found.items() if names != list(map(str, range(len(names))))}

@@ -65,7 +65,7 @@ def read_edge_text(
 def _edge_files(file: File, settings: EdgeSettings, encoding: str | None) -> list[EdgeFile]:
     sought = Sought(partial(_names_ends, settings), partial(_names_any, settings))
     start = "" if workbook.is_workbook(file) else text.start(file, encoding)
-    first_line = re.search(r"(?m)^[^#\n].*", start)
+    first_line = re.search(r"(?m)^[^#%\n].*", start)
     if not (first_line and ATTRIBUTES.search(first_line[0])):
         grids = read_grids(file, encoding, sought)
         return [_edge_file(_without_size_line(grid), settings) for grid in grids if grid.sample]

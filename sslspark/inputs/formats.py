@@ -72,7 +72,7 @@ def _format(file: File, encoding: str | None) -> str:
         return TEXT
     with text.opened(file, encoding) as stream:
         first = stream.read(2**12)
-    return JSON if re.match(r'((```|//).*)?\s*\[?\s*\{\s*"', first) else TEXT
+    return JSON if re.match(r'((```|//).*)?\s*(\[?\s*\{\s*"|\[\s*\[)', first) else TEXT
 
 
 class Array(NamedTuple):

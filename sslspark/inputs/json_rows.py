@@ -1,4 +1,4 @@
-"""Rows from JSON: an object on each line, or one array of them."""
+"""Rows from JSON: an object on each line, or one array of objects or of vectors."""
 
 import json
 import re
@@ -24,7 +24,8 @@ def read_json(file: File, encoding: str | None) -> Iterator[pa.RecordBatch]:
     try:
         if is_array:
             with text.opened(file, encoding) as stream:
-                yield _of_objects(json.loads(_with_nulls(stream.read())))
+                rows = json.loads(_with_nulls(stream.read()))
+            yield _of_objects([{"features": r} if isinstance(r, list) else r for r in rows])
         else:
             for piece in filter(str.strip, text.pieces(file, encoding)):
                 yield from _of_lines(_with_nulls(piece))

@@ -132,7 +132,7 @@ def _has_all(wanted: Wanted, line: Line) -> bool:
 def _has_any(wanted: Wanted, shared: Sequence[str], line: Line) -> bool:
     is_usual = any(USUAL_NAMES.fullmatch(folded(name)) for name in line)
     is_given = any(_place(line, choices) is not None for choices in wanted.values())
-    is_shared = same_column(shared, line[0]) is not None
+    is_shared = not line[0] or same_column(shared, line[0]) is not None  # an index has no name
     return (is_usual or is_given or is_shared) and not any(map(headers.is_number, line))
 
 

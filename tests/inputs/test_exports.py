@@ -63,6 +63,13 @@ def test_one_column_of_vectors(tmp_path, written):
     assert rows["prediction"].to_pylist() == TRUTH.tolist()
 
 
+def test_a_json_array_of_vectors(tmp_path):
+    (tmp_path / "rows").write_text(json.dumps(X.tolist()))
+    (tmp_path / "labels").write_text("".join(f"{row},{NAMES[row]}\n" for row in range(6)))
+    rows = run(tmp_path / "rows", "--labels", tmp_path / "labels")
+    assert rows["prediction"].to_pylist() == NAMES.tolist()
+
+
 WRAPPED = {
     "text": ("features", json.dumps),
     "BigQuery": ("features", lambda x: {"list": [{"element": value} for value in x]}),
@@ -121,6 +128,7 @@ def test_a_frame_with_empty_structs_and_mixed_types():
 def with_class_names(rows, names=CLASSES):
     kind = {"names": names, "_type": "ClassLabel"}
     info = {"info": {"features": {"label": kind, "tags": {"feature": kind, "_type": "Sequence"}}}}
+    info["info"]["features"]["features"] = [[{"dtype": "float64", "_type": "Value"}]]
     return rows.replace_schema_metadata({"huggingface": json.dumps(info)})
 
 

@@ -54,6 +54,13 @@ def test_going_on_and_the_truth_by_that_column(where, arguments, tmp_path, out):
     assert command(where, "evaluate", out, "--truth", tmp_path / "truth").facts["accuracy"] == 1
 
 
+def test_a_truth_that_goes_by_a_feature_gives_no_figure():
+    rows = PASSENGERS.assign(label=np.where(KNOWN, TRUTH, -1))
+    result = sslspark.run(rows, features_col="PassengerId,x*", method="spreading")
+    with result, pytest.raises(sslspark.InputError, match="goes by 'PassengerId'"):
+        sslspark.evaluate(result, ANSWERS.assign(PassengerId=range(11, 17)))
+
+
 @pytest.mark.parametrize("index", [np.arange(1, 31), [f"cell{i}" for i in range(30)]])
 def test_row_names_or_an_index_with_no_name(arguments, tmp_path, out, index):
     rows, labels = ROWS.set_axis(index), pd.DataFrame({"x": TRUTH[:6]}, index[:6])
