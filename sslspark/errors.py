@@ -1,6 +1,9 @@
 """The two failures that a caller can act on, and how a message shows a user's values."""
 
 from collections.abc import Sequence
+from math import ceil
+
+NOT_ON_WINDOWS = "sslspark needs Linux or macOS. On Windows, use it in WSL: run `wsl --install`."
 
 
 class InputError(ValueError):
@@ -33,3 +36,8 @@ def some(values: Sequence[object], most: int = 12) -> str:
 def printable(value: object) -> str:
     """A label must not drive the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def gigabytes(size: float) -> str:
+    """Rounded up, as --memory takes it."""
+    return f"{ceil(10 * size / 2**30) / 10:g}G"

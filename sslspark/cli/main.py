@@ -16,7 +16,7 @@ from sslspark.cli.commands import Outcome
 from sslspark.cli.console import redacted, showing_progress
 from sslspark.cli.options import parse
 from sslspark.cli.signals import Signals
-from sslspark.errors import InputError
+from sslspark.errors import NOT_ON_WINDOWS, InputError
 from sslspark.settings import (
     MAX_SHEET_ROWS,
     GraphSettings,
@@ -32,6 +32,9 @@ OF_THE_PROCESS = ("config", "master", "conf", "json", "verbose")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if sys.platform == "win32":
+        print(f"error: {NOT_ON_WINDOWS}", file=sys.stderr)
+        return 1
     options = Options()
     signals = Signals()
     try:

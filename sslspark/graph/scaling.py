@@ -1,13 +1,16 @@
 """Put columns that came in different units on one scale. It is all read off a sample of rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from sslspark.graph.points import without_negative_zero
-from sslspark.maths.arrays import Matrix, Vector, scramble
+from sslspark.maths.arrays import Matrix, Vector, scramble, spans
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Scaling
 
 SAMPLE_ROWS = 2_048  # a spread is then known to a few percent
+COLUMNS_AT_ONCE = 256  # each is copied several times, in float64
 OUTLIER_DEPARTURES = 10  # about seven standard deviations of a normal column, which is never cut
 OUTLIER_SHARE = 0.02  # at either end. More such values than this are part of the column
 ROUNDING_STEPS = 8  # a column that varies by only so many steps of its floats is constant
@@ -24,7 +27,7 @@ def choose(sample: Matrix, settings: GraphSettings) -> Scaling | None:
         return None
     shuffled = np.argsort(scramble(np.arange(len(sample))))[:SAMPLE_ROWS]
     columns = np.ascontiguousarray(sample[shuffled].T)
-    centre, spread = _centres_and_spreads(columns)
+    centre, spread = np.hstack([_centres_and_spreads(some) for some in _few_at_once(columns)])
     varies = spread > ROUNDING_STEPS * np.finfo(sample.dtype).eps * np.abs(centre)
     if settings.scale == "auto" and not _units_differ(columns[varies], spread[varies]):
         return None
@@ -42,6 +45,10 @@ def scaled(X: Matrix, scaling: Scaling | None, cosine: bool) -> Matrix:
     if cosine:
         moved /= np.linalg.norm(moved, axis=1, keepdims=True)
     return without_negative_zero(moved.astype(X.dtype))
+
+
+def _few_at_once(columns: Matrix) -> Iterator[Matrix]:
+    return (columns[span] for span in spans(len(columns), COLUMNS_AT_ONCE))
 
 
 def _centres_and_spreads(columns: Matrix) -> tuple[Vector, Vector]:
@@ -78,8 +85,9 @@ def _units_differ(columns: Matrix, spread: Vector) -> bool:
         return False
 
     # A column that is wide only because it parts two clusters has ordinary small gaps.
-    gaps = np.abs(np.diff(columns.astype(np.float64)))
-    width = np.minimum(spread, _quantile_of_nonzero(gaps, 0.25) / QUARTILE_OF_GAPS)
+    gaps = (np.abs(np.diff(some.astype(np.float64))) for some in _few_at_once(columns))
+    small_gap = np.concatenate([_quantile_of_nonzero(each, 0.25) for each in gaps])
+    width = np.minimum(spread, small_gap / QUARTILE_OF_GAPS)
     ratio = np.hypot.reduce(width) / np.sqrt(count) / np.quantile(spread, 0.25, method="lower")
     ranks = np.argsort(np.argsort(spread))
     are_components = abs(np.corrcoef(ranks, np.arange(count))[0, 1]) > IN_ORDER

@@ -15,11 +15,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from sslspark.maths.arrays import Matrix, Vector, groups
+from sslspark.maths.arrays import Matrix, Vector, groups, spans
 from sslspark.maths.distances import Pairs, best, separation, squared_distances
 from sslspark.maths.index import Index
 
 PROBES, REFERENCES = 128, 1_024  # each probe is measured against its cell and the references
+REFERENCES_AT_ONCE = 256  # each is copied twice, and may be 128 KB
 USUAL = 10  # the neighbour whose distance is the data's own unit
 RESOLUTION = 1e-6  # of the distances across the data. Less is not told from 0
 
@@ -109,7 +110,8 @@ def _profile(index: Index) -> Matrix:
     X = index.points
     probes, references = _evenly(len(X), PROBES), _evenly(len(X), REFERENCES)
     d2 = np.full((len(probes), np.diff(index.starts).max() + len(references)), np.inf)
-    d2[:, : len(references)] = squared_distances(X[probes], X[references])
+    for span in spans(len(references), REFERENCES_AT_ONCE):
+        d2[:, span] = squared_distances(X[probes], X[references[span]])
     floor = RESOLUTION**2 * np.median(d2[:, : len(references)].mean(axis=1))
     for cell, these in groups(index.cell_of(probes)):
         first, end = index.starts[cell : cell + 2]

@@ -1,5 +1,8 @@
 """Small dense models of the features, each fitted on a sample within one task."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +11,8 @@ from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
+AXES_VALUES = 2**24  # at most, in those rows
+VALUES_AT_ONCE = 2**22  # that are copied to be projected
 FEW_ROWS = 255  # that fix the middle and the unit
 FARTHEST = 30  # units, to which an outlier is pulled in
 SHRINKAGE = 0.2  # of a covariance toward a multiple of I
@@ -31,7 +36,8 @@ class Projection(NamedTuple):
     axes: Matrix
 
     def __call__(self, X: Matrix) -> Matrix:
-        return _in_units(X, self.centre, self.unit) @ self.axes
+        some = np.array_split(X, 1 + X.size // VALUES_AT_ONCE)
+        return np.concatenate([_in_units(own, self.centre, self.unit) @ self.axes for own in some])
 
 
 def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
@@ -41,10 +47,19 @@ def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
     return np.clip(Z, -FARTHEST, FARTHEST, out=Z).astype(np.float32, copy=False)
 
 
+def rows_for_axes(parts: Sequence[Matrix]) -> Matrix:
+    """Every so manyth row of the parts, which may be too large to join."""
+    most = min(AXES_SAMPLE, AXES_VALUES // parts[0].shape[1])
+    *firsts, rows = accumulate(map(len, parts), initial=0)
+    step = ceil(rows / most)
+    return np.concatenate(
+        [X[-first % step :: step] for first, X in zip(firsts, parts, strict=True)]
+    )
+
+
 def principal_components(X: Matrix) -> Projection:
     """By subspace iteration (Halko, Martinsson and Tropp 2011), whose cost is linear in X."""
     middle, unit = middle_and_unit(X[:: -(-len(X) // FEW_ROWS)].astype(np.float64))
-    X = X[:: -(-len(X) // AXES_SAMPLE)]
     Z = _in_units(X, middle.astype(X.dtype), unit)
     centre = (middle + unit * Z.mean(axis=0, dtype=np.float64)).astype(X.dtype)
     Z -= Z.mean(axis=0)

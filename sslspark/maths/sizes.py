@@ -101,9 +101,11 @@ def class_sizes(rank: Vector, label: Vector, given: Vector) -> Sizes:
             by_edge, level = np.exp(fit - best), best.sum() - TWIN_TOLL * bool(twinned)
             for prior in scatters:
                 marginal = by_edge @ prior  # a row for each class, a column for each total
-                evidence.append(np.log(marginal).sum(axis=0) + level + log_prior(totals))
-                moments.append([(by_edge * log_size**k) @ prior / marginal for k in (1, 2)])
-    mean, square = np.tensordot(np.concatenate(moments, axis=2), softmax(np.hstack(evidence)), 1)
+                by_total = np.log(marginal).sum(axis=0) + level + log_prior(totals)
+                own = [(by_edge * log_size**k) @ prior / marginal for k in (1, 2)]
+                evidence.append(np.logaddexp.reduce(by_total))
+                moments.append(np.array(own) @ softmax(by_total))
+    mean, square = np.tensordot(softmax(np.array(evidence)), moments, 1)
     return Sizes(mean, np.sqrt(np.maximum(square - mean**2, 0)))
 
 

@@ -185,6 +185,7 @@ def _vote(voters: Voters, inbox: Inbox) -> Iterator[Message]:
     count, width = known.order.shape
     cells = (known.scores.ravel(), known.order.ravel(), np.arange(count + 1) * width)
     scores = sparse.csr_array(cells, shape=(count, voters.classes))
+    scores.check_format()  # the classes were stored, and SciPy's product checks no index
     for sender, near in inbox.by_sender(Near):
         rows, row = np.unique(near.row, return_inverse=True)
         weight = _weights(voters.settings.sigma, near, known.sigma[near.point])

@@ -96,9 +96,9 @@ def _survey(
 ) -> Sends[Projection | Components | FirstReadout | FoldLabels]:
     folds = NONE, *range(task.folds.hidden)
     if inbox.partition == AXES:
-        features = inbox.joined(Features)
-        projection = linear.principal_components(features.X)
-        components = Components(projection(features.X))
+        parts = [features.X for features in inbox.all(Features)]
+        projection = linear.principal_components(linear.rows_for_axes(parts))
+        components = Components(np.concatenate([projection(X) for X in parts]))
         for fold in folds:
             yield from (send(1 + fold, projection), send(1 + fold, components))
         return

@@ -22,7 +22,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
+from sslspark.errors import InputError, gigabytes
 from sslspark.runtime import attach, blas, files, machine, spill
 from sslspark.runtime.arrow_tables import ArrowTable, Piece
 from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Scan, Step
@@ -43,6 +45,7 @@ MACHINE_SHARE = 0.6  # of the machine's memory, by default
 LIBRARY_BYTES = 350 * 2**20  # the interpreter and its imports
 MESSAGES_SHARE = TASKS_SHARE = 0.65  # of the rest, at most. Running tasks come first
 WORKING_FACTOR = 5  # a task's peak memory, over the size of its inbox
+LEAST_FACTOR = 2  # likewise, of the thriftiest task
 LEAST_TASK_BYTES = 2**25
 PARTITION_BYTES = 2**27
 CHECKPOINT_BYTES_A_SECOND = 2**23  # of work done: writing them then adds a few percent
@@ -89,7 +92,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     NAME = "embedded"
 
     def __init__(self, memory: int | None = None, cores: int | None = None) -> None:
-        self.cores = cores or machine.cores()
+        self.cores, self._memory = cores or machine.cores(), memory
         spare = max((memory or MACHINE_SHARE * machine.memory()) - LIBRARY_BYTES, LIBRARY_BYTES)
         room = TASKS_SHARE * spare / (2 * WORKING_FACTOR)
         self.partition_bytes = min(PARTITION_BYTES, int(room))
@@ -99,7 +102,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         self._disk = spill.Disk()
         self._folder: Path | None = None
         self._safe_since = time.monotonic()
-        self._blas: list[blas.Library] = []
+        self._libraries: ThreadpoolController | None = None
 
     def locate(self, path: PathLike) -> Location:
         return LocalLocation.at(path)
@@ -126,13 +129,15 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         """
         room = self._task_bytes // max(WORKING_FACTOR * largest, LEAST_TASK_BYTES)
         threads = max(1, int(min(self.cores, room, length_hint(tasks, self.cores))))
-        self._blas = self._blas or blas.loaded()
+        self._libraries = self._libraries or ThreadpoolController()
+        if not room:
+            self._make_room(largest)
 
         def run(task: Task) -> Done:
             machine.release_freed(above=LIBRARY_BYTES + self._budget.limit + self._task_bytes / 3)
             return work(task)
 
-        with blas.limited(self._blas, self.cores // threads):
+        with blas.limited(self._libraries, self.cores // threads):
             if threads == 1:
                 return [run(task) for task in tasks]
             started, running = [], set()
@@ -145,6 +150,16 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
                         if any(each.exception() for each in done):
                             break
         return [each.result() for each in started]
+
+    def _make_room(self, inbox: int) -> None:
+        """For a task that is larger than planned: a bounded sample's, a hub's, a forced block's."""
+        if self._memory and LIBRARY_BYTES + LEAST_FACTOR * inbox > self._memory:
+            needed = LIBRARY_BYTES + (LEAST_FACTOR + 1) * inbox
+            raise InputError(
+                f"--memory must hold the job's largest step, which needs {gigabytes(needed)}, but "
+                f"it is {gigabytes(self._memory)}. Give --memory {gigabytes(needed)}."
+            )
+        self._budget.make_room(WORKING_FACTOR * inbox - self._task_bytes)
 
     def _sent(
         self, work: Callable[[Task], Iterable[Message]], tasks: list[Task], largest: int = 0

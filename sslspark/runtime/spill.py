@@ -38,16 +38,20 @@ class Budget:
         with self._lock:
             self._kept[id(message)] = weakref.ref(message), message.size
             self.used += message.size
-        while oldest := self._excess():
+        self.make_room(0)
+
+    def make_room(self, size: float) -> None:
+        """Spill until so many bytes of the limit are unused, or all of it."""
+        while oldest := self._excess(max(self.limit - size, 0)):
             oldest.spill()
 
     def release(self, message: "Held") -> None:
         with self._lock:
             self.used -= self._kept.pop(id(message), (None, 0))[1]
 
-    def _excess(self) -> "Held | None":
+    def _excess(self, most: float) -> "Held | None":
         with self._lock:
-            while self.used > self.limit:
+            while self.used > most:
                 _, (reference, size) = self._kept.popitem(last=False)
                 self.used -= size
                 if oldest := reference():

@@ -7,6 +7,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from support import BIN, clean_environment, process
 
 
@@ -45,3 +47,19 @@ def test_help_imports_no_spark():
 def test_missing_java_says_what_to_install(features, out):
     done = process("run", features, out, "--master", "local[1]", env={"PATH": "/nowhere"})
     assert (done.returncode, "Install Java 17" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from sslspark.cli.main import main; main(['demo'])",
+        "import sslspark; sslspark.run",
+        "import sslspark.sklearn",
+    ],
+)
+def test_windows_is_told_to_use_wsl(code):
+    windows = "import os, sys, sklearn.base; sys.platform = 'win32'; sys.modules['fcntl'] = None"
+    script = f"{windows}; del os.register_at_fork; sys.tracebacklimit = 0; {code}"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert "use it in WSL" in line

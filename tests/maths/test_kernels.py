@@ -44,6 +44,14 @@ def test_an_array_with_gaps_is_refused():
         sums_above(np.ones((4, 4)), 0.0, np.zeros(8)[::2], lanes=1)
 
 
+@pytest.mark.parametrize(("columns", "lanes", "rows_out"), [(32, 1, 49), (30, 4, 50)])
+def test_bounds_checks_stop_a_write_or_a_read_past_the_end(columns, lanes, rows_out, monkeypatch):
+    monkeypatch.setattr("sslspark.maths.kernels.CHECKS_BOUNDS", True)
+    sums_above(np.ones((50, 32)), 0.0, np.zeros(50), lanes=lanes)
+    with pytest.raises(IndexError, match="sums_above"):
+        sums_above(np.ones((50, columns)), 0.0, np.zeros(rows_out), lanes=lanes)
+
+
 def test_a_plain_if_on_a_kernels_value_is_refused():
     with pytest.raises(TypeError, match="use `when`"):
         kernel(lambda x: None if x > 0 else None)(1)  # noqa: RUF034

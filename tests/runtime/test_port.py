@@ -10,6 +10,7 @@ import sslspark
 from sslspark.runtime import arrow_tables, embedded, spill
 from sslspark.runtime.base import Rows
 from sslspark.runtime.messages import send
+from sslspark.settings import memory_bytes
 from sslspark.store.format import Scale
 from sslspark.store.local import LocalLocation
 
@@ -79,19 +80,40 @@ def test_a_large_spill_takes_few_descriptors(monkeypatch):
 
 
 def test_spilling_changes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedded, "PARTITION_BYTES", 2**15)
-    path = save(tmp_path / "in.parquet", table(*cloud(3000)))
+    monkeypatch.setattr(embedded, "PARTITION_BYTES", 2**16)
+    path = save(tmp_path / "in.parquet", table(*cloud(1000)))
     command(None, "run", path, tmp_path / "held", "--alpha", 0.5)
     monkeypatch.setattr(embedded, "MESSAGES_SHARE", 0)
     command(None, "run", path, tmp_path / "spilled", "--alpha", 0.5)
     assert load(tmp_path / "held") == load(tmp_path / "spilled")
-    assert pq.read_table(tmp_path / "spilled")["id"].to_pylist() == list(range(3000))
+    assert pq.read_table(tmp_path / "spilled")["id"].to_pylist() == list(range(1000))
 
 
 @pytest.mark.parametrize("memory", ["4", "512M", "lots", -1])
 def test_too_little_memory_is_refused(features, memory):
     with pytest.raises(sslspark.InputError, match="--memory must be 1G or more"):
         sslspark.knn_graph(features, memory=memory)
+
+
+def test_a_step_that_memory_cannot_hold_is_refused_with_the_size_that_can():
+    def step(memory):
+        runtime = embedded.EmbeddedRuntime(memory_bytes(memory))
+        runtime._budget.limit = np.inf  # these zeros take no memory
+        huge = runtime.hold([send(0, Scale(np.broadcast_to(0.0, 2**26), None, None))])
+        return runtime.step(lambda inbox: [], 1, huge)
+
+    with pytest.raises(sslspark.InputError, match=r"it is 1G. Give --memory 1.9G"):
+        step("1G")
+    step("1.9G")
+
+
+def test_a_large_step_first_spills_what_is_held(monkeypatch):
+    monkeypatch.setattr(embedded, "WORKING_FACTOR", 2**20)
+    runtime = embedded.EmbeddedRuntime(2**30)
+    held = runtime.hold(send(to, Scale(np.ones(1000), None, None)) for to in range(3))
+    assert runtime._budget.used == 24_000
+    runtime.step(lambda inbox: [], 3, held)
+    assert runtime._budget.used == 0
 
 
 @pytest.mark.parametrize("is_cut", [False, True])

@@ -31,6 +31,17 @@ since = TimeRestriction(earliest=dag.start_date, latest=None, catchup=True)
 run = dag.timetable.next_dagrun_info(last_automated_data_interval=None, restriction=since)
 open(sys.argv[1], "w").write(json.dumps([str(run.logical_date), str(run.run_after)]))
 """
+THE_DAYS = """
+import datetime, json, sys, types
+from airflow.sdk.execution_time import macros
+from airflow_dag import DATE, dag
+def at(day, hour):
+    return datetime.datetime(2026, 3, day, hour, tzinfo=datetime.UTC)
+runs = [(at(9, 0), at(10, 0)), (None, at(10, 14)), (at(10, 13), at(10, 14)), (at(2, 0), at(10, 14))]
+runs = [types.SimpleNamespace(logical_date=date, run_after=start) for date, start in runs]
+template = dag.get_template_env().from_string(DATE)
+open(sys.argv[1], "w").write(json.dumps([template.render(dag_run=r, macros=macros) for r in runs]))
+"""
 
 
 @pytest.fixture
@@ -63,6 +74,12 @@ def test_a_day_is_read_once_it_has_ended(airflow, tmp_path):
     airflow("-c", THE_FIRST_RUN, tmp_path / "run.json")
     day, start = json.loads((tmp_path / "run.json").read_text())
     assert (day[:16], start[:16]) == ("2026-01-01 00:00", "2026-01-02 00:00")
+
+
+def test_a_run_that_is_triggered_takes_no_unfinished_day(airflow, tmp_path):
+    airflow("-c", THE_DAYS, tmp_path / "days.json")
+    scheduled, undated, from_the_form, past = json.loads((tmp_path / "days.json").read_text())
+    assert (scheduled, undated, from_the_form, past) == (*["2026-03-09"] * 3, "2026-03-02")
 
 
 def test_a_good_day_passes_a_bad_day_fails_at_the_gate_and_a_day_is_added(airflow, tmp_path):
