@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sslspark.api.reviewing import check as check
     from sslspark.api.reviewing import evaluate as evaluate
     from sslspark.api.reviewing import explain as explain
+    from sslspark.api.reviewing import labels as labels
     from sslspark.api.reviewing import suggest as suggest
     from sslspark.api.session import Session as Session
     from sslspark.errors import InputError as InputError
@@ -38,12 +39,17 @@ _HOMES = {
     **dict.fromkeys(("Predictions", "Result"), "api.results"),
     **dict.fromkeys(("audit", "check", "evaluate", "explain", "suggest"), "api.reviewing"),
     **dict.fromkeys(("InputError", "NotConverged"), "errors"),
+    "labels": "api.reviewing",
     "report": "api.reporting",
     "add": "api.adding",
     "Session": "api.session",
     "Sheet": "review.sheet",
 }
 __all__ = list(_HOMES)
+
+# `labels` is a function and a package. A package takes its name here only on its first import.
+import_module("sslspark.labels")
+del globals()["labels"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

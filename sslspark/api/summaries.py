@@ -63,10 +63,10 @@ def _bookkeeping(run: RunManifest) -> list[str]:
     lines = []
     if run.changed_labels:
         examples = printable("; ".join(run.changed_examples))
-        lines.append(f"{run.changed_labels:,} earlier labels were changed, such as {examples}")
+        lines.append(f"earlier labels changed: {run.changed_labels:,}, such as {examples}")
     if run.test_labels or run.test_blanks:
-        blanks = f", and {run.test_blanks:,} more have no answer" if run.test_blanks else ""
-        lines.append(f"{run.test_labels:,} test rows are kept with their true labels{blanks}")
+        blanks = f", and {run.test_blanks:,} with no answer" if run.test_blanks else ""
+        lines.append(f"test rows: {run.test_labels:,} with a true label{blanks}")
     return lines
 
 

@@ -86,9 +86,7 @@ def audit(out: str, sheet: str, **options: Any) -> Outcome:
 
 
 def labels(out: str, sheet: str, **options: Any) -> Outcome:
-    from sslspark.api import reviewing
-
-    written = reviewing.labels(out, out=sheet, **options)
+    written = sslspark.labels(out, out=sheet, **options)
     lines = [
         f"{len(written):,} labels written to {written.file}",
         f"put any changes in the last column, and then: sslspark propagate {out} --labels {sheet}",

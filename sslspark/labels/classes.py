@@ -180,7 +180,7 @@ def _without_placeholders(
             for mark in placeholders.doubtful(counted, known, bool(own), open_world):
                 if not source.is_aside:
                     placeholders.refuse(mark, counted, source.name)
-                message = "%r is no class of the run, so %s rows of %s count as unlabelled"
+                message = "%r is no class of the run, and is read as a blank: %s of the lines in %s"
                 log.warning(message, mark, f"{counted.counts[mark]:,}", source.name)
                 labels = {raw: text for raw, text in labels.items() if plain(text) != mark}
         kept.append(labels)

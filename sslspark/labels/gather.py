@@ -42,7 +42,7 @@ class Labels:
     type: pa.DataType
     sources: list[LabelSource]
     id_format: IdFormat
-    outcome: merge.Outcome
+    outcome: outcomes.Outcome
     declared: list[Any]
     unlabeled: Any
     retired: dict[str, str]
@@ -134,7 +134,7 @@ def gather(
     )
     work = partial(merge.merge, plan)
     merged, outcome = runtime.run(
-        work, scanned.messages, "labels", size * BYTES_PER_ID, merge.Outcome
+        work, scanned.messages, "labels", size * BYTES_PER_ID, outcomes.Outcome
     )
 
     outcomes.refuse_conflicts(outcome, every, found.names)

@@ -1,8 +1,8 @@
 """Merge all the answers that an id has been given into one, and find any that would be dropped."""
 
-from dataclasses import dataclass
+import json
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from sslspark.labels.answers import (
 )
 from sslspark.labels.classes import SKIPPED
 from sslspark.labels.fingerprints import Followed, Marked
+from sslspark.labels.outcomes import Changed, Conflict, Outcome, Report
 from sslspark.labels.reading import Meanings, RowIds, Unparsed
 from sslspark.labels.repeats import Overlap, Sheets
 from sslspark.labels.rows import Fingerprints
@@ -77,66 +78,6 @@ class Disputed(NamedTuple):
     rival: Vector
 
 
-class Example(NamedTuple):
-    """An id, and the two labels that it has had."""
-
-    rank: int
-    id: str
-    first: int
-    second: int
-
-
-class Conflict(Example):
-    """Both are in one source."""
-
-
-class Changed(Example):
-    """The second has overruled the first."""
-
-
-class Report(NamedTuple):
-    counts: Vector  # by class, of the labels that spread
-    sent: Vector  # by rank
-    matched: Vector  # by rank
-    outdated: Vector  # by rank: lines that repeat an answer which has been corrected since
-    left_out: Vector  # by rank: test labels on rows that have a label
-    unmatched: int
-    skipped: int
-    random: int
-    random_skipped: int
-    tested: int
-    unanswered: int
-    changed: int
-    digest: int  # of the counted labels, with their ids and roles
-    dropped: int
-    dropped_example: str
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The sum of all Reports."""
-
-    counts: list[int]
-    sent: list[int]
-    matched: list[int]
-    outdated: list[int]
-    left_out: list[int]
-    unmatched: int
-    skipped: int
-    random: int
-    random_skipped: int
-    tested: int
-    unanswered: int
-    changed: int
-    digest: int
-    dropped: int
-    dropped_example: str
-    conflicts: list[Example]
-    changes: list[Example]
-    followed: list[Followed]
-    sheet_of_source: list[int]
-
-
 def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Outcome]:
     dealt = runtime.map(partial(reading.deal, plan.meanings, plan.partitions), scanned)
     followed: list[Followed] = []
@@ -156,14 +97,15 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
         plan = plan._replace(sheets=plan.sheets.with_copies(copies))
         merged, reports = step(plan, "merged-copies")
 
-    parts = [_blank(plan), *reports.all(Report)]
-    sums = {
-        name: np.sum([getattr(part, name) for part in parts], axis=0).tolist()
-        for name in Report._fields[:-1]
-    }
+    by_rank = "sent", "matched", "outdated", "left_out"
+    sums: dict[str, Any] = {name: [0] * len(plan.is_run) for name in by_rank}
+    sums["counts"] = [0] * plan.classes
+    for report in reports.all(Report):
+        for name, value in json.loads(report.sums).items():
+            sums[name] = np.add(sums.get(name, 0), value).tolist()
     return merged, Outcome(
         **sums,
-        dropped_example=max(part.dropped_example for part in parts),
+        dropped_example=max((each.dropped_example for each in reports.all(Report)), default=""),
         conflicts=[*reports.all(Conflict)[:1]],
         changes=[*reports.all(Changed)[:EXAMPLES]],
         followed=followed,
@@ -171,22 +113,15 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
     )
 
 
-def _blank(plan: Plan) -> Report:
-    by_rank = np.zeros(len(plan.is_run), int)
-    counts = np.zeros(plan.classes, int)
-    return Report(counts, by_rank, by_rank, by_rank, by_rank, 0, 0, 0, 0, 0, 0, 0, 0, 0, "")
-
-
 def _merge(
     plan: Plan, inbox: Inbox[Annotations | RowIds | Unparsed]
 ) -> Sends[Merged | Disputed | Report | Conflict | Changed | Overlap]:
-    blank = _blank(plan)
     for rank, count in inbox.all(Unparsed):
         if rank == plan.replaced:
-            yield to_driver(blank._replace(dropped=count))
+            yield to_driver(Report.of(dropped=count))
         else:
             sent = count * (np.arange(len(plan.is_run)) == rank)
-            yield to_driver(blank._replace(sent=sent, unmatched=count))
+            yield to_driver(Report.of(sent=sent, unmatched=count))
     if Annotations not in inbox or not len((every := inbox.joined(Annotations)).id):
         return
     code = pc.dictionary_encode(every.id, null_encoding="encode").indices.to_numpy()
@@ -221,7 +156,7 @@ def _merge(
     is_counted = is_label & ~is_test & (is_row | plan.keeps_strays)
     dropped = _dropped(plan, take(every, replaced), code[replaced], merged, has_label)
     yield to_driver(
-        Report(
+        Report.of(
             counts=np.bincount(merged.label[is_counted], minlength=plan.classes),
             sent=by_rank(np.ones(len(row), bool)),
             matched=by_rank(is_known),

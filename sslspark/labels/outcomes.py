@@ -1,15 +1,71 @@
 """What merging has found: refuse to lose or misplace a label, and say which were left out."""
 
+import json
 import logging
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from sslspark.errors import InputError
 from sslspark.labels import classes, reading
-from sslspark.labels.merge import Outcome
+from sslspark.labels.fingerprints import Followed
 from sslspark.labels.sources import Source
 
 log = logging.getLogger(__name__)
+
+
+class Example(NamedTuple):
+    """An id, and the two labels that it has had."""
+
+    rank: int
+    id: str
+    first: int
+    second: int
+
+
+class Conflict(Example):
+    """Both are in one source."""
+
+
+class Changed(Example):
+    """The second has overruled the first."""
+
+
+class Report(NamedTuple):
+    """`sums` is JSON: a partition's part of some of the Outcome's numbers."""
+
+    sums: str
+    dropped_example: str = ""
+
+    @classmethod
+    def of(cls, dropped_example: str = "", **sums: Any) -> "Report":
+        plain = {name: np.asarray(value).tolist() for name, value in sums.items()}
+        return cls(json.dumps(plain), dropped_example)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    conflicts: list[Example]
+    changes: list[Example]
+    followed: list[Followed]
+    sheet_of_source: list[int]
+    dropped_example: str
+    counts: list[int]  # by class, of the labels that spread
+    sent: list[int]  # by rank, as are the next three
+    matched: list[int]
+    outdated: list[int]  # lines that repeat an answer which has been corrected since
+    left_out: list[int]  # test labels on rows that have a label
+    unmatched: int = 0  # labelled ids that are not among the rows
+    skipped: int = 0
+    random: int = 0
+    random_skipped: int = 0
+    tested: int = 0
+    unanswered: int = 0
+    changed: int = 0
+    digest: int = 0  # of the labels that are on rows, with their ids and roles
+    dropped: int = 0  # of the replaced run's labels
 
 
 def refuse_conflicts(outcome: Outcome, sources: list[Source], names: list[Any]) -> None:
@@ -76,12 +132,11 @@ def warn_of_unused(outcome: Outcome, sources: Sequence[Source]) -> None:
         sources, outcome.outdated, outcome.left_out, strict=False
     ):
         if outdated and not source.once:
-            log.warning(
-                "%s was taken in before, and %s of its labels have been corrected since. The "
-                "corrections stand: to undo one, give that line alone, in a new file",
-                source.name,
-                f"{outdated:,}",
+            message = (
+                "%s was taken in before, so corrections made since then stand, on %s of its rows. "
+                "To undo one, give that line alone, in a new file"
             )
+            log.warning(message, source.name, f"{outdated:,}")
         if left_out:
-            message = "%s rows of %s are left out of the test sample, since they have a given label"
+            message = "the test sample leaves out rows that have a given label: %s of those in %s"
             log.warning(message, f"{left_out:,}", source.name)

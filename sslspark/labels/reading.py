@@ -104,7 +104,7 @@ def scan(
         values.append(source.with_counts(total_counts(source, [each.counts for each in tallies])))
         past.append(total_counts(source, [each.past for each in tallies]))
         if rejected := sum(each.rejected for each in tallies):
-            message = "%s lines of %s are no labels, since their `answer` is reject or ignore"
+            message = "a line whose `answer` is reject or ignore is no label: %s of those in %s"
             log.warning(message, f"{rejected:,}", source.name)
         digests.append(_as_text(sum(int(each.digest) for each in tallies)))
         examples.append(next((each.example for each in tallies if each.example), ""))

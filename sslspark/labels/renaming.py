@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from sslspark.errors import InputError, some
+from sslspark.labels.slips import likeness
 from sslspark.labels.spelling import clean, plain
 
 
@@ -42,6 +43,7 @@ class Renaming(NamedTuple):
                     f"a class may get one new name, but --rename gives {old!r} both "
                     f"{now[plain(old)]!r} and {new!r}. To split it, see `sslspark labels --only`."
                 )
+        _refuse_lookalikes(set(now.values()) - names - {"", *revived}, names - {*now, *retired})
         in_use = set(map(plain, [*revived, *now.values()]))
         return cls(now, {old: new for old, new in retired.items() if old not in in_use})
 
@@ -54,6 +56,17 @@ class Renaming(NamedTuple):
     def retired(self) -> dict[str, str]:
         in_use = set(map(plain, self.now.values()))
         return {old: self(old) for old in [*self.before, *self.now] if old not in in_use}
+
+
+def _refuse_lookalikes(new_names: Set[str], staying: Set[str]) -> None:
+    """One who types Billing beside billing means to merge."""
+    by_likeness = {likeness(name): name for name in staying} if new_names else {}
+    for name in sorted(new_names):
+        if (other := by_likeness.get(likeness(name))) and other != plain(name):
+            raise InputError(
+                f"a class's new name must be another class's, or clearly differ, but {name!r} is "
+                f"nearly {other!r}. Spell it so, or if it is meant, say --new-class {name!r}."
+            )
 
 
 def _split(text: str, names: Set[str]) -> tuple[str, str]:

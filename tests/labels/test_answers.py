@@ -75,7 +75,7 @@ def test_only_the_new_lines_of_a_sheet_given_again_count(where, go_on, sheet, ou
         "--labels", sheet(again, {9: "bee", 10: "bee", 11: "bee", 12: "ant"}), where=where
     )
     assert (labels(out), facts["changed_labels"]) == ({9: "ant", 10: "bee", 11: "", 12: "ant"}, 0)
-    assert "2 of its labels have been corrected since" in caplog.text
+    assert "corrections made since then stand, on 2 of" in caplog.text
     go_on("--labels", sheet(again, {9: "bee", 10: "bee", 11: "cat", 12: "ant"}))
     assert labels(out) == {9: "ant", 10: "bee", 11: "cat", 12: "ant"}
     go_on("--labels", sheet("undo.csv", {9: "bee"}))
@@ -240,7 +240,12 @@ def test_classes_are_swapped_dropped_and_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("renames", "message"),
-    [(["and=x"], "'and' is none"), (["ant"], "OLD=NEW"), (["ant=x", "ant=y"], "both 'x' and 'y'")],
+    [
+        (["and=x"], "'and' is none"),
+        (["ant=Bee"], "nearly 'bee'"),
+        (["ant"], "OLD=NEW"),
+        (["ant=x", "ant=y"], "both 'x' and 'y'"),
+    ],
 )
 def test_a_wrong_renaming_is_refused(features, renames, message):
     with pytest.raises(sslspark.InputError, match=message):
@@ -258,6 +263,11 @@ def test_a_class_is_split_through_its_sheet(where, go_on, out, tmp_path):
     rows.assign(label=["worker", "drone"] * 2).to_csv(path, index=False)
     assert go_on("--labels", path)["changed_labels"] == 4
     assert predictions(out) == ["worker", "drone", "cat"] * 30
+
+
+def test_labels_lists_an_id_that_has_no_edges():
+    result = sslspark.propagate(np.array([[0, 1]]), pa.table({"id": [0, 1, 7], "label": [*"abb"]}))
+    assert sslspark.labels(result).rows["id"].to_pylist() == [0, 1, 7]
 
 
 @pytest.mark.portable

@@ -162,7 +162,7 @@ def test_a_placeholder_that_is_new_to_a_run(mark, caplog):
     with pytest.raises(InputError, match="placeholder"):
         names(own, sheet)
     assert names(own, sheet._replace(is_aside=True)) == ["a", "b"]
-    assert "1 rows of it count as unlabelled" in caplog.text
+    assert "read as a blank: 1 of" in caplog.text
     assert mark in names(own, sheet._replace(is_aside=True), open_world=True)
 
 
