@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from sslspark.errors import InputError, some
 from sslspark.inputs.folders import StoredRun
 from sslspark.labels.gather import Labels
@@ -21,12 +24,12 @@ def given(run: StoredRun, labels: Labels, only: list[Any]) -> Sheet:
             "Take a class at a time with --only, or read the run's table."
         )
     table = run.scored.select({"id": run.manifest.id_col, "given": run.manifest.label_col})
-    rows = run.runtime.to_arrow(table.where_in("given", class_array(chosen, labels.type)))
-    ids, names = rows.sort_by([("given", "ascending"), ("id", "ascending")]).columns
+    stored = class_array(chosen, labels.type)
+    rows = run.runtime.to_arrow(table.where_in("given", stored))
+    ids, found = rows.sort_by([("given", "ascending"), ("id", "ascending")]).columns
+    names = pa.array(chosen).take(pc.index_in(found.combine_chunks(), stored))  # 2, and not 2.0
     form = Form.of(run.graph, run)
-    return make_sheet(
-        run.graph, form, labels, ids.combine_chunks(), {"given": names.combine_chunks()}
-    )
+    return make_sheet(run.graph, form, labels, ids.combine_chunks(), {"given": names})
 
 
 def _chosen(classes: list[Any], only: list[Any]) -> list[Any]:
