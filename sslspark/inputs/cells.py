@@ -138,7 +138,7 @@ def cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
         text[:8].cast(kind)  # Arrow goes on past a failure, and slowly
         return text.cast(kind)
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 
 

@@ -99,9 +99,8 @@ def _parse(pieces: Iterator[str], delimiter: str, header: Header, name: str) -> 
     done, width = header.start, len(header.names)
     for piece in pieces:
         lines = piece.count("\n")
-        as_typed = partial(
-            _as_typed, name, delimiter, width, done, min(lines, BATCH_CELLS // width)
-        )
+        batch_lines = min(lines, BATCH_CELLS // width)
+        as_typed = partial(_as_typed, name, delimiter, width, done, batch_lines)
         if '"' in piece and not _has_regular_quotes(piece, delimiter):
             yield from as_typed(chain([piece], pieces))  # they may no longer end between cells
         elif (table := _as_regular(piece, delimiter, width)) is None:
@@ -121,21 +120,14 @@ def _has_regular_quotes(piece: str, delimiter: str) -> bool:
 
 def _as_regular(piece: str, delimiter: str, width: int) -> pa.Table | None:
     """None if some line has another number of cells."""
-    from pyarrow import csv as arrow_csv
+    from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
     data = _single_spaced(piece.encode()) if delimiter == SPACES else piece.encode()
-    names = list(map(str, range(width)))
+    types = {str(place): pa.string() for place in range(width)}
+    reading = ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(types))
+    parsing = ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
     try:
-        return arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-            ),
-        )
+        return read_csv(pa.BufferReader(data), reading, parsing, ConvertOptions(column_types=types))
     except pa.ArrowInvalid:
         return None
 
@@ -175,4 +167,5 @@ def _single_spaced(lines: bytes) -> bytes:
 def _without_na(delimiter: str, piece: str) -> str:
     if "NA" not in piece:
         return piece
-    return re.sub(rf"({QUOTED})|NA(?=[{delimiter}\n])", lambda found: found[1] or '""', piece)
+    bare = rf"(?<![^{delimiter}\n])NA(?=[{delimiter}\n])"
+    return re.sub(f"({QUOTED})|{bare}", lambda found: found[1] or '""', piece)

@@ -22,12 +22,14 @@ def unwrapped(
 ) -> Dataset:
     """With a plain column for each name that needs one. The rows are then copied."""
     steps: dict[str, Step] = {}
-    for wanted in [*names, *features]:
-        own = find(dataset.schema.names, wanted)
-        roots = [own] if own else [n for n in dataset.schema.names if wanted.startswith(f"{n}.")]
+    columns, no_rows = dataset.schema.names, pa.record_batch({})
+    numeric = {field.name for field in dataset.schema if vectors.is_number(field.type)}
+    for wanted in (name for name in [*names, *features] if name not in numeric):
+        own = find(columns, wanted)
+        roots = [own] if own else [name for name in columns if wanted.startswith(f"{name}.")]
         for root in map(dataset.schema.field, roots):
             step = partial(_member, root, "" if own else wanted[len(root.name) + 1 :])
-            if (empty := step(pa.record_batch({}))) is None:
+            if (empty := step(no_rows)) is None:
                 continue
             if wanted in features and _is_wrapped(dataset, step, empty):
                 steps[own or wanted] = partial(_vectors, step, wanted)

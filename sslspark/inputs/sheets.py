@@ -62,8 +62,8 @@ def read_sheet(
         grids = (grid for file in files for grid in read_grids(file, encoding, sought))
         answers = [_of_grid(grid, wanted, shared) for grid in grids]
     else:
-        batches = formats.read_rows(files, encoding)
-        answers = [_of_batch(batch, wanted, shared, name, found) for batch in batches]
+        batches = list(formats.read_rows(files, encoding))
+        answers = [_of_batches(batches, wanted, shared, name, found)] if batches else []
     if not answers:
         raise InputError(f"a sheet needs ids and labels, but {name} is empty.")
     if len(answers) > 1 and any(each.numbered for each in answers):
@@ -145,28 +145,28 @@ def _answers(
     return Answers(rows, next(choices, label_col), reading, id_column=id_col)
 
 
-def _of_batch(
-    batch: pa.RecordBatch, wanted: Wanted, shared: Sequence[str], source: str, form: str
+def _of_batches(
+    batches: list[pa.RecordBatch], wanted: Wanted, shared: Sequence[str], source: str, form: str
 ) -> Answers:
-    places = label_columns(batch.schema.names, wanted, shared, source)
+    """A batch may lack a column, or have another type for it."""
+    names = list(dict.fromkeys(name for batch in batches for name in batch.schema.names))
+    places = label_columns(names, wanted, shared, source)
     columns = {}
-    for role, values in ((role, batch[place]) for role, place in places.items()):
-        if pa.types.is_null(values.type):
-            columns[role] = values
-        elif not pa.types.is_nested(values.type):
-            columns[role] = cells.plain_integers(values.cast(pa.string()))
-        elif role == "label" and (lists := _as_lists(values)) is not None:
-            columns[role] = lists
+    for role, name in ((role, names[place]) for role, place in places.items()):
+        parts = [b[name] if name in b.schema.names else pa.nulls(len(b)) for b in batches]
+        is_list = role == "label" and any(hasattr(part.type, "value_field") for part in parts)
+        text = [
+            cells.cast(part, pa.list_(pa.string()) if is_list else pa.string()) for part in parts
+        ]
+        if not any(part is None for part in text):
+            columns[role] = pa.chunked_array(text if is_list else map(cells.plain_integers, text))
         elif role not in EXTRAS:
+            kinds = " and ".join(dict.fromkeys(str(part.type) for part in parts))
             raise InputError(
-                f"an id or a label must be one value, but {source} has {values.type}. Convert it."
+                f"an id or a label must be one value, but {name!r} in {source} is {kinds}. "
+                "Convert it."
             )
-    return _answers(pa.table(columns), batch.schema.names, places, wanted, form)
-
-
-def _as_lists(values: pa.Array) -> pa.Array | None:
-    is_flat = not pa.types.is_nested(getattr(values.type, "value_type", values.type))
-    return values.cast(pa.list_(pa.string())) if is_flat else None
+    return _answers(pa.table(columns), names, places, wanted, form)
 
 
 def _of_array(array: np.ndarray, name: str) -> Answers:

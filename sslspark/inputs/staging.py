@@ -46,8 +46,11 @@ def column_of(values: list[Any]) -> pa.Array:
 
 
 def _as_text(values: list[Any]) -> pa.Array:
-    written = (v if v is None or isinstance(v, str) else json.dumps(v, default=str) for v in values)
-    return pa.array(written, pa.string())
+    def written(value: Any) -> str:
+        is_plain = not isinstance(value, dict | list | bool)
+        return str(value) if is_plain else json.dumps(value, default=str, ensure_ascii=False)
+
+    return pa.array([None if value is None else written(value) for value in values], pa.string())
 
 
 def _write(table: pa.Table, file: Location) -> Location:
@@ -77,9 +80,8 @@ def _where_they_clash(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
 def _retyped(values: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
     if not pa.types.is_nested(values.type):
         return values.cast(kind)
-    return (
-        _as_text(values.to_pylist()) if kind == pa.string() else pa.array(values.to_pylist(), kind)
-    )
+    nested = values.to_pylist()
+    return _as_text(nested) if kind == pa.string() else pa.array(nested, kind)
 
 
 def _in_files(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

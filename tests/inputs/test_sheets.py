@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from sslspark.errors import InputError
+from sslspark.inputs import text
 from sslspark.inputs.sheets import read_sheet
 from sslspark.store.local import LocalLocation
 
@@ -139,6 +140,19 @@ def test_json_lines(read):
         {"id": "10000000000000001", "label": "a", "weight": "0.5"},
         {"id": "2", "label": None, "weight": None},
     ]
+
+
+def test_json_whose_pieces_differ(read, monkeypatch):
+    monkeypatch.setattr(text, "PIECE", 1)
+    lines = '{"id": 1}\n{"id": "b", "label": [7], "weight": {"a": 1}}\n{"id": 3, "label": []}'
+    assert read(lines).rows.to_pydict() == {"id": ["1", "b", "3"], "label": [None, ["7"], []]}
+    with pytest.raises(InputError, match=r"'label' in .* is struct"):
+        read('{"id": 1, "label": {"choices": ["a"]}}')
+
+
+def test_only_a_bare_na_among_quoted_text_is_a_blank(read):
+    assert pairs(read('"id","label"\n1,"NA"\n2,NA\n3,"a,NA,b"\n')) == [("1", "NA"), ("3", "a,NA,b")]
+    assert pairs(read('"id","label"\n1,DNA\n2,NA\n')) == [("1", "DNA"), ("2", "NA")]
 
 
 def test_a_workbook(read):
