@@ -1,6 +1,8 @@
 """`Session`: a run that is held open, in which each label spreads as it is given."""
 
+import os
 import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
@@ -72,7 +74,7 @@ class Session:
             run = self._begin(source, given)
             self._held: HeldRun | None = HeldRun(self._opener, run, limit)
             stack.callback(self._held.background.stop)
-            self._stack = stack.pop_all()
+            self._let_go = weakref.finalize(self, _close, stack.pop_all(), os.getpid())
 
     def _begin(self, source: Any, given: Options) -> StoredRun:
         """The run at the destination. It is published first, if it is new or its options are."""
@@ -152,22 +154,20 @@ class Session:
         [0, 1, 2]
         """
         with self._holding() as held:
-            return [held.book.name_of(label) for label in held.labels]
+            return [held.book.names[label] for label in held.labels]
 
     def to_arrow(self) -> pa.Table:
         """Every row's answer as it stands, with the columns of a run's table.
 
-        It waits for a fit only if there has been none yet.
+        It waits for the refit only if there has been no fit, or many labels have come since.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     len(session.to_arrow()) == len(df)
         True
         """
-        with self._calls:
-            if (held := self._open).live.answers.top is None:
-                held.background.wait()
-            with held.lock:
-                run, columns = held.book.run, held.decisions(np.arange(len(held.book.ids)))
+        self._open.background.wait_while(lambda: self._open.is_outdated)
+        with self._holding() as held:
+            run, columns = held.book.run, held.decisions(np.arange(len(held.book.ids)))
             columns[run.manifest.label_col] = columns.pop("label")
             carried = (name for name in run.scored.names if name not in (*columns, "probabilities"))
             own = run.runtime.to_arrow(run.scored.only(carried))
@@ -202,9 +202,11 @@ class Session:
         """
         with self._calls:
             held, self._held = self._held, None
-            with self._stack:
+            try:
                 if held and save:
                     self._saved(held)
+            finally:
+                self._let_go()
 
     def __enter__(self) -> Self:
         return self
@@ -241,6 +243,12 @@ class Session:
     def _publish(self, model: Model) -> StoredRun:
         publish(model, self._to, Stopwatch(), may_lack_labels=True)
         return StoredRun.open(self._runtime, self._to.out)
+
+
+def _close(stack: ExitStack, owner: int) -> None:
+    """A forked child leaves its parent's lock alone."""
+    if os.getpid() == owner:
+        stack.close()
 
 
 def _is_blank(answer: Any) -> bool:

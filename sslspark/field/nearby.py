@@ -18,7 +18,7 @@ from sslspark.runtime.messages import Inbox
 from sslspark.store.format import Adjacency, Layout
 
 PATCH_EDGES = 500_000  # that a solve can follow in a few hundredths of a second
-ACCURACY = 100  # the factor by which a solve divides its error
+SOLVED, MENDED = 100, 10  # the factors by which the error falls. Each mending goes on with the last
 MOST_ROUNDS = 100  # which an α near 1 would far exceed
 
 
@@ -29,9 +29,9 @@ class Patch(NamedTuple):
     outward: Sparse
     inner: solvers.Transitions
 
-    def solve(self, system: System) -> Matrix:
+    def solve(self, system: System, factor: float = SOLVED) -> Matrix:
         """As if every vertex outside had no scores."""
-        rounds = min(solvers.rounds_to_gain(system.gain, ACCURACY), MOST_ROUNDS)
+        rounds = min(solvers.rounds_to_gain(system.gain, factor), MOST_ROUNDS)
         return solvers.rough(self.inner, system, rounds)
 
     def mend(self, system: System, G: Matrix) -> None:
@@ -39,7 +39,8 @@ class Patch(NamedTuple):
         residual = system.update(product(self.outward, G, G[:0])) - G[self.vertices]
         gain = np.full((len(residual), 1), system.gain)
         gain[system.rows] = system.row_gain
-        G[self.vertices] += self.solve(System(system.gain, np.arange(len(gain)), gain, residual))
+        correction = System(system.gain, np.arange(len(gain)), gain, residual)
+        G[self.vertices] += self.solve(correction, MENDED)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from sslspark.store.format import Calibration, Field, Top
 from sslspark.tasks.classes import revising
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
+FEW_LABELS, FEW_SHARE = 5, 0.02  # that may come after a fit, and cost under a point of accuracy
 ROUGHNESS = 0.1  # of a label's scores, that taking it back may leave behind
 
 
@@ -88,6 +89,12 @@ class LiveAnswers:
         sources = Sources.of(np.searchsorted(patch.vertices, vertex), label, sign)
         targets = Columns(np.asarray(labels), np.full(len(labels), NONE)).targets(0, sources)
         return patch.solve(methods.spreading(patch.inner.degree, targets, self.alpha))
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether there has been no fit, or too many labels have come since."""
+        changed = sum(len(added.pairs) for added in self._added.values())
+        return self.top is None or changed > max(FEW_LABELS, FEW_SHARE * len(self.seeds.pairs))
 
     @property
     def labels(self) -> Vector:

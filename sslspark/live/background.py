@@ -33,31 +33,30 @@ class Background:
 
     def __init__(self, work: Callable[[EmbeddedRuntime], None], memory: int | None) -> None:
         self._work, self._memory = work, memory
-        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._changed, self._stop = threading.Condition(), threading.Event()
+        self._is_wanted = self.is_busy = False
         self._thread: threading.Thread | None = None
-        self._is_wanted = False
-
-    @property
-    def is_busy(self) -> bool:
-        return self._thread is not None
 
     def request(self) -> None:
-        with self._lock:
+        with self._changed:
             self._is_wanted = True
-            if self._thread is None:
-                self._thread = threading.Thread(
-                    target=self._run, name="sslspark-refit", daemon=True
-                )
+            if not self.is_busy:
+                self.is_busy = True
+                self._thread = threading.Thread(target=self._run, name="refit", daemon=True)
                 self._thread.start()
 
-    def wait(self) -> None:
-        while thread := self._thread:
-            thread.join()
+    def wait_while(self, condition: Callable[[], bool]) -> None:
+        """Or until there is no more work. It is asked again after each run."""
+        while self.is_busy and condition():
+            with self._changed:
+                if self.is_busy:
+                    self._changed.wait()
 
     def stop(self) -> None:
         self._stop.set()
-        self.wait()
-        self._stop.clear()
+        if threading.current_thread() is not self._thread:  # on which the collector may call this
+            self.wait_while(lambda: True)
+            self._stop.clear()
 
     def _run(self) -> None:
         while self._takes_request():
@@ -69,8 +68,7 @@ class Background:
                 log.warning("the answers still rest on the fit before, since %s", error)
 
     def _takes_request(self) -> bool:
-        with self._lock:
-            is_wanted, self._is_wanted = self._is_wanted and not self._stop.is_set(), False
-            if not is_wanted:
-                self._thread = None
-            return is_wanted
+        with self._changed:
+            self.is_busy, self._is_wanted = self._is_wanted and not self._stop.is_set(), False
+            self._changed.notify_all()
+            return self.is_busy

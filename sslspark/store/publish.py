@@ -59,7 +59,7 @@ class Destination:
             except Busy:
                 raise InputError(
                     f"one run at a time may write {self.out}, but another is writing it now. "
-                    "Wait for that one, or choose another output."
+                    "Wait for that one, or close it if it is a session, or choose another output."
                 ) from None
             except (PermissionError, NotADirectoryError, FileExistsError) as error:
                 raise InputError(

@@ -66,17 +66,24 @@ def test_with_no_new_label_the_answers_are_the_saved_ones(run):
 
 
 @pytest.mark.usefixtures("no_refits")
-def test_live_spreading_is_the_dense_solve_and_an_undo_leaves_no_trace(out):
+def test_live_spreading_is_the_dense_solve(out):
     points, truth, known = cloud()
-    first = known & (truth < 2) & (np.arange(len(truth)) < 100)
-    options = {"alpha": 0.9, "priors": "uniform", "top": 0}
-    sslspark.run(table(points, truth, first), out, **options)
+    with sslspark.Session(sslspark.knn_graph(points), out, alpha=0.9, top=0) as session:
+        for row in np.flatnonzero(known):
+            session.label({row: truth[row]})
+        live = scores_of(session.to_arrow(), range(3))
+    F = dense_scores(dense_affinity(points, 10), truth, known, "spreading", 0.9)
+    np.testing.assert_allclose(live, normalised(F / F.sum(axis=0)), atol=0.05)
+
+
+@pytest.mark.usefixtures("no_refits")
+def test_an_undo_leaves_no_trace(out):
+    sslspark.run(table(*cloud()), out)
     with sslspark.Session(out) as session:
+        session.label({1: 0})
         before = session.to_arrow()
-        session.label({int(row): int(truth[row]) for row in np.flatnonzero(known & ~first)})
-        F = dense_scores(dense_affinity(points, 10), truth, known, "spreading", 0.9)
-        expected = normalised(F / F.sum(axis=0))
-        np.testing.assert_allclose(scores_of(session.to_arrow(), range(3)), expected, atol=0.03)
+        session.label({0: "?", 2: 0, 3: 7})
+        assert session.to_arrow()["prediction"] != before["prediction"]
         session.undo()
         assert session.to_arrow() == before
 
@@ -118,8 +125,7 @@ def test_a_refit_brings_the_live_answers_to_those_of_propagate(out):
         sheet = pa.table({"id": list(more), "label": list(more.values())})
         expected = sslspark.propagate(first, sheet).to_arrow()
     with sslspark.Session(out) as session:
-        session.label(more)
-        session._held.background.wait()
+        session.label(more)  # so many that the answers wait for it
         live = scores_of(session.to_arrow(), range(3))
         np.testing.assert_allclose(live, scores_of(expected, range(3)), atol=1e-4)
         assert session.save().to_arrow() == expected
@@ -141,7 +147,7 @@ def test_no_label_waits_for_a_refit(run, monkeypatch):
         session.label({2: "dog", 5: "dog"})
         assert session.to_arrow()["prediction"][8].as_py() == "dog"
         release.set()
-        session._held.background.wait()
+        session._held.background.wait_while(lambda: True)
         assert session.to_arrow()["prediction"][8].as_py() == "dog"
 
 

@@ -1,11 +1,9 @@
 """A row's answer after a few more labels, without fitting again.
 
-The new labels change spreading's lifts. The blend's scores move in the same proportion:
+The new labels change spreading's lifts. Where they leave a row's as they were, the fit's blend
+stands. Where they have much to say, the fit is out of date, and spreading takes its place:
 
-    scores + δ  ∝  (fitted scores + δ) × (lift now + δ) / (lift at the fit + δ)
-
-With no new label that is the fit itself. Where the blend is plain spreading it is exact. And a
-class that the fit knew nothing of has only δ on both sides, so it gets spreading's own scores.
+    scores = κ · the fit's + (1 − κ) · spreading's now,    κ = (overlap of then and now)⁴
 """
 
 import numpy as np
@@ -14,7 +12,7 @@ from sslspark.maths.arrays import Matrix, Vector, log, row_maxima, shares
 from sslspark.maths.decisions import best_first
 from sslspark.store.format import Top
 
-DELTA = 1e-3  # of a row's lift: a class with less is as good as unseen
+FADING = 4  # with 1 or 2, answers that were 60 to 150 labels out of date lost up to 4 points
 
 
 def spread_out(top: Top, classes: int) -> Matrix:
@@ -28,11 +26,8 @@ def revised(
     scores: Matrix, novelty: Vector, before: Matrix, now: Matrix, keep: int
 ) -> tuple[Matrix, Matrix, Vector]:
     """A Top's `order`, `scores` and `novelty`, from the fitted ones and the two lifts."""
-    scores, earlier, later = shares(scores), shares(before), now.sum(axis=1, keepdims=True)
-    total = before.sum(axis=1, keepdims=True)
-    relative = now / np.where(total > 0, total, np.where(later > 0, later, 1))
-    moved = (scores + DELTA) * (relative + DELTA) / (earlier + DELTA) - DELTA
-    # A class that no label brings here any more has gone, unless the fit knew it without one.
-    moved = np.where(now > 0, np.maximum(moved, 0), scores * (before == 0) * (later > 0))
+    spreading = shares(now)
+    kept = np.minimum(shares(before), spreading).sum(axis=1, keepdims=True).clip(max=1) ** FADING
     support = log(row_maxima(now))[:, 0] - log(row_maxima(before))[:, 0]
-    return *best_first(shares(moved), keep), novelty - support.astype(np.float32)
+    order, scores = best_first(kept * scores + (1 - kept) * spreading, keep)
+    return order, scores, novelty - support.astype(np.float32)
