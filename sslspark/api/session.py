@@ -154,7 +154,7 @@ class Session:
         [0, 1, 2]
         """
         with self._holding() as held:
-            return [held.book.names[label] for label in held.labels]
+            return [held.book.name_of(label) for label in held.labels]
 
     def to_arrow(self) -> pa.Table:
         """Every row's answer as it stands, with the columns of a run's table.

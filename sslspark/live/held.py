@@ -87,7 +87,7 @@ class HeldRun:
     @property
     def labels(self) -> Vector:
         """The book's labels that rows can get, in the order of their classes."""
-        return np.array(sorted(self.live.answers.labels, key=self.book.names.__getitem__), int)
+        return np.array(sorted(self.live.answers.labels, key=self.book.name_of), int)
 
     @property
     def predicts(self) -> bool:
@@ -102,7 +102,7 @@ class HeldRun:
     def decisions(self, rows: Vector) -> dict[str, pa.Array]:
         """The output's label column, under the name `label`, and then the decisions."""
         book, labels, answers = self.book, self.labels, self.live.answers
-        names = class_array([book.names[label] for label in labels], book.type)
+        names = class_array([book.name_of(label) for label in labels], book.type)
         output = book.model.output(answers.fit.calibration)._replace(
             classes=names, scored=len(names)
         )
