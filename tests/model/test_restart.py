@@ -40,3 +40,11 @@ def test_a_few_more_rows_take_fewer_rounds_to_the_same_answer():
     found, expected = (scores_of(each.to_arrow(), range(3)) for each in (grown, rebuilt))
     np.testing.assert_allclose(found, expected, atol=2e-3)
     assert grown.facts.rounds < 0.8 * rebuilt.facts.rounds
+
+
+@pytest.mark.parametrize("tol", [0.02, 1e-3, None])
+def test_a_correction_counts_at_any_tolerance(tol):
+    X, truth, known = clusters()
+    first = sslspark.run(table(X, truth % 2, known), tol=tol)
+    rows = sslspark.propagate(first, pa.table({"id": [2, 5], "label": [1, 1]})).to_arrow()
+    np.testing.assert_array_equal(rows["prediction"], truth > 0)
