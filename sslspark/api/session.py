@@ -16,7 +16,7 @@ from sslspark.api.runtimes import needs_spark
 from sslspark.api.sources import graph_and_run, require_run
 from sslspark.api.stored import Stored, index_of
 from sslspark.errors import InputError
-from sslspark.inputs import objects
+from sslspark.inputs import objects, upgrade
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.labels import journal
@@ -69,7 +69,7 @@ class Session:
         self._calls = threading.RLock()
         folder = _folder(self._runtime, source, out)
         with ExitStack() as stack:
-            self._to = stack.enter_context(Destination(folder, RunManifest, overwrite=True))
+            self._to = stack.enter_context(Destination(folder, RunManifest, True, upgrade.manifest))
             self._opener = Opener(self._runtime, self._to.work / "session")
             run = self._begin(source, given)
             self._held: HeldRun | None = HeldRun(self._opener, run, limit)

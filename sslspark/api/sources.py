@@ -8,7 +8,7 @@ from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list
 from sslspark.errors import InputError
-from sslspark.inputs import objects
+from sslspark.inputs import objects, upgrade
 from sslspark.inputs.columns import find, names_in_a_file, require
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
@@ -184,12 +184,7 @@ def _open(opener: Opener, given: Any, rows: TargetRows, options: Options) -> lis
     asked = run and "label_col" in options and find(run.scored.names, options["label_col"])
     if run is None or (asked and asked != run.manifest.label_col):
         return [open_source(opener, run.folder.url if run else given, rows, _wanted(rows, options))]
-    stored = run.manifest
-    if stored.format_version == 1 and rows.numbered and stored.rows != rows.table.rows:
-        raise InputError(
-            f"a label must land on the row that it was meant for, but the rows are numbered, and "
-            f"{run.folder} had {stored.rows:,} where there are now {rows.table.rows:,}. Give the "
-            "rows as they were, or give them ids."
-        )
+    if rows.numbered:
+        upgrade.refuse_other_numbers(run.manifest, run.folder, rows.table.rows)
     saved = ledger.as_added(ledger.of_run(run, opener.scratch))
     return [saved, *journal.sources(opener, run, same_graph=False)]

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from sslspark.api.runtimes import runtime_for
 from sslspark.errors import InputError
-from sslspark.inputs import objects
+from sslspark.inputs import objects, upgrade
 from sslspark.inputs.folders import whole
 from sslspark.inputs.indexes import RowIndex
 from sslspark.runtime.base import Runtime
@@ -31,7 +31,7 @@ def destination(
                 f"the output must lie outside the input, but {source} would take in {location}. "
                 "Put it beside that folder."
             )
-    return Destination(location, kind, overwrite)
+    return Destination(location, kind, overwrite, upgrade.manifest)
 
 
 def _reads(source: Location, out: Location) -> bool:
@@ -91,7 +91,7 @@ class Stored:
         >>> graph.write("graph", overwrite=True)
         """
         runtime = runtime_for(self, path)
-        with Destination(runtime.locate(path), self.KIND, overwrite) as out:
+        with Destination(runtime.locate(path), self.KIND, overwrite, upgrade.manifest) as out:
             out.begin()
             runtime.copy(self.open_folder, out.staged)
             out.publish()

@@ -27,7 +27,8 @@ def choose(sample: Matrix, settings: GraphSettings) -> Scaling | None:
         return None
     shuffled = np.argsort(scramble(np.arange(len(sample))))[:SAMPLE_ROWS]
     columns = np.ascontiguousarray(sample[shuffled].T)
-    centre, spread = np.hstack([_centres_and_spreads(some) for some in _few_at_once(columns)])
+    found = zip(*map(_centres_and_spreads, _few_at_once(columns)), strict=True)
+    centre, spread = map(np.concatenate, found)
     varies = spread > ROUNDING_STEPS * np.finfo(sample.dtype).eps * np.abs(centre)
     if settings.scale == "auto" and not _units_differ(columns[varies], spread[varies]):
         return None

@@ -12,15 +12,14 @@ from typing import Any
 from sslspark.errors import InputError
 from sslspark.inputs import upgrade
 from sslspark.inputs.opening import open_written
-from sslspark.runtime.base import Runtime
+from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.files import read_through
 from sslspark.runtime.tables import Table
-from sslspark.settings import ALPHA, GraphSettings, Options, SolveSettings
+from sslspark.settings import GraphSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
     DECISIONS,
     FEATURE,
-    FINDINGS_VERSION,
     FINGERPRINT,
     INNER_GRAPH,
     VERTICES,
@@ -65,9 +64,16 @@ class StoredGraph:
     folder: Location
     manifest: GraphManifest
 
+    def __post_init__(self) -> None:
+        self.manifest = upgrade.manifest(self.manifest, self.folder)
+
     @classmethod
     def open(cls, runtime: Runtime, folder: Location) -> "StoredGraph":
         return cls(runtime, folder, whole(manifests.read(GraphManifest, folder), folder))
+
+    def load(self, runtime: Runtime, *kinds: type) -> Messages:
+        """Some of its messages, for steps on this runtime."""
+        return upgrade.messages(runtime, self.folder, self.manifest, *kinds)
 
     @property
     def has_features(self) -> bool:
@@ -110,36 +116,37 @@ class StoredRun:
     folder: Location
     manifest: RunManifest
 
+    def __post_init__(self) -> None:
+        self.manifest = upgrade.manifest(self.manifest, self.folder)
+
     @classmethod
     def open(cls, runtime: Runtime, folder: Location) -> "StoredRun":
         return cls(runtime, folder, whole(manifests.read(RunManifest, folder), folder))
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those that it was given. Format 1 records only what they came to, defaults and all."""
-        if self.manifest.options is not None:
-            return self.manifest.options
-        used = self.manifest.settings
-        defaults = {"mu": None, "alpha": ALPHA, "fit": "all"}
-        options = {name: value for name, value in used.items() if value != defaults.get(name)}
-        if options.pop("tol") != Options(options | {"mu": None}).settings(SolveSettings).tolerance:
-            options["tol"] = used["tol"]
-        return Options().over({name: value for name, value in options.items() if name != "mu"})
+        """Those that it was given."""
+        return self.manifest.options or {}
 
     @property
     def decisions(self) -> list[str]:
-        """The columns that sslspark added. In format 1, one called `novelty` is the user's."""
-        return [n for n in DECISIONS if n != "novelty" or self.manifest.format_version > 1]
-
-    @property
-    def basis(self) -> Basis | None:
-        """That of its findings, if it has any that this version can read."""
-        basis = self.manifest.basis
-        return basis if basis and basis.version == FINDINGS_VERSION else None
+        return list(DECISIONS)
 
     @cached_property
     def scored(self) -> Table:
-        return open_written(self.runtime, self.folder)
+        return upgrade.table(self.runtime, self.folder, self.manifest)
+
+    def ledger(self, scratch: Location) -> Table:
+        """Each label and its source. `scratch` is for whatever must first be written down."""
+
+        def graph_rows() -> Table:
+            return self.graph.vertices.select(self.graph.manifest.columns)
+
+        return upgrade.ledger(self.runtime, self.folder, self.manifest, graph_rows, scratch)
+
+    @property
+    def basis(self) -> Basis | None:
+        return self.manifest.basis
 
     @cached_property
     def graph(self) -> StoredGraph:
@@ -169,7 +176,7 @@ class StoredRun:
                 yield folder
 
     def _graph_places(self) -> list[Location]:
-        """Format 1 has no relative path, so a graph beside the run is tried for that."""
+        """Where no relative path leads to it, it may have been put beside the run."""
         link = self.manifest.graph
         if link.path == INNER_GRAPH:
             return [self.folder / INNER_GRAPH]

@@ -127,7 +127,11 @@ def _finer(batches: Batches) -> Iterator[Message]:
 
 
 def open_written(runtime: Runtime, folder: Location) -> Table:
+    return runtime.open(written(folder))
+
+
+def written(folder: Location) -> Dataset:
     """A table that sslspark wrote. Its files share a schema, and it may have no rows."""
     parts = [child for child in folder.children() if child.name.startswith("part-")]
     files = [file for part in parts for file in part.files()]
-    return runtime.open(datasets.of_files(Files(str(folder), files, folder), may_be_empty=True))
+    return datasets.of_files(Files(str(folder), files, folder), may_be_empty=True)

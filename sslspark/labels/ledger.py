@@ -1,29 +1,24 @@
 """A run's own record of its labels: written with it, and read back as a source for the next."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
-from sslspark.inputs.opening import open_written
 from sslspark.labels.answers import TEST
 from sslspark.labels.classes import SKIPPED
-from sslspark.labels.gather import Labels, id_partitions
+from sslspark.labels.gather import Labels
 from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
-from sslspark.runtime import base, keys
-from sslspark.runtime.messages import Inbox, Message
-from sslspark.runtime.tables import Table
+from sslspark.runtime import base
+from sslspark.runtime.messages import Inbox
 from sslspark.store import manifests
-from sslspark.store.format import ANSWER, LABELS, LEDGER, ROLES, LabelSource, RunManifest
+from sslspark.store.format import ANSWER, LEDGER, ROLES, LabelSource, RunManifest
 from sslspark.store.location import Location
 from sslspark.store.publish import Destination, Temporary
 
@@ -83,12 +78,9 @@ def facts(labels: Labels) -> dict[str, Any]:
 def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Source:
     """Over the `same_graph` the ids have not moved, so no fingerprints are needed."""
     origins = run.manifest.sources or [LabelSource("no labels", is_column=True)]
-    if run.manifest.format_version == 1:
-        table, origins = _of_format_1(run, scratch / f"ledger-{run.manifest.uid}")
-    else:
-        table = open_written(run.runtime, run.folder / LABELS)
-        if same_graph or not run.manifest.numbered:
-            table = table.only(name for name in table.names if name != "fingerprint")
+    table = run.ledger(scratch)
+    if same_graph or not run.manifest.numbered:
+        table = table.only(name for name in table.names if name != "fingerprint")
     label_type, label_col = run.scored.type_of("prediction"), run.manifest.label_col
     retired = run.manifest.retired
     return Source(str(run.folder), table, label_type, label_col, origins=origins, retired=retired)
@@ -113,57 +105,13 @@ def of_replaced(
     stored = manifests.find(RunManifest, to.out)
     if stored is None or (going_on and going_on.manifest.uid == stored.uid):
         return None
-    if stored.format_version > 1 and all(source.is_column for source in stored.sources):
+    run = StoredRun(runtime, to.out, stored)
+    if all(source.is_column for source in run.manifest.sources):
         return None
-    same_graph = rows.graph_uid == stored.graph.uid
-    return of_run(StoredRun(runtime, to.out, stored), to.scratch, same_graph)
+    return of_run(run, to.scratch, same_graph=rows.graph_uid == stored.graph.uid)
 
 
 def as_added(source: Source) -> Source:
     """Given by --labels, even those that began in a column are no longer the rows' own."""
     added = LabelSource(source.name)
     return replace(source, origins=[added if each.is_column else each for each in source.origins])
-
-
-class InOutput(NamedTuple):
-    id: pa.Array
-    label: pa.Array
-
-
-class InColumn(InOutput):
-    """The labels of the graph's own column."""
-
-
-def _of_format_1(run: StoredRun, folder: Location) -> tuple[Table, list[LabelSource]]:
-    """It records no sources, so a label that differs from its graph's column counts as added."""
-    runtime, stored = run.runtime, run.manifest
-    partitions = id_partitions(runtime, stored.rows)
-    labels = run.scored.select({"id": stored.id_col, "label": stored.label_col})
-    messages = runtime.scan(partial(_scan, InOutput, partitions), labels)
-    with suppress(InputError):  # the graph may be gone
-        if stored.label_source:
-            column = Source.in_column(TargetRows.of_graph(run.graph), stored.label_source)
-            messages += runtime.scan(partial(_scan, InColumn, partitions), column.table)
-    schema = pa.schema({"id": labels.type_of("id"), "label": pa.string(), "source": pa.int32()})
-    folder.delete()
-    runtime.write(base.Rows(_attribute, partitions, messages, schema), folder)
-    origins = [LabelSource(f"column {stored.label_source!r}", True), LabelSource("--labels")]
-    return open_written(runtime, folder), origins
-
-
-def _scan(kind: type[InOutput], partitions: int, batches: base.Batches) -> Iterator[Message]:
-    for batch in batches:
-        ids, labels = batch.drop_null().columns
-        text = pc.utf8_trim_whitespace(labels.cast(pa.string()))
-        yield from keys.deal(kind(ids, text), ids, partitions)
-
-
-def _attribute(inbox: Inbox) -> Iterator[list]:
-    if InOutput in inbox:
-        ids, labels = inbox.joined(InOutput)
-        is_added = np.ones(len(ids), np.int32)
-        if InColumn in inbox:
-            column = inbox.joined(InColumn)
-            own = column.label.take(pc.index_in(ids, column.id))
-            is_added = pc.not_equal(labels, own).fill_null(True)
-        yield [ids, labels, is_added]

@@ -29,9 +29,8 @@ class Digests(NamedTuple):
     digests: Vector  # one for each file
 
 
-class Extent(NamedTuple):
-    least: int
-    greatest: int
+class Greatest(NamedTuple):
+    id: Vector
 
 
 def files_of(rows: FeatureTable) -> list[Span]:
@@ -59,25 +58,18 @@ def going_on(opener: Opener, graph: StoredGraph, rows: FeatureTable) -> FeatureT
 
 
 def _next_number(runtime: Runtime, graph: StoredGraph) -> int:
-    """Format 1 does not say whether its rows were numbered, but their ids show it."""
-    stored = graph.manifest
     ids = graph.vertices.select({"id": "id"})
-    if ids.type_of("id") == pa.int64():
-        extent = runtime.collect(runtime.scan(_extent, ids)).joined(Extent)
-        least, greatest = np.min(extent.least), int(np.max(extent.greatest))
-        was_counted = stored.format_version == 1 and (least, greatest) == (0, stored.rows - 1)
-        if stored.numbered_files or was_counted:
-            return greatest + 1
+    if graph.manifest.numbered_files and ids.type_of("id") == pa.int64():
+        return 1 + int(runtime.collect(runtime.scan(_greatest, ids)).joined(Greatest).id.max())
     raise InputError(
         f"new rows need ids, since the run's rows have their own, but there is no column "
         f"{graph.id_col!r}. Name the right one with --id-col."
     )
 
 
-def _extent(batches: Batches) -> Iterator[Message]:
-    ends = [end for batch in batches for end in pc.min_max(batch["id"]).as_py().values()]
-    if ends:
-        yield to_driver(Extent(min(ends), max(ends)))
+def _greatest(batches: Batches) -> Iterator[Message]:
+    if ends := [pc.max(batch["id"]).as_py() for batch in batches if len(batch)]:
+        yield to_driver(Greatest(np.max(ends)))
 
 
 def _identities(runtime: Runtime, identity: Table, files: list[Span]) -> list[tuple[int, int]]:

@@ -85,8 +85,7 @@ class Model:
     @cached_property
     def plan(self) -> Plan:
         stored, columns = self.graph.manifest, max(len(self.labels.classes), 1)
-        dimensions = stored.dimensions if stored.format_version > 1 else 0  # its copies have none
-        return Plan(stored.layout, columns, self.options.settings(SolveSettings), dimensions)
+        return Plan(stored.layout, columns, self.options.settings(SolveSettings), stored.dimensions)
 
     @cached_property
     def task(self) -> Classes:
@@ -101,7 +100,7 @@ class Model:
 
     def stored(self, *kinds: type) -> Messages:
         """Some of the graph's messages."""
-        return self.runtime.load(self.graph.folder, *kinds)
+        return self.graph.load(self.runtime, *kinds)
 
     def compute(
         self,
@@ -109,13 +108,14 @@ class Model:
         size: float,
         kind: type[Facts],
         *inputs: Messages,
+        name: str = "compute",
     ) -> tuple[Messages, Facts]:
         """Run an algorithm that needs about `size` bytes on its `inputs`, and on what it places."""
         runtime, graph, labels = self.runtime, self.graph, self.labels
         vertices = placing.scan_vertices(runtime, graph, labels.partitions)
         work = partial(algorithm, Placing.of(self.plan, graph, labels))
         size += placing.BYTES_PER_ROW * graph.manifest.rows
-        return runtime.run(work, total([vertices, labels.messages, *inputs]), "solve", size, kind)
+        return runtime.run(work, total([vertices, labels.messages, *inputs]), name, size, kind)
 
     def fit(self) -> Answers:
         """From the earlier run's scores and its Fitted, where they still serve."""
@@ -129,7 +129,7 @@ class Model:
             earlier = earlier._replace(has_fitted=True)
         work = partial(_fit, partial(fitting.fit, self.task, self.engine, earlier))
         size = fitting.working_bytes(self.task) if self.engine is Operator else inf
-        messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs)
+        messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs, name="solve")
         return Answers(messages, *facts)
 
 

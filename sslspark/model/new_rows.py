@@ -168,7 +168,7 @@ def _to_shards(starts: Vector, inbox: Inbox) -> Iterator[Message]:
 
 
 def _lend(search: Search, inbox: Inbox) -> Iterator[Message]:
-    """Copy a shard into every lane. In format 1, its last vertices are copies of its points."""
+    """Copy a shard into every lane."""
     index, top = inbox.one(Points), inbox.joined(Top)
     top = take(top, np.argsort(top.key)[: len(index.points)])
     sigma, gap = np.zeros(len(index.points)), 0.0

@@ -45,7 +45,6 @@ def can_keep_fitted(run: StoredRun, task: Task, labels: Labels) -> bool:
     return (
         (run.manifest.classes, basis.labels) == (labels.classes, labels.digest)
         and before == settings
-        and run.graph.manifest.format_version > 1
         and task.plan.layout.vertices <= MOST_GROWTH * basis.vertices
     )
 

@@ -22,7 +22,7 @@ from sslspark.review.sheet import rows_in_order
 from sslspark.review.sheet_files import as_text
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
-from sslspark.store.format import VERTEX, Adjacency
+from sslspark.store.format import DECISIONS, VERTEX, Adjacency
 from sslspark.tasks.base import Task
 
 LEAST_SHARE = 1e-9
@@ -45,11 +45,6 @@ class Total(NamedTuple):
 
 def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any]:
     runtime, labels, stored, graph = model.runtime, model.labels, run.manifest, model.graph
-    if stored.class_factors is None:
-        raise InputError(
-            f"explain needs what a run's classes were weighed by, but {run.folder} is in format 1. "
-            f"Run `sslspark propagate {run.folder}` first."
-        )
     ids = labels.id_format.parse(pa.array([str(written) if isinstance(written, int) else written]))
     row = _row(runtime, run, ids, written)
     vertices = graph.vertices.select({"id": "id", VERTEX: VERTEX})
@@ -57,7 +52,8 @@ def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any
 
     sources: list[dict[str, Any]] = []
     if row["status"] not in ("unreached", "invalid") and len(vertex):
-        work = partial(_shares, model.task, np.array(stored.class_factors), vertex[0].as_py(), n)
+        factors = stored.class_factors or model.fit().fit.figures.class_factors
+        work = partial(_shares, model.task, np.array(factors), vertex[0].as_py(), n)
         size = model.plan.cut(1).task_bytes
         found, columns = choosing.choose(model, work, size, model.stored(Adjacency))
         shown = zip(
@@ -78,7 +74,7 @@ def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any
 
 
 def _row(runtime: Runtime, run: StoredRun, ids: pa.Array, written: Any) -> dict[str, Any]:
-    wanted = {name: name for name in run.decisions if name != "scores"}
+    wanted = {name: name for name in DECISIONS if name != "scores"}
     rows = run.scored.select({"id": run.manifest.id_col} | wanted)
     found = runtime.to_arrow(rows.where_in("id", ids.drop_null())).to_pylist()
     if not found:
@@ -92,7 +88,7 @@ def _row(runtime: Runtime, run: StoredRun, ids: pa.Array, written: Any) -> dict[
 
 def _cells(run: StoredRun, ids: pa.Array) -> list[dict[str, str]]:
     """Each row's own columns, as text."""
-    hidden = (run.manifest.label_col, *run.decisions)
+    hidden = (run.manifest.label_col, *DECISIONS)
     own = run.scored.only(name for name in run.scored.names if name not in hidden)
     id_col = run.manifest.id_col
     rows = rows_in_order(run.runtime, own, id_col, ids).drop_columns(id_col)

@@ -68,7 +68,11 @@ class LocalLocation(Location):
     def files(self) -> list[File]:
         if self.is_folder():
             children = (each for each in self.children() if not each.name.startswith(NFS_REMNANT))
-            return [file for child in children for file in child.files()]
+            found = []
+            for child in children:
+                with suppress(FileNotFoundError):  # a draft, which its writer has just renamed
+                    found += child.files()
+            return found
         status = self.path.stat()
         return [File(self, status.st_size, status.st_mtime_ns)]
 

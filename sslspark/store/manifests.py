@@ -2,10 +2,12 @@
 
 import json
 import re
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
+from sslspark import __version__
 from sslspark.errors import InputError, some
 from sslspark.store.format import (
     FORMAT_VERSION,
@@ -19,6 +21,7 @@ from sslspark.store.reading import manifest_bytes
 
 M = TypeVar("M", bound=Manifest)
 T = TypeVar("T")
+Upgrade: TypeAlias = Callable[[Manifest, Location], Manifest]  # to what today's format would say
 
 LITTER = r"(.*/)?(\.DS_Store|\..*\.crc)"  # what Finder and Hadoop leave in any folder
 MARKER = r"(.*/)?_[^/]*"  # such as _SUCCESS, which nothing reads and some tools clear away
@@ -63,6 +66,7 @@ def find(kind: type[M], folder: Location) -> M | None:
 def seal(manifest: Manifest, folder: Location) -> None:
     """Mark the folder as whole. An inner graph has a manifest, and a list of files, of its own."""
     own = {name: file for name, file in files_under(folder).items() if name != manifest.FILE}
+    manifest.format_version, manifest.sslspark = FORMAT_VERSION, __version__
     manifest.files, manifest.sizes = list(own), [file.size for file in own.values()]
     write(manifest, folder)
 
@@ -95,20 +99,13 @@ def write(manifest: Manifest, folder: Location) -> None:
     (folder / manifest.FILE).write(json.dumps(to_plain(manifest), indent=2) + "\n")
 
 
-def strangers(kind: type[Manifest], folder: Location) -> list[str]:
+def strangers(kind: type[Manifest], folder: Location, upgrade: Upgrade) -> list[str]:
     """The files under a folder that sslspark did not write, by their paths from it."""
-    names = list(files_under(folder))
-    has_graph = (folder / INNER_GRAPH).exists()
-    inner = strangers(GraphManifest, folder / INNER_GRAPH) if has_graph else []
-    inner = [f"{INNER_GRAPH}/{name}" for name in inner]
-    manifest = find(kind, folder)
-    if manifest is None:
-        return names + inner
-    if manifest.format_version == 1:
-        own = {name for name in names if re.fullmatch(kind.FORMAT_1_ENTRIES, name.split("/")[0])}
-    else:
-        own = set(manifest.files)
-    return [name for name in names if name not in own and name != kind.FILE] + inner
+    manifest, graph = find(kind, folder), folder / INNER_GRAPH
+    own = {kind.FILE, *upgrade(manifest, folder).files} if manifest else set()
+    inner = strangers(GraphManifest, graph, upgrade) if graph.exists() else []
+    outer = [name for name in files_under(folder) if name not in own]
+    return outer + [f"{INNER_GRAPH}/{name}" for name in inner]
 
 
 def files_under(folder: Location) -> dict[str, File]:

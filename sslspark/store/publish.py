@@ -39,13 +39,21 @@ class Destination:
 
     owned: tuple[Workspace, ...] = ()
 
-    def __init__(self, out: Location, kind: type[Manifest], overwrite: bool) -> None:
+    def __init__(
+        self,
+        out: Location,
+        kind: type[Manifest],
+        overwrite: bool,
+        upgrade: manifests.Upgrade = lambda stored, _: stored,
+    ) -> None:
+        """`upgrade` tells which of an older folder's files are sslspark's own."""
         if out.parent == out:
             raise InputError(
                 f"the output must be a folder of its own, but it is {out}. Add a name."
             )
         refuse_inside_output(out)
         self.out, self.kind, self.overwrite = out, kind, overwrite
+        self._upgrade = upgrade
         self.work = out.parent / WORK_FOLDER.format(out.name)
         self.scratch, self.staged = self.work / "scratch", self.work / "staged"
         self._journal, self._fingerprint = self.work / JOURNAL, self.work / "fingerprint"
@@ -105,7 +113,7 @@ class Destination:
         is_empty = self.out.is_folder() and not self.out.children()
         if not (is_empty or manifests.find(self.kind, self.out)):
             raise InputError(f"{rule} is something else. Choose another name.")
-        if strangers := manifests.strangers(self.kind, self.out):
+        if strangers := manifests.strangers(self.kind, self.out, self._upgrade):
             raise InputError(f"{rule} also holds {some(strangers)}. Move those out first.")
 
     def begin(self, job: object = None) -> None:
@@ -144,7 +152,7 @@ class Destination:
         """Files that someone has put into OUT during the run. They stay there."""
         if self.out.exists() and not self.out.is_folder():
             raise OSError(f"a file has appeared at {self.out}. Move it, and run this again.")
-        found = manifests.strangers(self.kind, self.out)
+        found = manifests.strangers(self.kind, self.out, self._upgrade)
         strays = [name for name in found if name.split("/")[0] not in keep]
         if clashes := [name for name in strays if (self.staged / name).exists()]:
             raise OSError(

@@ -1,13 +1,15 @@
 """Folders that a release wrote open whole, and can be added to."""
 
+import pickle
 import tarfile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sslspark
-from sslspark.store.format import FINDINGS_VERSION
+from sslspark.store.format import FORMAT_VERSION
 
 from support import ROOT, cloud, command, load, predictions, refusal, table
 
@@ -36,12 +38,81 @@ def test_a_run_in_format_2_predicts_explains_and_grows(name, labels, guesses, tm
     assert predictions(run, "key") == ["elm", *NAMES]
 
 
-def test_stored_findings_are_read_or_learned_afresh(tmp_path):
+def test_what_an_older_run_learned_is_learned_again(tmp_path):
     run, (X, truth, known) = unpacked("findings1", tmp_path) / "run", cloud(242)
     assert len(sslspark.audit(run, n=3).rows) == 3
     grown = sslspark.add(run, table(X, truth, known)[241:])
-    assert (grown.facts.basis.vertices == 240) == (FINDINGS_VERSION == 1)
+    assert grown.facts.basis.vertices == 241
     assert np.mean(grown.scored["prediction"][:240] == truth[:240]) > 0.8
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("archive", "name"),
+    [("format1", "run"), ("copies1", "run"), ("copies1", "went_on"), ("format2", "spark_run")],
+)
+def test_reading_changes_no_file_and_repeats_the_stored_answers(archive, name, tmp_path):
+    old = unpacked(archive, tmp_path / "old")
+    run, before = old / name, contents(old)
+    key = sslspark.Result.read(run).facts.id_col
+    stored = load(run, key)
+    again = sslspark.predict(run, old / "features.parquet").to_arrow().sort_by(key)
+    assert again["prediction"].to_pylist() == NAMES
+    alone = slice(15, 45)  # a copy's own vertex had scores of its own
+    np.testing.assert_allclose(again["confidence"][alone], stored["confidence"][alone], atol=1e-3)
+    assert sslspark.explain(run, stored[key][59].as_py())["sources"][0]["label"] == "fir"
+    assert len(sslspark.suggest(run, n=3)) == len(sslspark.audit(run, n=3)) == 3
+    assert sslspark.check(run)["passed"]
+    sslspark.report(run, tmp_path / "page.html")
+    assert contents(old) == before
+
+
+@pytest.mark.parametrize("name", ["run", "went_on"])
+def test_copies_become_one_vertex_when_a_graph_grows(where, name, tmp_path):
+    run = unpacked("copies1", tmp_path) / name
+    grown = sslspark.add(run, np.float32([[0.5, 15, 0.5, 0.5]]), run, spark=where)
+    graph = grown.graph.facts
+    assert (graph.format_version, graph.copies, graph.layout.vertices) == (FORMAT_VERSION, 15, 46)
+    assert predictions(run) == [*NAMES, "elm"]
+    assert load(run)["input_novelty"][59].as_py() == "mine 59"
+
+
+def test_an_older_graph_with_copies_serves_every_member(where, tmp_path):
+    run = unpacked("copies1", tmp_path) / "run"
+    sslspark.propagate(run, out=run, method="auto", spark=where)
+    assert predictions(run) == NAMES
+    again = sslspark.predict(run, tmp_path / "features.parquet", spark=where).to_arrow()
+    assert again.sort_by("id")["prediction"].to_pylist() == NAMES
+
+
+@pytest.mark.parametrize("name", ["run", "went_on"])
+def test_a_session_holds_an_older_run(name, tmp_path):
+    run = unpacked("copies1", tmp_path) / name
+    with sslspark.Session(run) as session:
+        assert len(session.suggest(n=1)) == 1
+        session.label({30: "oak"})
+        assert session.to_pandas().sort_values("id")["prediction"].tolist() == NAMES
+    assert (sslspark.Result.read(run).facts.labeled, predictions(run)) == (7, NAMES)
+
+
+@pytest.mark.parametrize("archive", ["format1", "format2"])
+def test_an_older_file_that_is_cut_short_is_named(archive, tmp_path):
+    file = next(unpacked(archive, tmp_path).glob("run/_graph/_shards/adjacency/part-*"))
+    file.write_bytes(file.read_bytes()[:-20])
+    assert file.name in refusal(None, "propagate", tmp_path / "run")
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+def test_pickled_estimators_give_the_answers_that_they_gave(tmp_path):
+    rows = pq.read_table(unpacked("models2", tmp_path) / "features.parquet")
+    X = np.array(rows["features"].to_pylist()) + 0.5
+    for model, chances in pickle.loads((tmp_path / "models.pickle").read_bytes()):
+        assert model.predict(X).tolist() == [0, 1, 2] * 20
+        assert (model.predict_proba(X).argmax(axis=1) == np.argmax(chances, axis=1)).all()
+        assert pickle.loads(pickle.dumps(model)).score(X, [0, 1, 2] * 20) == 1
 
 
 @pytest.mark.portable
@@ -96,9 +167,12 @@ def test_overwriting_follows_the_old_rule_for_what_is_ours(old):
     assert "notes.txt" in refusal(None, "propagate", old / "outer")
 
 
-def test_a_saved_pipeline_loads(spark, old):
+@pytest.mark.parametrize("archive", ["format1", "models2"])
+def test_a_saved_pipeline_loads(spark, archive, tmp_path):
     from pyspark.ml import PipelineModel
 
+    old = unpacked(archive, tmp_path)
     rows = spark.read.parquet(str(old / "features.parquet")).drop("label")
-    said = PipelineModel.load(str(old / "model")).transform(rows).orderBy("key").collect()
-    assert [row.prediction for row in said] == NAMES
+    said = PipelineModel.load(str(old / "model")).transform(rows).collect()
+    assert [row.prediction for row in said] == [NAMES[np.argmax(row.features)] for row in said]
+    assert len(said) == 60

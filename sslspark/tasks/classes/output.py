@@ -62,9 +62,7 @@ class Output(NamedTuple):
 
         given = np.where(label >= 0, label, np.where(has_scores, top.given[place], NONE))
         is_blank = invalid | ((scores[:, 0] == 0) & (given == NONE))
-        is_rated = ~is_blank & (
-            (given != NONE) | (top.novelty is not None)
-        )  # format 1 has no novelty
+        is_rated = ~is_blank & ((given != NONE) | (top.novelty is not None))
         novelty = np.zeros(len(place))
         if top.novelty is not None:
             novelty = np.where(given == NONE, sigmoid(top.novelty[place].astype(float)), 0)
