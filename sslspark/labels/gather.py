@@ -15,8 +15,8 @@ from sslspark.errors import InputError, some
 from sslspark.inputs.ids import IdFormat
 from sslspark.labels import classes, merge, outcomes, reading, repeats
 from sslspark.labels import guesses as guessing
-from sslspark.labels.answers import NO_LABEL, UNANSWERED
-from sslspark.labels.reading import Meanings
+from sslspark.labels.answers import GIVEN, NO_LABEL, TEST, UNANSWERED
+from sslspark.labels.reading import Meaning, Meanings
 from sslspark.labels.rows import TargetRows, scan_fingerprints
 from sslspark.labels.sources import Source, class_text, kind_of
 from sslspark.maths.arrays import Vector
@@ -233,21 +233,24 @@ def _meanings(
         return places.setdefault(name, len(places)) if name else classes.SKIPPED
 
     taken = [origin for source in sources[: len(found.meaning)] for origin in source.origins]
-    meanings, blanks = [], []
+    meanings = []
     for rank, (source, values) in enumerate(zip(sources, scanned.values, strict=True)):
-        if rank == len(found.meaning):
-            meaning = {text: place_of(text) for text in values.counts}
-        elif repeats.says_nothing(source, scanned.digests[rank], taken):
-            meaning = {}
+        if rank < len(found.meaning):
+            labels = found.meaning[rank]
         else:
-            meaning = found.meaning[rank]
-        past = sorted(scanned.past[rank].keys() - values.counts.keys())
-        meanings.append(meaning | {text: place_of(text) for text in past})
+            labels = {text: place_of(text) for text in values.counts}
         # Where most of all the rows are blank, the file is a column, and those were never drawn.
-        unanswered = sum(count for text, count in values.counts.items() if text not in meaning)
-        blanks.append(UNANSWERED if source.is_test and 2 * unanswered <= rows else NO_LABEL)
-    is_test = [source.is_test for source in sources]
-    return Meanings(meanings, origins, blanks, is_test, scanned.id_format), list(places)
+        blanks = sum(count for text, count in values.counts.items() if text not in labels)
+        past = sorted(scanned.past[rank].keys() - values.counts.keys())
+        meaning = Meaning(
+            labels=labels | {text: place_of(text) for text in past},
+            origins=origins[rank],
+            blank=UNANSWERED if source.is_test and 2 * blanks <= rows else NO_LABEL,
+            role=TEST if source.is_test else GIVEN,
+            is_past=repeats.is_taken_in(source, scanned.digests[rank], taken),
+        )
+        meanings.append(meaning)
+    return Meanings(meanings, scanned.id_format), list(places)
 
 
 def _label_type(sources: list[Source], found: classes.Classes) -> pa.DataType:

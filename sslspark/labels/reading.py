@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.inputs.ids import IdFormat, digit_widths, shown
 from sslspark.labels import classes, fingerprints
-from sslspark.labels.answers import GIVEN, NO_LABEL, TEST, UNANSWERED, Annotations, roles_of
+from sslspark.labels.answers import NO_LABEL, UNANSWERED, Annotations, roles_of
 from sslspark.labels.fingerprints import Marked
 from sslspark.labels.rows import Fingerprints, TargetRows
 from sslspark.labels.sources import Source
@@ -218,16 +218,21 @@ def digest_of(answers: pa.Table) -> str:
     return _as_text(_digest(ids, keys.hashes(labels)))
 
 
-class Meanings(NamedTuple):
-    """For each source, its texts' places in the list of classes, and its origins' in the run's.
+class Meaning(NamedTuple):
+    """A source's texts' places in the list of classes, and its origins' in the run's.
 
     NO_LABEL in either leaves those labels out.
     """
 
-    labels: list[dict[str, int]]
-    origins: list[Vector]
-    blanks: list[int]  # what any other text means: NO_LABEL, or in a test sample UNANSWERED
-    is_test: list[bool]
+    labels: dict[str, int]
+    origins: Vector
+    blank: int  # what any other text means: NO_LABEL, or in a test sample UNANSWERED
+    role: int  # the least that its lines have
+    is_past: bool  # it is remembered, and changes nothing
+
+
+class Meanings(NamedTuple):
+    by_rank: list[Meaning]
     id_format: IdFormat
 
 
@@ -256,14 +261,17 @@ def deal(meanings: Meanings, partitions: int, inbox: Inbox) -> Iterator[Message]
 
 def _interpreted(meanings: Meanings, written: Written) -> tuple[Annotations, pa.Array | None]:
     rank, size = written.rank, len(written.id)
-    meaning, origins = meanings.labels[rank], meanings.origins[rank]
-    places = [meaning.get(text, meanings.blanks[rank]) for text in written.values.to_pylist()]
+    meaning = meanings.by_rank[rank]
+    places = [meaning.labels.get(text, meaning.blank) for text in written.values.to_pylist()]
     label = np.array(places, np.int16)[written.code]
-    source = origins[np.zeros(size, int) if written.source is None else written.source]
-    role = np.full(size, TEST if meanings.is_test[rank] else GIVEN, np.int8)
+    source = meaning.origins[np.zeros(size, int) if written.source is None else written.source]
+    role = np.full(size, meaning.role, np.int8)
     if written.role is not None:
         role = np.maximum(role, written.role)
-    ranks, is_past = np.full(size, rank, np.int32), np.full(size, written.is_past)
+    ranks, is_past = (
+        np.full(size, rank, np.int32),
+        np.full(size, written.is_past or meaning.is_past),
+    )
     answers = Annotations(written.id, label, ranks, source.astype(np.int32), role, is_past)
     is_label = (label != NO_LABEL) & (source != NO_LABEL)
     answers = take(answers, is_label)

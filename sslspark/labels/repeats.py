@@ -70,7 +70,7 @@ def sheets_of(recorded: list[LabelSource], remembered: set[int]) -> Sheets:
     return Sheets(np.array(of_source, int), may_copy)
 
 
-def says_nothing(source: Source, digest: str, taken: list[LabelSource]) -> bool:
+def is_taken_in(source: Source, digest: str, taken: list[LabelSource]) -> bool:
     """Is it the very sheet that a run has `taken` in, from before runs remembered answers?
 
     Or the labels of new rows, which are added again under whatever name?

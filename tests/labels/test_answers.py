@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 import sslspark
 from sslspark.api.sources import require_run
 from sslspark.evidence import folds
 from sslspark.inputs.sheets import EXTRAS
-from sslspark.labels import gather
+from sslspark.labels import gather, merge, repeats
+from sslspark.labels.answers import weigh
 from sslspark.labels.classes import SKIPPED
 from sslspark.labels.merge import Disputed
 from sslspark.maths.arrays import NONE
@@ -80,6 +82,25 @@ def test_only_the_new_lines_of_a_sheet_given_again_count(where, go_on, sheet, ou
     assert labels(out) == {9: "ant", 10: "bee", 11: "cat", 12: "ant"}
     go_on("--labels", sheet("undo.csv", {9: "bee"}))
     assert labels(out)[9] == "bee"
+
+
+def test_a_run_that_remembers_no_answers_knows_its_sheet_by_its_digest(
+    go_on, sheet, out, monkeypatch
+):
+    def forgetful(*arguments):
+        verdict = weigh(*arguments)
+        return verdict._replace(is_remembered=verdict.is_remembered & False)
+
+    first = sheet("a.csv", {9: "bee", 10: "bee"})
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr(merge, "weigh", forgetful)
+        as_in_format_2.setattr(
+            repeats, "with_sheets", lambda sources, _: [replace(s, sheet=None) for s in sources]
+        )
+        go_on("--labels", first, "--labels", sheet("fix.csv", {9: "ant"}))
+    go_on("--labels", first)
+    go_on("--labels", sheet("a.csv", {9: "bee", 10: "bee", 11: "cat"}))
+    assert labels(out) == {9: "ant", 10: "bee", 11: "cat"}
 
 
 def test_a_table_in_memory_is_known_by_its_answers(features):
