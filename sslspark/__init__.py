@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from sslspark.api.adding import add as add
     from sslspark.api.graphs import Graph as Graph
     from sslspark.api.graphs import knn_graph as knn_graph
+    from sslspark.api.judging import certify as certify
+    from sslspark.api.judging import check as check
+    from sslspark.api.judging import evaluate as evaluate
     from sslspark.api.labelling import predict as predict
     from sslspark.api.labelling import propagate as propagate
     from sslspark.api.labelling import run as run
@@ -20,8 +23,6 @@ if TYPE_CHECKING:
     from sslspark.api.results import Predictions as Predictions
     from sslspark.api.results import Result as Result
     from sslspark.api.reviewing import audit as audit
-    from sslspark.api.reviewing import check as check
-    from sslspark.api.reviewing import evaluate as evaluate
     from sslspark.api.reviewing import explain as explain
     from sslspark.api.reviewing import labels as labels
     from sslspark.api.reviewing import suggest as suggest
@@ -37,7 +38,8 @@ _HOMES = {
     **dict.fromkeys(("Graph", "knn_graph"), "api.graphs"),
     **dict.fromkeys(("predict", "propagate", "run"), "api.labelling"),
     **dict.fromkeys(("Predictions", "Result"), "api.results"),
-    **dict.fromkeys(("audit", "check", "evaluate", "explain", "suggest"), "api.reviewing"),
+    **dict.fromkeys(("audit", "explain", "suggest"), "api.reviewing"),
+    **dict.fromkeys(("certify", "check", "evaluate"), "api.judging"),
     **dict.fromkeys(("InputError", "NotConverged"), "errors"),
     "labels": "api.reviewing",
     "report": "api.reporting",

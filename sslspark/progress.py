@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sslspark import notebook
+
 log = logging.getLogger(__name__)
 
 
@@ -16,5 +18,6 @@ class Stopwatch:
     def stage(self, name: str, doing: str) -> Iterator[None]:
         log.info("%s", doing, extra={"stage": name})
         start = time.monotonic()
-        yield
+        with notebook.ticking(doing):
+            yield
         self.seconds[name] = round(time.monotonic() - start, 2)

@@ -24,6 +24,7 @@ SHEET_ROWS, EXPLAINED_ROWS = 50, 5
 ALPHA = 0.99
 FIT = "all"
 MAX_UNREACHED = 0.01
+RISK = 0.05
 
 METRICS = ("euclidean", "cosine")
 SCALES = ("auto", "standard", "none")

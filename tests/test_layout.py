@@ -24,7 +24,7 @@ LAYERS = [
     {"store"},
     {"maths"},
     {"settings", "progress"},
-    {"errors"},
+    {"errors", "notebook"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 PACKAGE = Path(sslspark.__file__).parent

@@ -7,6 +7,7 @@ from sslspark.api import jobs
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored, destination
 from sslspark.graph import build
+from sslspark.inputs import objects
 from sslspark.inputs.columns import find
 from sslspark.inputs.edges import open_edges
 from sslspark.inputs.features import open_features
@@ -144,6 +145,7 @@ def knn_graph(
     ...     graph.recall
     1.0
     """
+    objects.check_call(rows, out)
     chosen = Options.of(options, FeatureSettings, GraphSettings)
     settings = chosen.settings(GraphSettings)
     runtime = runtime_for(rows, out, spark=spark, memory=memory)

@@ -68,6 +68,7 @@ def run(
     ...     result.manifest["unreached"]
     0
     """
+    objects.check_call(rows, out)
     chosen = Options.of(options, FeatureSettings, GraphSettings, LabelSettings, SolveSettings)
     linking, solving = chosen.settings(GraphSettings), chosen.settings(SolveSettings)
     runtime = runtime_for(

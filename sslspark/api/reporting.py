@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from sslspark.api.judging import evaluate
 from sslspark.api.results import Result
-from sslspark.api.reviewing import evaluate, working
+from sslspark.api.reviewing import working
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.sources import require_predictions
 from sslspark.review.report import page
@@ -26,7 +27,7 @@ def report(
 ) -> str:
     """Write one HTML file that needs no network: a map, the classes, and what to do next.
 
-    It leads with the accuracy on held-out labels or, given `truth`, with what `evaluate` measures.
+    It leads with what `evaluate` measures on `truth`, or else on any test rows that the run has.
 
     >>> file = sslspark.report(result, "page.html", truth=truth_df)
     """
@@ -34,7 +35,7 @@ def report(
     run = require_predictions(runtime, result)
     file = Form.of(run.graph, run).new_file(runtime, path, overwrite)
     measured = None
-    if truth is not None:
+    if truth is not None or run.manifest.test_labels:
         where = {"spark": getattr(runtime, "spark", None), "memory": memory}
         measured = evaluate(result, truth, truth_col=truth_col, encoding=encoding, **where)
     with working(runtime, run.folder, "drawing the report") as opener:

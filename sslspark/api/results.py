@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 from msgspec import structs
 
-from sslspark.api import summaries
+from sslspark import notebook
+from sslspark.api import advice, summaries
 from sslspark.api.graphs import Graph
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored
@@ -64,12 +65,18 @@ class Scored(Stored):
 
     @property
     def summary(self) -> str:
-        """What the command says when it is done.
+        """What the command says when it is done. A notebook shows it.
 
         >>> print(result.summary)  # doctest: +ELLIPSIS
         90 rows...
         """
-        return "\n".join(summaries.scored(self.facts))
+        voice = advice.Voice()
+        return "\n".join(
+            [*summaries.scored(self.facts, voice), *advice.next_steps(self.facts, voice)]
+        )
+
+    def _repr_html_(self) -> str:
+        return notebook.text(self.summary)
 
 
 class Result(Scored):

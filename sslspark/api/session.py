@@ -20,12 +20,14 @@ from sslspark.inputs import objects, upgrade
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.labels import journal
-from sslspark.labels.answers import GIVEN, TEST
+from sslspark.labels.answers import TEST
 from sslspark.live.held import HeldRun
+from sslspark.live.offers import Offers
 from sslspark.model.model import Model
 from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
-from sslspark.review.sheet import Form, Sheet, make_sheet
+from sslspark.review.sheet import Sheet
+from sslspark.review.suggest import check_choice
 from sslspark.runtime.embedded import EmbeddedRuntime
 from sslspark.settings import (
     MAX_SHEET_ROWS,
@@ -74,6 +76,7 @@ class Session:
             run = self._begin(source, given)
             self._held: HeldRun | None = HeldRun(self._opener, run, limit)
             stack.callback(self._held.background.stop)
+            self._offers = Offers(self._held)
             self._let_go = weakref.finalize(self, _close, stack.pop_all(), os.getpid())
 
     def _begin(self, source: Any, given: Options) -> StoredRun:
@@ -94,19 +97,28 @@ class Session:
         pending = journal.sources(self._opener, run) if run else []
         return self._publish(Model.open(self._opener, graph, run, given, pending))
 
-    def suggest(self, n: int = SHEET_ROWS) -> Sheet:
+    def suggest(
+        self,
+        n: int = SHEET_ROWS,
+        *,
+        random: bool = False,
+        find: Any = None,
+        seed: int | None = None,
+    ) -> Sheet:
         """As `sslspark.suggest`, from the labels and the answers as they stand.
+
+        It remembers which rows it drew at random, so their labels measure the run.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     len(session.suggest(n=1))
         1
         """
         n = check_whole("n", n, 1, MAX_SHEET_ROWS)
-        with self._holding() as held:
-            book, rows = held.book, held.pick(n)
-            graph, suggested = book.model.graph, held.decisions(rows)["prediction"]
-            form, ids = Form.of(graph, book.run), book.ids.take(rows)
-            return make_sheet(graph, form, book.as_labels(), ids, {"suggested": suggested})
+        check_choice(random, find, seed)
+        with self._holding():
+            if find is not None:
+                return self._offers.likeliest(n, find)
+            return (self._offers.at_random if random else self._offers.informative)(n, seed)
 
     def label(
         self, answers: Mapping[Any, Any], *, new_class: Sequence[Any] = (), test: bool = False
@@ -131,7 +143,8 @@ class Session:
             if lines:
                 ids, labels = zip(*lines, strict=True)
                 rows, new = held.book.rows_of(ids), LabelSettings(new_class=new_class).new_class
-                held.book.write(rows, labels, np.full(len(rows), TEST if test else GIVEN), new)
+                role = np.full(len(rows), TEST) if test else self._offers.roles(rows)
+                held.book.write(rows, labels, role, new)
                 held.spread()
 
     def undo(self) -> None:

@@ -1,73 +1,89 @@
-"""What a command says when it is done."""
+"""What a command says of the graph or the rows that it wrote, in ordinary words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sslspark.errors import printable
+from sslspark.api.advice import Voice
+from sslspark.errors import printable, some
+from sslspark.review import gate
 from sslspark.store.format import GraphManifest, GuessSource, Manifest, RunManifest, ScoredManifest
 
-CLASSES_SHOWN = 12  # so that a run's summary fits a screen
-FIGURES_SHOWN = 100
+LARGEST_SHOWN, SMALLEST_SHOWN = 7, 4  # classes, so that a run's summary fits a screen
 NOVEL_SHOWN = 0.05  # a smaller share is within what few labels leave open
+FEW_LABELS = 3
+WEAK, WEAK_LABELS = 0.5, 5  # a class of which less is found again, out of at least so many labels
+NAMED = 3  # classes, in a sentence
 
 
-def graph(manifest: GraphManifest) -> list[str]:
+def graph(manifest: GraphManifest, verbose: bool = False) -> list[str]:
     kinds = {"invalid": manifest.invalid, "copies": manifest.copies}
     among = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     return [
         *_inputs(manifest),
         f"{manifest.rows:,} rows{f' ({among})' if among else ''}, "
         f"{manifest.layout.edges // 2:,} edges",
-        f"{_scale(manifest.scaling is not None)}, recall {manifest.recall:.3f}, {_where(manifest)}",
+        f"{_scale(manifest.scaling is not None)}, {_where(manifest)}",
+        *[f"recall {manifest.recall:.3f}"] * verbose,
     ]
 
 
-def scored(manifest: ScoredManifest) -> list[str]:
+def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> list[str]:
+    """What was read and written, how good it is, and what is weak."""
+    run = manifest if isinstance(manifest, RunManifest) else None
     rare = (name for name in ("other", "invalid") if getattr(manifest, name))
     statuses = ("labeled", "predicted", "unreached", *rare)
     counts = ", ".join(f"{getattr(manifest, name):,} {name}" for name in statuses)
-    facts = [f"{len(manifest.classes):,} classes"]
-    labels: list[Any] = []
-    if isinstance(manifest, RunManifest):
-        if manifest.skipped:
-            facts.append(f"{manifest.skipped:,} rows skipped")
-        if manifest.recall:
-            facts += [_scale(manifest.standardised), f"recall {manifest.recall:.3f}"]
-        facts.append(f"{manifest.rounds:,} rounds")
-        labels = manifest.label_counts
-
-    rows = zip(
-        manifest.classes, manifest.shares, labels or [""] * len(manifest.classes), strict=True
-    )
-    largest_first = sorted(rows, key=lambda row: -row[1])
-    cells = ((name, f"{share:.1%}", count) for name, share, count in largest_first)
+    facts = [_counted(len(manifest.classes), "class", "classes")]
+    if run and run.skipped:
+        facts.append(f"{_counted(run.skipped, 'row')} skipped")
+    if run and run.recall:
+        facts.append(_scale(run.standardised))
     lines = [
         *_inputs(manifest),
         f"{manifest.rows:,} rows: {counts}",
         ", ".join([*facts, _where(manifest)]),
-        *_table(("class", "share", "labels" if labels else ""), cells, CLASSES_SHOWN),
+        *_classes(manifest, voice),
     ]
-    if isinstance(manifest, RunManifest):
-        lines += [*_bookkeeping(manifest), *map(_guesses, manifest.guesses), *_held_out(manifest)]
-        if manifest.basis and manifest.basis.graph != manifest.graph.uid:
-            lines.append("what the held-out labels taught still holds, and is kept")
-    if (manifest.novel_share or 0) >= NOVEL_SHOWN:
-        lines.append(
-            f"about {manifest.novel_share:.0%} of the unlabelled rows look like no labelled class: "
-            "see `novelty`, or let `suggest` go there"
-        )
+    if run:
+        lines += [*_method(run)] * verbose
+        lines += ["", *_bookkeeping(run), *_how_good(run), *_progress(run), *_weak_classes(run)]
+    return [*lines, *_weak_rows(manifest)]
+
+
+def _classes(manifest: ScoredManifest, voice: Voice) -> list[str]:
+    """The largest and the smallest."""
+    labels = getattr(manifest, "label_counts", None) or [""] * len(manifest.classes)
+    rows = sorted(zip(manifest.classes, manifest.shares, labels, strict=True), key=lambda r: -r[1])
+    cells = [(name, f"{share:.1%}", count) for name, share, count in rows]
+    header = "class", "predicted", "labels" if isinstance(manifest, RunManifest) else ""
+    if (hidden := len(cells) - LARGEST_SHOWN - SMALLEST_SHOWN) <= 1:
+        return table(header, cells)
+    lines = table(header, cells[:LARGEST_SHOWN] + cells[-SMALLEST_SHOWN:])
+    lines.insert(-SMALLEST_SHOWN, f"  … {hidden:,} more, in {voice.rest}")
     return lines
 
 
-def _bookkeeping(run: RunManifest) -> list[str]:
-    lines = []
+def _method(run: RunManifest) -> Iterator[str]:
+    yield ", ".join(
+        [*[f"recall {run.recall or 0:.3f}"] * bool(run.recall), f"{run.rounds:,} rounds"]
+    )
+    if len(run.blend) > 1 and run.held_out:
+        members = ((m.name, f"{m.weight:.2f}", f"{m.held_out_accuracy:.1%}") for m in run.blend)
+        yield from table(("blend", "weight", "hidden labels found"), members)
+    elif run.settings["method"] == "auto" and len(run.classes) > 1 and len(run.blend) == 1:
+        yield "too few labels to weigh other evidence: this is spreading alone"
+    if run.basis and run.basis.graph != run.graph.uid:
+        yield "what the hidden labels taught still holds, and is kept"
+
+
+def _bookkeeping(run: RunManifest) -> Iterator[str]:
     if run.changed_labels:
-        examples = printable("; ".join(run.changed_examples))
-        lines.append(f"earlier labels changed: {run.changed_labels:,}, such as {examples}")
+        changed = _counted(run.changed_labels, "earlier label was", "earlier labels were")
+        yield f"{changed} changed, such as {printable('; '.join(run.changed_examples))}."
     if run.test_labels or run.test_blanks:
-        blanks = f", and {run.test_blanks:,} with no answer" if run.test_blanks else ""
-        lines.append(f"test rows: {run.test_labels:,} with a true label{blanks}")
-    return lines
+        blanks = f", and {run.test_blanks:,} more with no answer" if run.test_blanks else ""
+        yield f"The run keeps {_counted(run.test_labels, 'test row')}{blanks}."
+    yield from map(_guesses, run.guesses)
 
 
 def _guesses(source: GuessSource) -> str:
@@ -75,29 +91,74 @@ def _guesses(source: GuessSource) -> str:
     return line if source.belief else f"{line}; the labels show them to be useless, so none counts"
 
 
-def _held_out(run: RunManifest) -> list[str]:
-    labels = f"{run.calibration.held_out:,} held-out labels"
-    lines = []
-    if run.held_out:
-        low, high = run.held_out.interval
-        lines.append(
-            f"held-out accuracy {run.held_out_accuracy:.1%} ({low:.1%} to {high:.1%}), "
-            "in the mean over classes"
+def _how_good(run: RunManifest) -> Iterator[str]:
+    """Only rows that were drawn at random can say. Any other figure comes with what it assumes."""
+    if not run.predicted:
+        return
+    sure = f"{run.confidences[-1] / run.predicted:.0%}" if run.confidences else None
+    if measured := run.accuracy:
+        low, high = measured.interval
+        yield (
+            f"About {measured.estimate:.0%} of the predictions are right "
+            f"({low:.0%} to {high:.0%}), judged on {measured.rows:,} random rows."
         )
-        if run.held_out.no_better_than_chance:
-            return [
-                *lines,
-                f"this is no better than chance ({run.held_out.chance:.1%}) on {labels}: "
-                "rows that are alike do not share a label. Check the features and the labels' ids",
-            ]
-    if len(run.blend) > 1 and run.held_out:
-        members = ((m.name, f"{m.weight:.2f}", f"{m.held_out_accuracy:.1%}") for m in run.blend)
-        lines += _table(("blend", "weight", "held out"), members)
-    elif run.settings["method"] == "auto" and len(run.classes) > 1 and len(run.blend) == 1:
-        lines.append("too few labels to weigh other evidence: this is spreading alone")
-    if run.calibration.calibrated:
-        lines.append(f"confidence is calibrated on {labels}")
-    return lines
+        yield "A labeller's own mistakes on those rows count against the run."
+        evidence = "Confidence is fitted to those rows."
+    else:
+        yield "How many predictions are right is not known: too few rows were drawn at random."
+        if run.held_out:
+            yield (
+                f"Hidden in turn, {run.held_out_accuracy:.0%} of a class's labels are found again. "
+                "That is the accuracy only if labelled rows are like the others."
+            )
+        evidence = "That is the chance of being right only if labelled rows are like the others."
+        if not run.calibration.calibrated:
+            evidence = "With so few labels, that only ranks them: it is no chance of being right."
+    if sure:
+        yield f"{sure} of the predictions have a confidence of 0.9 or more. {evidence}"
+
+
+def _progress(run: RunManifest) -> Iterator[str]:
+    if found := run.stability:
+        verdict = "have stopped helping" if found.is_settled else "may still help"
+        yield (
+            f"Going from {found.labels_before:,} to {found.labels:,} labels changed "
+            f"{found.changed:.1%} of the predictions, so more labels {verdict}."
+        )
+
+
+def _weak_classes(run: RunManifest) -> Iterator[str]:
+    yield from (f"Weak: {fault}." for fault in gate.faults(run))
+    counts = dict(zip(run.classes, run.label_counts, strict=True))
+    if scarce := sorted((n for n in counts if counts[n] < FEW_LABELS), key=counts.__getitem__):
+        classes = _counted(len(scarce), "class has", "classes have")
+        yield f"Weak: {classes} fewer than {FEW_LABELS} labels: {_named(scarce)}."
+    found = dict(zip(run.classes, run.held_out.by_class, strict=True)) if run.held_out else {}
+    judged = {
+        n: share for n, share in found.items() if share is not None and counts[n] >= WEAK_LABELS
+    }
+    if weak := sorted((n for n in judged if judged[n] < WEAK), key=judged.__getitem__):
+        yield f"Weak: most hidden labels of these classes are taken for another: {_named(weak)}."
+
+
+def _weak_rows(manifest: ScoredManifest) -> Iterator[str]:
+    if manifest.unreached:
+        yield f"Weak: no label reaches {_counted(manifest.unreached, 'row')}."
+    if (manifest.novel_share or 0) >= NOVEL_SHOWN:
+        yield (
+            f"About {manifest.novel_share:.0%} of the unlabelled rows look like no labelled "
+            "class. Their `novelty` is high, and `suggest` goes there."
+        )
+
+
+def _named(classes: list[Any]) -> str:
+    return printable(
+        some([name[:60] if isinstance(name, str) else name for name in classes], NAMED)
+    )
+
+
+def _counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 
 
 def _inputs(manifest: Manifest) -> list[str]:
@@ -115,40 +176,10 @@ def _where(manifest: Manifest) -> str:
     return "on Spark" if manifest.runtime == "spark" else "on the embedded runtime"
 
 
-def evaluation(figures: dict[str, Any]) -> list[str]:
-    def ranged(row: dict[str, Any], name: str) -> str:
-        low, high = row[f"{name}_interval"]
-        return "-" if row[name] is None else f"{row[name]:.1%} ({low:.1%} to {high:.1%})"
-
-    levels = [
-        (f">= {r['confidence']}", f"{r['rows']:,}", f"{r['share']:.1%}", ranged(r, "accuracy"))
-        for r in figures["thresholds"]
-    ]
-    classes = [
-        (r["label"], f"{r['rows']:,}", ranged(r, "precision"), ranged(r, "recall"))
-        for r in sorted(figures["classes"], key=lambda row: row["recall"] or 0)
-    ]
-    confusions = [(r["truth"], r["prediction"], f"{r['rows']:,}") for r in figures["confusions"]]
-    lines = [
-        f"accuracy {ranged(figures, 'accuracy')} on {figures['rows']:,} rows, "
-        f"{figures['unreached']:,} of them unreached",
-        f"macro F1 {ranged(figures, 'macro_f1')}; ranges are 95% intervals",
-        "",
-        *_table(("confidence", "rows", "share", "accuracy"), levels),
-        "",
-        *_table(("class", "rows", "precision", "recall"), classes),
-    ]
-    if confusions:
-        lines += ["", *_table(("truth", "taken for", "rows"), confusions)]
-    return lines
-
-
-def _table(header: tuple[str, ...], rows: Iterable[tuple], most: int = FIGURES_SHOWN) -> list[str]:
+def table(header: tuple[str, ...], rows: Iterable[tuple]) -> list[str]:
     cells = [header, *(tuple(printable(cell)[:60] for cell in row) for row in rows)]
-    shown, hidden = cells[: most + 1], len(cells) - most - 1
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    lines = [
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
         "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in shown
+        for row in cells
     ]
-    return [*lines, f"  and {hidden:,} more: see --json"] if hidden > 0 else lines

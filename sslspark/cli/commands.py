@@ -1,5 +1,6 @@
 """Each command: a call of the Python API, and what to say about it."""
 
+import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sslspark
@@ -15,6 +16,7 @@ class Outcome(NamedTuple):
     lines: list[str]
     answer: tuple[str, ...] = ()
     status: int = 0
+    verbose: list[str] | None = None  # in place of `lines`
 
 
 def demo(out: str | None = None, **options: Any) -> Outcome:
@@ -24,33 +26,31 @@ def demo(out: str | None = None, **options: Any) -> Outcome:
     rows = digits()
     with sslspark.run(rows, out, **options) as result:
         accuracy = sslspark.evaluate(result, rows, **where)["accuracy"]
-        facts, lines, *_ = _published(result)
-    if out is None:
-        facts["output"] = None
-        lines[-1] = "to keep the output, name a folder: sslspark demo OUT"
+        outcome = _published(result, out)
+    facts = outcome.facts
     labels = facts["labeled"]
     answer = f"accuracy {accuracy:.1%} on {len(rows) - labels:,} digits, from {labels} labels"
-    return Outcome(facts | {"accuracy": accuracy}, lines, (answer,))
+    return outcome._replace(facts=facts | {"accuracy": accuracy}, answer=(answer,))
 
 
 def run(features: str, out: str, **options: Any) -> Outcome:
-    return _published(sslspark.run(features, out, **options))
+    return _published(sslspark.run(features, out, **options), out)
 
 
 def graph(features: str, graph: str, **options: Any) -> Outcome:
-    return _published(sslspark.knn_graph(features, graph, **options))
+    return _published(sslspark.knn_graph(features, graph, **options), graph)
 
 
 def propagate(graph: str, out: str | None = None, **options: Any) -> Outcome:
-    return _published(sslspark.propagate(graph, out=out or graph, **options))
+    return _published(sslspark.propagate(graph, out=out or graph, **options), out or graph)
 
 
 def predict(out: str, new_features: str, new_out: str, **options: Any) -> Outcome:
-    return _published(sslspark.predict(out, new_features, new_out, **options))
+    return _published(sslspark.predict(out, new_features, new_out, **options), new_out)
 
 
 def add(out: str, new_features: str, **options: Any) -> Outcome:
-    return _published(sslspark.add(out, new_features, out, **options))
+    return _published(sslspark.add(out, new_features, out, **options), out)
 
 
 def explain(out: str, id: str, **options: Any) -> Outcome:
@@ -62,43 +62,68 @@ def explain(out: str, id: str, **options: Any) -> Outcome:
 
 def suggest(out: str, sheet: str, **options: Any) -> Outcome:
     written = sslspark.suggest(out, out=sheet, **options)
-    if options.get("random"):
-        then = f"evaluate {out} --truth"
-    elif written.is_of_a_run:
-        then = f"propagate {out} --labels"
-    else:
-        then = f"propagate {out} OUT --labels"
-    lines = [
-        f"{len(written):,} rows written to {written.file}",
-        f"fill in the last column, and then: sslspark {then} {sheet}",
-    ]
-    return Outcome({"rows": len(written), "output": str(written.file)}, lines)
+    facts = {"rows": len(written), "output": str(written.file), "drawn": written.drawn}
+    lines, then = [f"{len(written):,} rows written to {written.file}"], _take_in(out, sheet)
+    if written.remaining is not None:
+        facts["remaining"] = written.remaining
+        lines.append(
+            f"Roughly {written.remaining:,} unlabelled rows, these among them, look like that "
+            "class. That guess is often out by a factor of two."
+        )
+    if options.get("random") and written.is_of_a_run:
+        lines.append("Answer them from the top: a row that you pass over counts as a mistake.")
+        then = _take_in(out, sheet, "--test")
+    elif not written.is_of_a_run:
+        then = shlex.join(["sslspark", "propagate", out, "OUT", "--labels", sheet])
+    elif written.drawn:
+        lines.append(f"{written.drawn:,} of them are random, to measure the run: answer those too.")
+    return Outcome(facts, [*lines, f"Fill in the last column, and then: {then}"])
 
 
 def audit(out: str, sheet: str, **options: Any) -> Outcome:
     written = sslspark.audit(out, out=sheet, **options)
-    advice = "suspicion is the chance that a label is wrong; put corrections in the last column"
-    lines = [
-        f"{len(written):,} doubtful labels written to {written.file}, worst first",
-        advice if len(written) else "a label can be judged only where its class has another",
-    ]
-    return Outcome({"rows": len(written), "output": str(written.file)}, lines)
+    lines = [f"{len(written):,} rows written to {written.file}"]
+    if written.blind:
+        lines.append(
+            f"The first {written.blind:,} show no label: answer each afresh. Some are rows on "
+            "which two labellers, or a test label and the run, disagree."
+        )
+    if written.waiting:
+        lines.append(f"{written.waiting:,} more such rows wait for another sheet, or a larger -n.")
+    if doubtful := len(written) - written.blind:
+        lines.append(
+            f"{doubtful:,} are doubtful labels, worst first: suspicion is the chance of a mistake."
+        )
+    then = f"Put any changes in the last column, and then: {_take_in(out, sheet)}"
+    lines.append(
+        then if len(written) else "A label can be judged only where its class has another."
+    )
+    facts = {"rows": len(written), "output": str(written.file)}
+    return Outcome(facts | {"blind": written.blind, "waiting": written.waiting}, lines)
 
 
 def labels(out: str, sheet: str, **options: Any) -> Outcome:
     written = sslspark.labels(out, out=sheet, **options)
     lines = [
         f"{len(written):,} labels written to {written.file}",
-        f"put any changes in the last column, and then: sslspark propagate {out} --labels {sheet}",
+        f"put any changes in the last column, and then: {_take_in(out, sheet)}",
     ]
     return Outcome({"rows": len(written), "output": str(written.file)}, lines)
 
 
-def evaluate(out: str, truth: str, **options: Any) -> Outcome:
-    from sslspark.api import summaries
+def evaluate(out: str, **options: Any) -> Outcome:
+    from sslspark.cli import measures
 
-    figures = sslspark.evaluate(out, truth, **options)
-    return Outcome(figures, [], tuple(summaries.evaluation(figures)))
+    figures = sslspark.evaluate(out, **options)
+    return Outcome(figures, [], tuple(measures.evaluation(figures, out)))
+
+
+def certify(out: str, **options: Any) -> Outcome:
+    from sslspark.cli import measures
+
+    facts = sslspark.certify(out, **options)
+    answer = tuple(measures.certificate(facts, out))
+    return Outcome(facts, [], answer, status=1 if facts["threshold"] is None else 0)
 
 
 def report(out: str, page: str, **options: Any) -> Outcome:
@@ -112,12 +137,29 @@ def check(out: str, **options: Any) -> Outcome:
     return Outcome(verdict, [line], status=0 if verdict["passed"] else 1)
 
 
-def _published(stored: "Stored") -> Outcome:
-    from sslspark.api import summaries
+def _take_in(out: str, sheet: str, option: str = "--labels") -> str:
+    return shlex.join(["sslspark", "propagate", out, option, sheet])
 
-    describe: Any = summaries.graph if isinstance(stored, sslspark.Graph) else summaries.scored
+
+def _published(stored: "Stored", path: str | None) -> Outcome:
+    """`path` is the folder as it was typed. With none, it is not kept."""
+    from sslspark.api import advice, summaries
+
+    def lines(verbose: bool) -> list[str]:
+        if isinstance(stored, sslspark.Graph):
+            said = summaries.graph(stored.facts, verbose)
+        else:
+            said = summaries.scored(stored.facts, advice.Voice(path or ""), verbose)
+        if path is None:
+            return [*said, "To keep the output, name a folder: sslspark demo OUT"]
+        return [
+            *said,
+            f"Written to {stored.folder}",
+            *advice.next_steps(stored.facts, advice.Voice(path)),
+        ]
+
     facts = {
         name: value for name, value in stored.manifest.items() if name not in ("files", "sizes")
     }
-    lines = [*describe(stored.facts), f"written to {stored.folder}"]
-    return Outcome(facts | {"output": str(stored.folder)}, lines)
+    output = None if path is None else str(stored.folder)
+    return Outcome(facts | {"output": output}, lines(False), verbose=lines(True))

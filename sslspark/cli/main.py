@@ -27,7 +27,7 @@ from sslspark.settings import (
 )
 
 ARGUMENT_PATHS = ("features", "graph", "out", "new_features", "new_out", "sheet", "page")
-PATHS = (*ARGUMENT_PATHS, "labels", "guesses", "truth")
+PATHS = (*ARGUMENT_PATHS, "labels", "guesses", "test", "truth")
 OF_THE_PROCESS = ("config", "master", "conf", "json", "verbose")
 
 
@@ -65,14 +65,19 @@ def checked(options: Options) -> Options:
     options.settings(SolveSettings)
     memory_bytes(options.get("memory"))
     check_whole("n", options.get("n", 1), 1, MAX_SHEET_ROWS)
-    if options["command"] == "evaluate" and "truth" not in options:
-        raise InputError("evaluate needs true labels, but none are given. Add --truth FILE.")
+    if options["command"] == "certify" and "accuracy" not in options:
+        raise InputError("certify needs the share that must be right. Add --accuracy 0.95.")
     return options
 
 
 def execute(options: Options, spark: Any = None) -> Outcome:
     own = {k: v for k, v in options.items() if k not in ("command", *OF_THE_PROCESS)}
-    return getattr(commands, options["command"])(spark=spark, **own)
+    outcome: Outcome = getattr(commands, options["command"])(spark=spark, **own)
+    return (
+        outcome._replace(lines=outcome.verbose)
+        if options.get("verbose") and outcome.verbose
+        else outcome
+    )
 
 
 def _start(options: Options, signals: Signals) -> Outcome:

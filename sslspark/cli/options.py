@@ -18,6 +18,7 @@ from sslspark.settings import (
     LABEL,
     MAX_UNREACHED,
     REMEMBERED,
+    RISK,
     SHEET_ROWS,
     FeatureSettings,
     GraphSettings,
@@ -127,15 +128,20 @@ EVERYWHERE = [
     Option("master", str, "URL", "run on this Spark master, or sc://… for Connect (no Spark)"),
     Option("conf", list, "K=V", "run on Spark, with this setting"),
     Option("json", bool, "", "print the summary as one JSON object"),
-    Option("verbose", bool, "", "show every round, Spark's own log, and stack traces"),
+    Option("verbose", bool, "", "show the blend, every round, Spark's own log, and stack traces"),
 ]
 SUGGEST = [
     Option("random", bool, "", "draw a uniform sample, as a test set"),
-    Option("seed", int, "N", "for --random (0)"),
+    Option("find", str, "CLASS", "the rows likeliest to be of this class"),
+    Option("seed", int, "N", "draw the same random rows again (new ones, for --random)"),
 ]
 TRUTH = [
-    Option("truth", str, "FILE", "ids and true labels, as a sheet or a table"),
+    Option("truth", str, "FILE", "ids and true labels, as a sheet or a table (the test rows)"),
     Option("truth-col", str, "NAME", "its label column (truth, or else the run's label column)"),
+]
+PROMISE = [
+    Option("accuracy", float, "SHARE", "the share that must be right, such as 0.95"),
+    Option("risk", float, "CHANCE", f"that the promise is false ({RISK})"),
 ]
 GATE = Option(
     "max-unreached", float, "SHARE", f"the share of rows that may have no label ({MAX_UNREACHED})"
@@ -158,7 +164,12 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         "spread labels over a graph or an edge list; or go on with a run, given alone",
         [*LABELS, *LABEL_COLUMN, *EDGES, *SOLVE, ENCODING, OVERWRITE, DISCARD],
     ),
-    "evaluate": ("OUT", "accuracy, against true labels", [*TRUTH, ENCODING]),
+    "evaluate": ("OUT", "accuracy and class shares, from true labels", [*TRUTH, ENCODING]),
+    "certify": (
+        "OUT",
+        "the rows of which an accuracy can be promised",
+        [*PROMISE, *TRUTH, ENCODING],
+    ),
     "suggest": (
         "OUT SHEET",
         "the rows most worth labelling next; OUT may be a graph",
@@ -178,7 +189,7 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     ),
     "explain": ("OUT ID", "the labelled rows that gave a row its class", [SOURCES, BLOCKS]),
     "report": ("OUT PAGE", "one HTML page about a run", [*TRUTH, ENCODING, OVERWRITE]),
-    "check": ("OUT", "exit 1 if rows lack labels, or theirs are no better than chance", [GATE]),
+    "check": ("OUT", "exit 1 if rows lack labels, or theirs are of no use", [GATE]),
 }
 KNOWN = {o.name: o for _, _, options in COMMANDS.values() for o in (*options, *EVERYWHERE)}
 

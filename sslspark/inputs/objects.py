@@ -37,6 +37,23 @@ def is_column(value: Any) -> bool:
     return is_series or is_vector or isinstance(value, pa.Array | pa.ChunkedArray)
 
 
+def check_call(rows: Any, out: Any) -> None:
+    """Name the mistakes that scikit-learn's habits lead to."""
+    if out is not None and not is_path(out):
+        raise InputError(
+            f"the second argument is the folder to write, but this is a {type(out).__name__}. "
+            "Give labels by their keyword: run(X, labels=y)."
+        )
+    is_list = isinstance(rows, list | tuple)
+    is_text = (is_list or is_column(rows)) and isinstance(next(iter(rows), None), str)
+    if is_list or is_text:
+        fix = "Embed the texts, and give an array of" if is_text else "Make it an array of"
+        raise InputError(
+            f"the rows must be {TABLES}, but this is a {type(rows).__name__}. {fix} rows x "
+            "features."
+        )
+
+
 def as_arrow(value: Any, name: str) -> pa.Table:
     """A table in memory. An unnamed pandas index is left behind."""
     is_pandas = is_from("pandas", value, "DataFrame")

@@ -171,6 +171,7 @@ def _merge(
             tested=np.sum(is_test & is_row & is_label),
             unanswered=np.sum(is_test & is_row & ~is_label),
             changed=len(changes),
+            disputed=np.sum(is_disputed),
             digest=_digest(take(merged, is_counted | (is_test & is_row))),
             dropped=len(dropped),
             dropped_example=shown(dropped) if len(dropped) else "",

@@ -64,6 +64,7 @@ class Outcome:
     tested: int = 0
     unanswered: int = 0
     changed: int = 0
+    disputed: int = 0
     digest: int = 0  # of the labels that are on rows, with their ids and roles
     dropped: int = 0  # of the replaced run's labels
 

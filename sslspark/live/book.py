@@ -67,7 +67,7 @@ class Book:
         self.label = np.full(len(self.ids), NONE, np.int16)
         self.role = np.zeros(len(self.ids), np.int8)
         for merged in runtime.collect(labels.messages).all(Merged):
-            rows = self._find(merged.id)
+            rows = self.find(merged.id)
             self._set(rows[rows != NONE], merged.label[rows != NONE], merged.role[rows != NONE])
 
         self.entries: list[pa.Table] = []
@@ -112,7 +112,7 @@ class Book:
             written = pa.array(ids)
         except pa.ArrowException:  # of several types
             written = pa.array(map(str, ids))
-        rows = self._find(self.model.labels.id_format.parse(written))
+        rows = self.find(self.model.labels.id_format.parse(written))
         if (is_unknown := rows == NONE).any():
             raise InputError(
                 f"a label needs the id of a row, but none has {shown(written.filter(is_unknown))}. "
@@ -120,7 +120,7 @@ class Book:
             )
         return rows
 
-    def _find(self, ids: pa.Array) -> Vector:
+    def find(self, ids: pa.Array) -> Vector:
         """NONE for one that no row has. It hashes these ids, which are few, and not the rows'."""
         rows = pc.indices_nonzero(pc.is_in(self.ids, ids))
         found = rows.take(pc.index_in(ids, self.ids.take(rows))).cast(pa.int64())
@@ -205,7 +205,7 @@ class Book:
 
     def _take(self, entry: pa.Table) -> None:
         if len(entry):
-            rows = self._find(entry["id"].combine_chunks())
+            rows = self.find(entry["id"].combine_chunks())
             self.history.append(Change(rows, self.label[rows], self.role[rows], len(self.entries)))
             texts = entry["label"].combine_chunks()
             self._learn_classes(texts.unique().to_pylist())

@@ -13,7 +13,6 @@ from sslspark.inputs import datasets
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.labels import journal
-from sslspark.labels.answers import TEST
 from sslspark.labels.sources import class_array, class_text
 from sslspark.live.answers import LastFit, LiveAnswers
 from sslspark.live.background import Background
@@ -122,13 +121,12 @@ class HeldRun:
         names = [field.name for field in output.fields]
         return {"label": output.names(label)} | dict(zip(names, columns, strict=True))
 
-    def pick(self, count: int) -> Vector:
-        """The rows most worth labelling."""
-        book, answers = self.book, self.live.answers
+    def pick(self, count: int, barred: Vector) -> Vector:
+        """The rows most worth labelling, but for those of the `barred` vertices."""
+        answers = self.live.answers
         counts = np.bincount(Seeds.split(answers.seeds.pairs)[1])
         exponent = exponent_for(counts[counts > 0]) if self.predicts else 0.0
-        tested = book.vertex[(book.role == TEST) & (book.vertex != NONE)]
-        return self.row_of[self.live.chooser.pick(count, exponent, tested)]
+        return self.row_of[self.live.chooser.pick(count, exponent, barred)]
 
     # Fits
 

@@ -22,6 +22,11 @@ def sources(label: Vector, wanted: int) -> tuple[Vector, Vector]:
     return np.where(is_miss, MISS, HIT), np.where(label == NONE, GUESS, 1.0)
 
 
+def in_labels(G: Matrix, degree: Vector) -> Matrix:
+    """F, from what a solve of spreading gives. A rough one may leave a score just under 0."""
+    return np.maximum(G, 0) * (np.sqrt(degree, dtype=G.dtype) / (1 - ALPHA))[:, None]
+
+
 def likeness(F: Matrix) -> Vector:
     """By which rows are ranked: the part of what reaches each that comes from the class."""
     return F[:, HIT] / (F.sum(axis=1) + ELSEWHERE)
@@ -32,11 +37,21 @@ def among_hits(F: Matrix, degree: Vector, value: Vector) -> Vector:
     return (F[:, HIT] - value) / (ALPHA * np.sqrt(degree))
 
 
+def usual(among: Vector) -> float:
+    """The median of `among_hits`. With no source of the class, no row is of it."""
+    return max(float(np.median(among)), 0.0) if len(among) else np.inf
+
+
 def chances(F: Matrix, degree: Vector, usual: float) -> Vector:
-    """Roughly, that each row is of the class. `usual` is the median of `among_hits`.
+    """Roughly, that each row is of the class.
 
     A row is, where the class outweighs the misses twice over and has not faded to its EDGE.
     """
     hit, miss = (F / np.sqrt(degree)[:, None]).T.astype(float)
     odds = (hit / np.maximum(2 * miss + EDGE * usual, 1e-30)) ** SHARPNESS
     return odds / (1 + odds)
+
+
+def roughly(rows: float) -> int:
+    """To two digits, which is more than it is known to."""
+    return round(float(f"{rows:.2g}"))

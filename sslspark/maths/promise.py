@@ -17,7 +17,8 @@ from sslspark.maths.arrays import Vector
 EDGES = np.unique(np.round(1 - np.outer(10.0 ** -np.arange(3, 9), np.arange(100, 1001)), 8))
 LEVELS = 100  # each keeps about one more hundredth of the rows
 OWN_START = 0.7  # of the risk. The rest serves a run whose confidence misleads
-CONFIDENCE_WORTH = 10  # sampled rows, when the size of a sample that would do is estimated
+ROOM = 1.3  # times the fewest rows that could pass, for the luck of the draw
+CONFIDENCE_WORTH = 100  # sampled rows, when the size of a sample that would do is estimated
 POWER_Z = 0.84  # such a sample passes four times in five
 
 
@@ -90,7 +91,7 @@ def _starts(levels: Levels, accuracy: float, risk: float) -> Vector:
     """
     sampled, fewest = levels.share * levels.sampled[-1], _fewest(accuracy, risk)
     clearness = (levels.expected - accuracy) * np.sqrt(sampled)
-    has_enough = sampled >= min(1.3 * fewest, sampled[-1])  # with room for the luck of the draw
+    has_enough = sampled >= min(ROOM * fewest, sampled[-1])
     doublings = np.searchsorted(sampled, fewest * 2.0 ** np.arange(1, 32))
     others = np.unique(doublings.clip(max=len(sampled) - 1))
 
@@ -109,11 +110,14 @@ def needed(levels: Levels, accuracy: float, risk: float) -> float:
     """About how many sampled predictions would give some promise. Infinite if none would."""
     from scipy.special import ndtri
 
-    right = levels.sampled - levels.wrong + CONFIDENCE_WORTH * levels.expected
+    # A level has few sampled rows, so it leans on confidence, as the whole sample corrects that.
+    surprise = (levels.wrong[-1] + 1) / (levels.sampled[-1] * (1 - levels.expected[-1]) + 1)
+    expected = np.maximum(1 - surprise * (1 - levels.expected), 0)
+    right = levels.sampled - levels.wrong + CONFIDENCE_WORTH * expected
     likely = right / (levels.sampled + CONFIDENCE_WORTH)
     is_better = likely > accuracy
     likely, share, risk = likely[is_better], levels.share[is_better], OWN_START * risk
     spread = -ndtri(risk) * np.sqrt(accuracy * (1 - accuracy))
     spread = spread + POWER_Z * np.sqrt(likely * (1 - likely))
-    sampled = np.maximum((spread / (likely - accuracy)) ** 2, _fewest(accuracy, risk))
+    sampled = np.maximum((spread / (likely - accuracy)) ** 2, ROOM * _fewest(accuracy, risk))
     return float(np.min(sampled / share, initial=np.inf))

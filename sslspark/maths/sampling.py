@@ -1,5 +1,6 @@
 """Rows drawn at random: which they are, and what a sample of them says about all the rows."""
 
+import secrets
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,25 @@ UNSEEN_MISTAKES = 2  # added to a class's residuals, as Agresti and Coull add to
 def is_drawn(answered: int, n: int) -> Vector:
     """Which of a sheet's n places go to random rows, in a run with so many answers so far."""
     return (answered + 1 + np.arange(n)) % ONE_IN == 0
+
+
+def interleaved(places: Vector, picked: int, drawn: int) -> tuple[Vector, Vector]:
+    """The order of so many picked rows and then drawn ones in a sheet, and which of it are drawn.
+
+    `places` is from `is_drawn`. There may be too few rows of either kind to fill them.
+    """
+    order = np.argsort(np.r_[np.flatnonzero(~places)[:picked], np.flatnonzero(places)[:drawn]])
+    return order, order >= picked
+
+
+def seed_of_a_sample(seed: int | None) -> int:
+    """With none given, each sample is drawn afresh."""
+    return secrets.randbits(63) if seed is None else seed
+
+
+def seed_among_picks(seed: int | None) -> int:
+    """Not a test sample's own, whose first rows would be drawn again while it is being labelled."""
+    return ~(seed or 0)
 
 
 def draw_order(id_hashes: Vector, seed: int) -> Vector:

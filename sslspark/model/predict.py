@@ -95,7 +95,7 @@ def label_rows(
             schema,
         )
         runtime.attach(decided, carried, [*carried.names, *schema.names[1:]], folder)
-        counts = tally(runtime, folder, id_col, RowCount(stats.rows, stats.digest), names)
+        counts, _ = tally(runtime, folder, id_col, RowCount(stats.rows, stats.digest), names)
     manifest = PredictionManifest(
         runtime=runtime.NAME,
         settings=stored.settings,

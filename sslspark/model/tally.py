@@ -9,33 +9,41 @@ import pyarrow.compute as pc
 
 from sslspark.inputs.opening import open_written
 from sslspark.maths.arrays import Vector, shares
+from sslspark.model.panel import Panel
 from sslspark.model.placing import RowCount
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Sends, to_driver
+from sslspark.runtime.messages import Sends, stack, to_driver
 from sslspark.store.format import STATUSES
 from sslspark.store.location import Location
 
+TENTHS = 10
+
 
 class Tally(NamedTuple):
-    """A piece of the output: its ids' digest, its rows by status and class, and their novelty."""
+    """A piece of the output: its ids' digest, its rows by status and class, and their novelty.
+
+    `confidences` counts the predicted rows in each tenth.
+    """
 
     digest: int
     statuses: Vector
     classes: Vector
     novelty: float
+    confidences: Vector
 
 
 def tally(
     runtime: Runtime, folder: Location, id_col: str, expected: RowCount, classes: pa.Array
-) -> dict[str, Any]:
-    """The manifest's counts.
+) -> tuple[dict[str, Any], Panel]:
+    """The manifest's counts, and the panel's predictions.
 
     Every input row is there exactly once if the count and the digest of the ids both agree.
     """
-    columns = {"id": id_col} | {name: name for name in ("status", "prediction", "novelty")}
-    scanned = runtime.scan(partial(_count, classes), open_written(runtime, folder).select(columns))
-    pieces = runtime.collect(scanned).all(Tally)
+    wanted = {name: name for name in ("status", "prediction", "confidence", "novelty")}
+    rows = open_written(runtime, folder).select({"id": id_col} | wanted)
+    reports = runtime.collect(runtime.scan(partial(_count, classes, expected.rows), rows))
+    pieces = reports.all(Tally)
     statuses = np.sum([each.statuses for each in pieces], axis=0)
     by_class = np.sum([each.classes for each in pieces], axis=0)
     written = RowCount(int(statuses.sum()), np.bitwise_xor.reduce([each.digest for each in pieces]))
@@ -46,24 +54,33 @@ def tally(
         )
     counts = dict(zip(STATUSES, statuses.tolist(), strict=True))
     novel, rated = sum(each.novelty for each in pieces), counts["predicted"] + counts["other"]
-    return counts | {
+    counts |= {
         "rows": written.rows,
         "shares": shares(1.0 * by_class).tolist(),
         "novel_share": float(novel / rated) if novel else None,
+        "confidences": np.sum([each.confidences for each in pieces], axis=0).tolist(),
     }
+    return counts, reports.joined(Panel)
 
 
-def _count(classes: pa.Array, batches: Batches) -> Sends[Tally]:
+def _count(classes: pa.Array, rows: int, batches: Batches) -> Sends[Tally | Panel]:
     def counts(column: pa.Array, values: pa.Array) -> Vector:
         return np.bincount(
             pc.index_in(column, values).drop_null().to_numpy(), minlength=len(values)
         )
 
     digest, statuses, by_class = 0, np.zeros(len(STATUSES), int), np.zeros(len(classes), int)
-    novelty = 0.0
+    novelty, confidences = 0.0, np.zeros(TENTHS, int)
+    panels = []
     for batch in batches:
         novelty += pc.sum(batch["novelty"], min_count=0).as_py()
         digest ^= keys.digest(batch["id"])
         statuses += counts(batch["status"], pa.array(STATUSES))
         by_class += counts(batch["prediction"], classes)
-    yield to_driver(Tally(digest, statuses, by_class, novelty))
+        confidence = batch["confidence"].filter(pc.equal(batch["status"], "predicted")).to_numpy()
+        tenth = np.minimum(confidence * TENTHS, TENTHS - 1).astype(int)
+        confidences += np.bincount(tenth, minlength=TENTHS)
+        panels.append(Panel.of(batch, rows))
+    yield to_driver(Tally(digest, statuses, by_class, novelty, confidences))
+    if panels:
+        yield to_driver(stack(panels))

@@ -19,7 +19,7 @@ from sslspark.labels.gather import Labels
 from sslspark.labels.guesses import Guessed
 from sslspark.labels.sources import class_text
 from sslspark.maths.arrays import NONE
-from sslspark.model import restart
+from sslspark.model import panel, restart
 from sslspark.model.fitting import Fit
 from sslspark.model.model import Answers, Model
 from sslspark.model.placing import PageRows
@@ -96,12 +96,15 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
     runtime, labels, messages = model.runtime, model.labels, answers.messages
     output = model.output(answers.fit.figures.calibration, probabilities)
     id_col, label_col = _write_rows(model, output, messages, folder)
-    counts = tally(runtime, folder, id_col, answers.rows, output.classes)
+    counts, predictions = tally(runtime, folder, id_col, answers.rows, output.classes)
     ledger.write(runtime, labels, messages, folder / LABELS)
     if labels.guess_sources:
         _write_guesses(runtime, labels, messages, folder / GUESSES)
     if not answers.fit.lack:
         runtime.store(messages, folder, Top, Packed, *[Field] * model.plan.keeps_field)
+        earlier = None if model.moves else model.run  # new rows may need new labels
+        now = panel.Baseline(sum(labels.counts), predictions)
+        counts["stability"] = panel.follow(earlier, now, folder)
     return counts | {"id_col": id_col, "label_col": label_col}
 
 

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sslspark.evidence.plan import FOLDS
 from sslspark.evidence.rows import Means, Page, ScoredRows
 from sslspark.field.operator import Operator
 from sslspark.inputs.folders import StoredRun
+from sslspark.labels.answers import GIVEN, TEST, marks_of
 from sslspark.labels.sources import class_array
 from sslspark.maths import suspicion
 from sslspark.maths.arrays import NONE, Vector, scramble
@@ -20,9 +22,9 @@ from sslspark.maths.suspicion import Verdicts
 from sslspark.model import fitting, training
 from sslspark.model.fitted import Fitted
 from sslspark.model.model import Model
-from sslspark.review import choosing
+from sslspark.review import choosing, second_look
 from sslspark.review.choosing import Choice
-from sslspark.review.sheet import Form, Sheet, make_sheet
+from sslspark.review.sheet import MARK, Form, Sheet, make_sheet
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
 from sslspark.store.format import Adjacency, Packed, Points, Top
@@ -56,6 +58,7 @@ class Suspects(NamedTuple):
 
 
 def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
+    """First any rows for a second look, which show no label, and then the suspects."""
     runtime, graph, labels, plan = model.runtime, model.graph, model.labels, model.plan
     task, basis = replace(model.task, plan=replace(plan, audits=True)), run.basis
     is_judged = bool(basis and basis.hides_all and basis.graph == graph.manifest.uid)
@@ -68,7 +71,12 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
         inputs.append(runtime.load(run.folder, Top))
     calibrator = Calibrator(run.manifest.calibration.power, run.manifest.calibration.shift)
     work = partial(suspects, task, calibrator, n, is_judged=is_judged)
-    rows, found = choosing.choose(model, work, size, *inputs)
+    rows, found, *_ = choosing.choose(model, work, size, *inputs)
+
+    look = second_look.choose(runtime, run, labels, n, rows.id[: n // 2])
+    is_listed = ~pc.is_in(rows.id, look.id).to_numpy(zero_copy_only=False)
+    listed = np.flatnonzero(is_listed)[: n - len(look.id)]
+    line = pa.concat_arrays([pa.nulls(len(look.id), pa.int64()), pa.array(listed)])
     names = class_array(labels.classes, labels.type)
     added = {
         "given": names.take(found["given"].astype(int)),
@@ -78,7 +86,13 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
     if task.guess_sources:
         sources = pa.array(["label", *labels.guess_sources])
         added["source"] = sources.take(1 + found["source"].astype(int))
-    return make_sheet(graph, Form.of(graph, run), labels, rows.id, added)
+    added = {name: column.take(line) for name, column in added.items()}
+    if (look.role == TEST).any():
+        added[MARK] = marks_of(np.r_[look.role, np.full(len(listed), GIVEN)])
+    ids = pa.concat_arrays([look.id, rows.id.take(listed)])
+    sheet = make_sheet(graph, Form.of(graph, run), labels, ids, added)
+    sheet.blind, sheet.waiting = len(look.id), look.waiting
+    return sheet
 
 
 def suspects(

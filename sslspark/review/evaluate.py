@@ -1,145 +1,81 @@
-"""`evaluate`: how good the predictions are, against labels that the run has not seen."""
+"""`evaluate`: how good the predictions are, against labels that the run has not seen.
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+A line of the sample that was passed over may hide a mistake, so it counts as one. An interval
+reaches as high as if it had been right.
+"""
+
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from sslspark.errors import InputError
-from sslspark.labels.gather import Labels
-from sslspark.labels.merge import Merged
-from sslspark.labels.sources import class_array
-from sslspark.maths import metrics
-from sslspark.maths.arrays import Vector, groups
-from sslspark.runtime import keys
-from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, to_driver
-from sslspark.runtime.tables import Table
-from sslspark.store.format import ScoredManifest
+from sslspark.maths import metrics, sampling
+from sslspark.maths.arrays import Vector
+from sslspark.review.comparing import BLANK, INVALID, THRESHOLDS, UNREACHED, Cases, Comparison
+from sslspark.runtime.messages import take
 
-THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 CONFUSIONS = 10
-OTHER = "(other)"
+LEVEL_CHANCES = np.convolve([0, *THRESHOLDS, 1], [0.5, 0.5], "valid")  # the middle of each
 
 
-class Said(NamedTuple):
-    """Rows with no given label: the class of each or −1, and how many THRESHOLDS it passes."""
+def figures(found: Comparison) -> dict[str, Any]:
+    names, cases = found.names, found.cases
+    cases = cases._replace(said=cases.said.clip(UNREACHED))
+    rows, is_blank = int(cases.rows.sum()), cases.truth == BLANK
+    answered, unsure = take(cases, ~is_blank), take(cases, is_blank & (cases.said != UNREACHED))
 
-    id: pa.Array
-    said: Vector
-    level: Vector
-
-
-class Outcomes(NamedTuple):
-    """`rows[i]` rows of class `truth[i]` were given class `said[i]`, at confidence `level[i]`."""
-
-    truth: Vector
-    said: Vector
-    level: Vector
-    rows: Vector
-
-
-def figures(runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels) -> dict[str, Any]:
-    """After `--open`, the true classes that the run lacks are one, which status `other` names."""
-    names = truth.names
-    merged = np.arange(len(names))
-    if run.settings.get("open"):
-        merged[[name not in run.classes for name in names]] = len(names)
-        names = [*names, OTHER]
-    columns = {"id": run.id_col} | {name: name for name in ("prediction", "confidence", "status")}
-    work = partial(_scan, class_array(truth.names, truth.type), truth.partitions)
-    said = runtime.scan(work, scored.select(columns))
-    compare = partial(_compare, merged, truth.partitions)
-    outcomes = runtime.step(compare, truth.partitions, said + truth.messages)
-    reports = runtime.collect(runtime.step(_add_up, truth.partitions, outcomes))
-    if Outcomes not in reports:
-        raise InputError(
-            f"the truth must cover rows that had no given label, but none is in "
-            f"{truth.sources[-1].name}. Check its ids and --truth-col."
-        )
-    return _figures(names, *reports.joined(Outcomes))
-
-
-def _scan(names: pa.Array, partitions: int, batches: Batches) -> Iterator[Message]:
-    for batch in batches:
-        batch = batch.filter(pc.not_equal(batch["status"], "labeled"))
-        said = pc.index_in(batch["prediction"].cast(names.type), names).fill_null(-1).to_numpy()
-        said = np.where(pc.equal(batch["status"], "other"), len(names), said)
-        level = np.searchsorted(THRESHOLDS, batch["confidence"].fill_null(0).to_numpy(), "right")
-        yield from keys.deal(Said(batch["id"], said, level), batch["id"], partitions)
-
-
-def _compare(merged: Vector, partitions: int, inbox: Inbox) -> Iterator[Message]:
-    if Said in inbox and Merged in inbox:
-        rows, truth = inbox.joined(Said), inbox.joined(Merged)
-        true_class = np.where(truth.label < 0, -1, merged[truth.label])
-        place = pc.index_in(rows.id, truth.id).fill_null(-1).to_numpy()
-        label = np.r_[true_class, -1][place]  # −1 for a row that has no truth
-        cases = np.column_stack([label, rows.said, rows.level])[label >= 0]
-        cases, counts = np.unique(cases, axis=0, return_counts=True)
-        for partition, these in groups(cases[:, 0] % partitions):
-            yield send(partition, Outcomes._make([*cases[these].T, counts[these]]))
-
-
-def _add_up(inbox: Inbox) -> Iterator[Message]:
-    """So that the driver gets each case once, however many rows there are."""
-    outcomes = inbox.joined(Outcomes)
-    cases, case = np.unique(np.column_stack(outcomes[:3]), axis=0, return_inverse=True)
-    rows = np.bincount(case.ravel(), outcomes.rows).astype(int)
-    yield to_driver(Outcomes._make([*cases.T, rows]))
-
-
-def _figures(
-    names: list[Any], truth: Vector, said: Vector, level: Vector, count: Vector
-) -> dict[str, Any]:
-    rows = int(count.sum())
-    right = count * (truth == said)
-    tally = metrics.tallies(truth, said, count, len(names))
+    plain = metrics.tallies(answered.truth, answered.said, answered.rows, len(names))
+    blanks = np.bincount(unsure.said, unsure.rows, len(names))
+    tally = plain + np.outer([0, 1, 1], blanks)
+    low, high = metrics.macro_f1_interval(answered.truth, answered.said, answered.rows, len(names))
+    lost = max(metrics.macro_f1(plain) - metrics.macro_f1(tally), 0)
     return {
         "rows": rows,
-        "unreached": int(count[said < 0].sum()),
-        **_share("accuracy", right.sum(), rows),
+        "unreached": int(cases.rows[cases.said == UNREACHED].sum()),
+        "blank": found.blanks,
+        "looks_random": found.could_be_random,
+        **_accuracy(cases),
         "macro_f1": metrics.macro_f1(tally),
-        "macro_f1_interval": metrics.macro_f1_interval(truth, said, count, len(names)),
+        "macro_f1_interval": [max(low - lost, 0.0), high],
         "classes": [
             {
                 "label": name,
-                "rows": int(true),
-                **_share("precision", hits, claimed),
-                **_share("recall", hits, true),
+                "rows": int(true - blank),
+                **_share("precision", hits, claimed, blank),
+                **_share("recall", hits, true, blank),
             }
-            for name, (hits, true, claimed) in zip(names, tally.T, strict=True)
+            for name, (hits, true, claimed), blank in zip(names, tally.T, blanks, strict=True)
             if true or claimed
         ],
-        "confusions": _confusions(names, truth, said, count),
+        "confusions": _confusions(names, answered),
         "thresholds": [
             {
                 "confidence": threshold,
-                "rows": int(count[level > below].sum()),
-                **_share("share", count[level > below].sum(), rows),
-                **_share("accuracy", right[level > below].sum(), count[level > below].sum()),
+                "rows": int(cases.rows[cases.level > below].sum()),
+                **_share("share", cases.rows[cases.level > below].sum(), rows),
+                **_accuracy(take(cases, cases.level > below)),
             }
             for below, threshold in enumerate(THRESHOLDS)
         ],
+        "shares": _class_shares(found) if found.could_be_random else [],
     }
 
 
-def _share(name: str, hits: float, trials: float) -> dict[str, Any]:
-    return {
-        name: float(hits / trials) if trials else None,
-        f"{name}_interval": metrics.wilson(hits, trials),
-    }
+def _accuracy(cases: Cases) -> dict[str, Any]:
+    has_class = cases.said != UNREACHED
+    right = cases.rows[has_class & (cases.truth == cases.said)].sum()
+    blanks = cases.rows[has_class & (cases.truth == BLANK)].sum()
+    return _share("accuracy", right, cases.rows.sum(), blanks)
 
 
-def _confusions(
-    names: list[Any], truth: Vector, said: Vector, count: Vector
-) -> list[dict[str, Any]]:
-    wrong = (truth != said) & (said >= 0)
-    pairs, pair = np.unique(truth[wrong] * len(names) + said[wrong], return_inverse=True)
-    rows = np.bincount(pair, count[wrong])
+def _share(name: str, hits: float, trials: float, blanks: float = 0) -> dict[str, Any]:
+    low, high = metrics.wilson(hits, trials)[0], metrics.wilson(hits + blanks, trials)[1]
+    return {name: float(hits / trials) if trials else None, f"{name}_interval": [low, high]}
+
+
+def _confusions(names: list[Any], cases: Cases) -> list[dict[str, Any]]:
+    truth, said, _, count = take(cases, (cases.truth != cases.said) & (cases.said != UNREACHED))
+    pairs, pair = np.unique(truth * len(names) + said, return_inverse=True)
+    rows = np.bincount(pair, count)
     return [
         {
             "truth": names[pairs[i] // len(names)],
@@ -147,4 +83,35 @@ def _confusions(
             "rows": int(rows[i]),
         }
         for i in np.argsort(-rows, kind="stable")[:CONFUSIONS]
+    ]
+
+
+def _class_shares(found: Comparison) -> list[dict[str, Any]]:
+    """Of all the valid rows, largest first. A blank is taken as predicted, but may be any class."""
+    classes, census = len(found.names), found.census
+    truth, said, level, count = take(found.cases, found.cases.said != INVALID)
+    is_blank, chance = truth == BLANK, LEVEL_CHANCES[level]
+    truth = np.where(is_blank, said, truth)
+
+    def by_class(label: Vector, values: Vector) -> Vector:
+        return np.bincount(label[label >= 0], (count * values)[label >= 0], classes)
+
+    size, free = count.sum(), census.said.sum() - census.said[INVALID].sum()
+    sums = sampling.Sums(
+        y=by_class(truth, np.ones(len(truth))),
+        f=by_class(said, chance),
+        ff=by_class(said, chance**2),
+        yf=by_class(said, chance * (truth == said)),
+    )
+    mean_chance = census.said[:classes] @ LEVEL_CHANCES / free
+    share, half = sampling.class_shares(sums, size, mean_chance, free)
+    own_blanks = by_class(said, is_blank) / size
+    low, high = share - half - own_blanks, share + half + count[is_blank].sum() / size - own_blanks
+
+    every = census.given + free * np.clip([share, low, high], 0, 1)
+    share, low, high = (every / (free + census.given.sum())).tolist()
+    return [
+        {"label": found.names[c], "share": share[c], "interval": [low[c], high[c]]}
+        for c in np.argsort(np.negative(share), kind="stable")
+        if sums.y[c] or mean_chance[c] or census.given[c]
     ]

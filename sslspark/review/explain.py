@@ -55,7 +55,7 @@ def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any
         factors = stored.class_factors or model.fit().fit.figures.class_factors
         work = partial(_shares, model.task, np.array(factors), vertex[0].as_py(), n)
         size = model.plan.cut(1).task_bytes
-        found, columns = choosing.choose(model, work, size, model.stored(Adjacency))
+        found, columns, *_ = choosing.choose(model, work, size, model.stored(Adjacency))
         shown = zip(
             found.id.to_pylist(), found.label, columns["share"], _cells(run, found.id), strict=True
         )

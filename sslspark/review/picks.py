@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sslspark.evidence.folds import Labelled
+from sslspark.evidence.folds import Labelled, Tested
 from sslspark.field.blocks import Cut
 from sslspark.field.operator import Operator
 from sslspark.field.problem import Problem, Range, Solution
@@ -43,6 +43,12 @@ class Candidates(NamedTuple):
         least = np.partition(self.h, -most)[-most] if len(self.h) > most else -np.inf
         some = take(self, np.flatnonzero(self.h >= least))
         return take(some, np.argsort(-some.h, kind="stable")[:most])
+
+
+class Barred(NamedTuple):
+    """Vertices that are never offered."""
+
+    vertex: Vector
 
 
 class Doubt(NamedTuple):
@@ -81,9 +87,11 @@ def pick(cut: Cut, focus: Focus | None, count: int, runtime: Runtime, messages: 
     """Take the largest h · doubt, skip rows within two hops of a pick, and solve again.
 
     A row that a person has skipped counts as labelled: its neighbours would be as hard to label.
+    A test row is never picked, but does not count so, since its label does not spread.
     """
     layout, operator = cut.layout, Operator.of(runtime, cut, messages)
-    taken = given = operator.deliver(runtime.step(_taken, layout.shards, messages), Sources)
+    taken = runtime.step(_taken, layout.shards, messages)
+    taken = given = operator.deliver(taken, Sources, Barred)
     doubts = None
     if focus:
         work = partial(_doubt, focus.exponent, operator.starts)
@@ -124,9 +132,19 @@ def in_turns(
     return picked
 
 
-def _taken(inbox: Inbox[Labelled | Skipped]) -> Sends[Sources]:
-    vertices = [each.vertex for each in inbox.all(Labelled) + inbox.all(Skipped)]
-    yield send(inbox.partition, Sources.of(np.unique(np.concatenate(vertices))))
+def _taken(inbox: Inbox[Labelled | Skipped | Tested]) -> Sends[Sources | Barred]:
+    labelled, skipped, tested = (_vertices(inbox, kind) for kind in (Labelled, Skipped, Tested))
+    yield send(inbox.partition, Sources.of(np.union1d(labelled, np.setdiff1d(skipped, tested))))
+    yield send(inbox.partition, Barred(tested))
+
+
+def barred(inbox: Inbox[Barred]) -> Vector:
+    return _vertices(inbox, Barred)
+
+
+def _vertices(inbox: Inbox[Any], kind: Any) -> Vector:
+    """There may be none."""
+    return np.concatenate([np.empty(0, int), *(each.vertex for each in inbox.all(kind))])
 
 
 def _taken_rows(picked: Vector, first: int, size: int, taken: Sources) -> Vector:
@@ -144,10 +162,11 @@ def _doubt(exponent: float, starts: Vector, inbox: Inbox[Top]) -> Sends[Doubt]:
 
 
 def _free_rows(
-    picked: Vector, solution: Solution, inbox: Inbox[Sources]
+    picked: Vector, solution: Solution, inbox: Inbox[Sources | Barred]
 ) -> Sends[Candidates | Start]:
     first, h = solution.first, np.sqrt(solution.degree) * solution.G[:, 0]
-    free = np.delete(np.arange(len(h)), _taken_rows(picked, first, len(h), Sources.read(inbox)))
+    taken = _taken_rows(picked, first, len(h), Sources.read(inbox))
+    free = np.delete(np.arange(len(h)), np.r_[taken, barred(inbox) - first])
     yield send(inbox.partition, Candidates(first + free, h[free]))
     yield send(inbox.partition, Start(first + np.arange(len(h)), solution.G))
 

@@ -8,25 +8,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sslspark.errors import InputError
+from sslspark import notebook
+from sslspark.errors import InputError, printable
 from sslspark.inputs.columns import find, names_in_a_file, without_clashes
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.opening import open_written
-from sslspark.inputs.sheets import FINGERPRINT_HEADING, read_sheet
+from sslspark.inputs.sheets import EXTRAS, FINGERPRINT_HEADING, read_sheet
 from sslspark.labels import fingerprints
+from sslspark.labels.answers import RANDOM
 from sslspark.labels.gather import Labels
 from sslspark.labels.reading import digest_of
-from sslspark.review.sheet_files import sheet_bytes
+from sslspark.review.sheet_files import as_text, sheet_bytes
 from sslspark.runtime.base import Runtime
 from sslspark.runtime.tables import Table
 from sslspark.settings import ID, LABEL
-from sslspark.store.format import DECISIONS, FINGERPRINT
+from sslspark.store.format import DECISIONS, FINGERPRINT, ROLES
 from sslspark.store.location import File, Location, PathLike
 from sslspark.store.publish import refuse_inside_output
 from sslspark.store.reading import confirm
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+MARK = EXTRAS["role"]
+ROWS_SHOWN, CHARACTERS_SHOWN = 20, 300  # in a notebook
 
 
 @dataclass(frozen=True)
@@ -86,9 +90,13 @@ class Form:
         return None if is_safe else f"has {len(answers):,}"
 
 
-@dataclass
+@dataclass(repr=False)
 class Sheet:
     """`rows` has the id first and an empty label column last, most important row first.
+
+    `remaining` is about how many unlabelled rows are of the class that was to be found. For an
+    audit, `blind` counts the first rows, which are for a second look, and `waiting` the
+    disagreements that it had no room for.
 
     >>> len(sslspark.suggest(result, n=5))
     5
@@ -99,9 +107,29 @@ class Sheet:
     _table: pa.Table
     _labels: Labels
     file: Location | None = None  # where it was last written
+    remaining: int | None = None
+    blind: int = 0
+    waiting: int = 0
 
     def __len__(self) -> int:
         return len(self._table)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Sheet of {len(self):,} rows: {', '.join(map(printable, self._table.column_names))}>"
+        )
+
+    def _repr_html_(self) -> str:
+        first = self._table[:ROWS_SHOWN]
+        cells = (as_text(column, CHARACTERS_SHOWN).to_pylist() for column in first.columns)
+        caption = f"{len(first):,} of {len(self):,} rows. To fill in: .write(path) or .to_pandas()."
+        return notebook.table(first.column_names, zip(*cells, strict=True), caption)
+
+    @property
+    def drawn(self) -> int:
+        """How many of the rows were drawn at random."""
+        is_marked = MARK in self._table.column_names
+        return self._table[MARK].to_pylist().count(ROLES[RANDOM]) if is_marked else 0
 
     @property
     def is_of_a_run(self) -> bool:
@@ -125,7 +153,7 @@ class Sheet:
         """Fill in its last column, and it is a table of labels.
 
         >>> list(sslspark.suggest(result, n=5).to_pandas())
-        ['id', 'suggested', 'label']
+        ['id', 'suggested', 'row_role', 'label']
         """
         return self._table.to_pandas()
 
@@ -161,7 +189,7 @@ def make_sheet(
     own = {
         name: column for name, column in own.items() if name not in (form.id_col, form.label_col)
     }
-    renamed = without_clashes(own, [*added, form.label_col, FINGERPRINT_HEADING])
+    renamed = without_clashes(own, [*added, form.label_col, FINGERPRINT_HEADING, MARK])
     columns = {form.id_col: "id"} | {renamed[name]: column for name, column in own.items()}
     if graph.manifest.numbered:
         columns[FINGERPRINT_HEADING] = FINGERPRINT

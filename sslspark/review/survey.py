@@ -1,6 +1,5 @@
 """What a report shows of a run's rows: counts, and a few rows of each kind."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,12 +13,13 @@ from sslspark.maths.arrays import Matrix, Vector, rank_in_run
 from sslspark.review.sheet import rows_in_order
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
 from sslspark.store.format import VERTEX, Points
 
 BINS = 20
 NOVEL = 0.5  # the novelty above which a row looks like no labelled class
 MAP_SCORES = 5
+MAP_FEATURES = 512  # wider rows are projected to so many at random, which keeps their distances
 
 # Kinds of row, and how many of each are kept: the last two for each class.
 GIVEN, OTHERS, STRANGE, UNREACHED, TYPICAL, DOUBTFUL = range(6)
@@ -68,7 +68,7 @@ def class_names(run: StoredRun) -> pa.Array:
     return class_array(run.manifest.classes, run.scored.type_of("prediction"))
 
 
-def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Iterator[Message]:
+def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Sends[Contenders | Counts]:
     best, histogram, errors = [], np.zeros(BINS, int), np.zeros(len(names))
     for batch in batches:
         ids, status = batch["id"], batch["status"]
@@ -97,10 +97,11 @@ def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Iterator[Message]
         for kind, (own, group, key) in kinds.items():
             best.append(take(Contenders(ids, np.full(len(ids), kind), group, key), own))
         best = [stack(best).best()]
-    yield from (send(0, body) for body in [*best, Counts(histogram, errors)])
+    yield from (send(0, each) for each in best)
+    yield send(0, Counts(histogram, errors))
 
 
-def _gather(inbox: Inbox) -> Iterator[Message]:
+def _gather(inbox: Inbox[Contenders | Counts]) -> Sends[Contenders | Counts]:
     yield to_driver(inbox.joined(Contenders).best())
     histograms, errors = zip(*inbox.all(Counts), strict=True)
     yield to_driver(Counts(np.sum(histograms, axis=0), np.sum(errors, axis=0)))
@@ -121,12 +122,15 @@ def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> tuple[Matrix, 
     return found.X[np.searchsorted(found.vertex, vertex[has_point])], has_point
 
 
-def _features(starts: list[int], vertices: Vector, inbox: Inbox) -> Iterator[Message]:
+def _features(starts: list[int], vertices: Vector, inbox: Inbox[Points]) -> Sends[Features]:
     """In format 1 a copy is a vertex with no point, and is left out."""
     first = starts[inbox.partition]
     points = inbox.one(Points).points
     own = vertices[(vertices >= first) & (vertices < first + len(points))]
-    yield to_driver(Features(own, points[own - first]))
+    X = points[own - first]
+    if X.shape[1] > MAP_FEATURES:
+        X = X @ np.random.default_rng(0).standard_normal((X.shape[1], MAP_FEATURES), np.float32)
+    yield to_driver(Features(own, X))
 
 
 def _scores(runtime: Runtime, run: StoredRun, ids: pa.Array) -> Matrix:

@@ -4,7 +4,7 @@
       _graph.json   GraphManifest             _run.json   RunManifest
       vertices/     a row for each row        part-*      a row for each row
       edges/        with the user's ids       _labels/    each label, and its source
-      _shards/      Adjacency                 _scores/    Top, Field, Packed
+      _shards/      Adjacency                 _scores/    Top, Field, Packed, PANEL
       _points/      Points, Landmarks, Scale  _guesses/   any guesses
                                               _graph/     the graph, unless it lies elsewhere
 
@@ -29,6 +29,7 @@ FINDINGS_VERSION = 1  # findings of any other are learned afresh, and need no mi
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
 VERTICES, EDGES, LABELS, INNER_GRAPH = "vertices", "edges", "_labels", "_graph"
 GUESSES = "_guesses"
+PANEL = "_scores/panel"  # some rows' earlier predictions, as MessagePack
 SESSION_LABELS = "_session"  # that it has not saved yet. No manifest lists them.
 WORK_FOLDER, JOURNAL = ".{}.sslspark", "journal"  # beside OUT: see publish.py
 
@@ -231,6 +232,24 @@ class HeldOut(Struct):
     confusions: list[Confusion]
 
 
+class Accuracy(Struct):
+    """Of the predictions, on so many rows that were drawn at random."""
+
+    estimate: float
+    interval: list[float]
+    rows: int
+    commonest: float  # the share of those rows that their commonest class has
+
+
+class Stability(Struct):
+    """The share of the predictions that changed while the labels last grew by a good part."""
+
+    labels_before: int
+    labels: int
+    changed: float
+    is_settled: bool
+
+
 class LabelSource(Struct, frozen=True):
     """Where some of a run's labels came from."""
 
@@ -282,6 +301,7 @@ class ScoredManifest(Manifest, kw_only=True):
     invalid: int
     other: int = 0
     novel_share: float | None = None  # the mean novelty of the rows that have no given label
+    confidences: list[int] = []  # the predicted rows in each tenth of confidence
     calibration: Calibration
     retired: dict[str, str] = {}  # each class's new name, or "" if it was dropped
 
@@ -316,7 +336,9 @@ class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     blend: list[Member] = []
     held_out_accuracy: float | None = None
     held_out: HeldOut | None = None
+    accuracy: Accuracy | None = None
     basis: Basis | None = None
+    stability: Stability | None = None
 
 
 class PredictionManifest(ScoredManifest, kw_only=True, tag="prediction"):

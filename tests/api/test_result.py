@@ -48,5 +48,5 @@ def test_labels_are_kept_whatever_a_later_file_calls_them(where, features, tmp_p
 def test_a_result_has_its_classes_labels_and_summary(where, features, out):
     lines = command(where, "run", features, out).lines
     result = sslspark.Result.read(where, out)
-    assert (result.classes, result.summary.splitlines()) == ([0, 1, 2], lines[:-1])
+    assert (result.classes, result.summary.splitlines()[:-2]) == ([0, 1, 2], lines[:-3])
     assert result.labels.sort_by("id").to_pydict() == {"id": [*range(6)], "label": [0, 1, 2] * 2}

@@ -45,8 +45,8 @@ def test_the_kept_models_score_old_rows_as_before_and_new_ones_as_well(first):
 def test_the_summary_says_when_they_are_kept(first, tmp_path, out):
     first.write(out)
     new = save(tmp_path / "new.parquet", ROWS[OLD : OLD + 10])
-    assert "is kept" in "".join(command(None, "add", out, new).lines)
-    assert "is kept" not in "".join(command(None, "propagate", out).lines)
+    assert "is kept" in "".join(command(None, "add", out, new, "--verbose").lines)
+    assert "is kept" not in "".join(command(None, "propagate", out, "--verbose").lines)
 
 
 def test_growth_counts_from_the_last_time_that_they_were_learned(first):

@@ -52,7 +52,7 @@ def test_a_sheet_goes_out_and_comes_back(where, finished, tmp_path, out):
     sheet, edges = tmp_path / "next.csv", sorted((out / "_graph/edges").iterdir())
     command(where, "suggest", out, sheet, "-n", 6)
     rows = read(sheet)
-    assert list(rows[0]) == ["row.key", "'=text", "suggested", "kind"]
+    assert list(rows[0]) == ["row.key", "'=text", "suggested", "row_role", "kind"]
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
     assert rows[0]["suggested"] == ""  # the unreached cluster comes first
     assert "--overwrite" in refusal(where, "suggest", out, sheet)

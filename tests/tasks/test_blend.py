@@ -112,7 +112,7 @@ def test_a_row_that_no_label_reaches_stays_unreached():
 def test_new_rows_and_the_summary_have_the_blend(tmp_path, out, where, in_stages):
     X, truth, known = broad()
     source = save(tmp_path / "in.parquet", table(X, truth, known))
-    said = command(where, "run", source, out, "--tol", 0.01)
+    said = command(where, "run", source, out, "--tol", 0.01, "--verbose")
     assert any("linear discriminant" in line for line in said.lines)
     assert all(0.4 < member["held_out_accuracy"] <= 1 for member in said.facts["blend"])
     new, new_truth, _ = broad(600, seed=1)

@@ -96,7 +96,7 @@ def test_more_like_these(tmp_path, out, where, in_stages):
     source = save(tmp_path / "in.parquet", table(DIGITS[old], DIGIT[old], known))
     assert "--open" in refusal(where, "run", source, out)
     said = command(where, "run", source, out, "--open", "--tol", 0.01)
-    assert "look like no labelled class" in said.lines[-2]
+    assert "look like no labelled class" in "".join(said.lines)
 
     rows = table(DIGITS[new], DIGIT[new], DIGIT[new] < 0, label=None)
     command(where, "predict", out, save(tmp_path / "new.parquet", rows), tmp_path / "new")
@@ -137,7 +137,6 @@ def test_noise_fails_the_gate_once_there_are_labels_enough(tmp_path, out, classe
     source = save(tmp_path / "in.parquet", table(X, index % classes, index < labels))
     summary = "\n".join(command(None, "run", source, out).lines)
     assert ("no better than chance" in summary) != passes
-    assert ("is calibrated" in summary) == passes
     assert sslspark.check(out)["passed"] == passes
 
 

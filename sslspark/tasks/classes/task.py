@@ -56,7 +56,7 @@ class Classes(Task[Readout]):
     @property
     def lack(self) -> str | None:
         classes = np.count_nonzero(self.given)
-        if self.assumed.open_world and self.given.max() < 2:
+        if self.assumed.open_world and self.given.max() < 2 and not self.guess_sources:
             return (
                 "--open finds where a class ends from how its labels rank one another, but no "
                 "class has labels on two valid rows that differ. Label more rows: ten of a class "

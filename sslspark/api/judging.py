@@ -1,0 +1,163 @@
+"""`evaluate`, `certify` and `check`: how good a run is."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from sslspark.api.results import Predictions, Result
+from sslspark.api.reviewing import working
+from sslspark.api.runtimes import runtime_for
+from sslspark.api.sources import require_run
+from sslspark.api.stored import index_of
+from sslspark.errors import InputError
+from sslspark.inputs import objects
+from sslspark.inputs.columns import names_in_a_file
+from sslspark.inputs.folders import StoredRun, check_contents, whole
+from sslspark.inputs.opening import open_written
+from sslspark.labels import ledger
+from sslspark.labels.gather import gather_beside
+from sslspark.labels.rows import TargetRows
+from sslspark.labels.sources import open_source
+from sslspark.review import certify as certifying
+from sslspark.review import comparing, gate
+from sslspark.review import evaluate as evaluating
+from sslspark.review.comparing import Comparison
+from sslspark.runtime.base import Runtime
+from sslspark.settings import ID, LABEL, MAX_UNREACHED, RISK, check_between
+from sslspark.store import manifests
+from sslspark.store.format import PredictionManifest, RunManifest, ScoredManifest
+from sslspark.store.location import Location, PathLike
+from sslspark.store.reading import consistent
+
+
+@consistent
+def evaluate(
+    result: Result | Predictions | PathLike,
+    truth: Any = None,
+    *,
+    truth_col: str | None = None,
+    encoding: str | None = None,
+    spark: Any = None,
+    memory: int | str | None = None,
+) -> dict[str, Any]:
+    """Accuracy, macro F1, figures by class and by confidence, and each class's share of all rows.
+
+    `truth` has ids and a column `truth`, or else the run's label column, as a filled-in sheet
+    does. By default it is the run's test rows. Rows with a given label are left out. Rows with no
+    prediction count as wrong, and so do lines that were passed over. Intervals are 95% ones, and
+    only a random sample gives fair figures: `suggest(random=True)` draws one.
+
+    >>> sslspark.evaluate(result, truth_df)["accuracy"]
+    1.0
+    """
+    runtime = runtime_for(result, truth, spark=spark, memory=memory)
+    return evaluating.figures(_compared(runtime, result, truth, truth_col, encoding))
+
+
+@consistent
+def certify(
+    result: Result | Predictions | PathLike,
+    truth: Any = None,
+    *,
+    accuracy: float,
+    risk: float = RISK,
+    truth_col: str | None = None,
+    encoding: str | None = None,
+    spark: Any = None,
+    memory: int | str | None = None,
+) -> dict[str, Any]:
+    """The `threshold` of confidence from which this `accuracy` holds, except with this `risk`.
+
+    The promise is about the `rows` that have status `predicted` and that confidence or more, which
+    are a `share` of the predicted ones. If there is none, `threshold` is None, and `needed` is
+    about how large a sample would do, or None. `truth` is as for `evaluate`, and must be random.
+
+    Angelopoulos, Bates, Candès, Jordan and Lei (2021).
+
+    >>> sslspark.certify(result, truth_df, accuracy=0.95)["share"]
+    1.0
+    """
+    accuracy, risk = check_between("accuracy", accuracy, 0, 1), check_between("risk", risk, 0, 1)
+    runtime = runtime_for(result, truth, spark=spark, memory=memory)
+    _, stored = _scored(runtime, result)
+    if truth is None and isinstance(stored, RunManifest):
+        certifying.require_current_tests(stored)
+    found = _compared(runtime, result, truth, truth_col, encoding)
+    return certifying.certificate(found, stored.calibration, accuracy, risk)
+
+
+@consistent
+def check(
+    result: Result | Predictions | PathLike,
+    *,
+    max_unreached: float = MAX_UNREACHED,
+    spark: Any = None,
+    memory: int | str | None = None,
+) -> dict[str, Any]:
+    """A gate for a pipeline: has all but a share `max_unreached` of the rows a prediction?
+
+    It also fails a run that is sure of nothing, that is no better than chance on hidden labels, or
+    that random rows show to be no better than its commonest class. It raises InputError if a file
+    of the run or of its graph is missing or damaged.
+
+    >>> sslspark.check(result)["passed"]
+    True
+    """
+    if not isinstance(max_unreached, int | float) or not 0 <= max_unreached <= 1:
+        raise InputError(
+            f"--max-unreached must be a share from 0 to 1, but it is {max_unreached!r}."
+        )
+    runtime = runtime_for(result, spark=spark, memory=memory)
+    folder, run = _scored(runtime, result)
+    check_contents(runtime, folder, run)
+    share = (run.unreached + run.invalid) / run.rows
+    reached = (
+        f"{share:.2%} of {run.rows:,} rows have no prediction, and {max_unreached:.2%} are allowed"
+    )
+    faults = [*[reached] * (share > max_unreached), *gate.faults(run)]
+    return {
+        "passed": not faults,
+        "reason": "; ".join(faults) or reached,
+        "share": share,
+        "max_unreached": max_unreached,
+    }
+
+
+def _compared(
+    runtime: Runtime, result: Any, truth: Any, truth_col: str | None, encoding: str | None
+) -> Comparison:
+    folder, stored = _scored(runtime, result)
+    run = StoredRun(runtime, folder, stored) if isinstance(stored, RunManifest) else None
+    scored, identity = open_written(runtime, folder), None
+    if run and stored.numbered:
+        with suppress(InputError):  # the graph may be gone
+            identity = TargetRows.of_graph(run.graph).identity
+    in_order = stored.runtime == runtime.NAME == "embedded"
+    rows = TargetRows(scored, stored.id_col, identity, stored.numbered, in_order, index_of(result))
+    wanted = {
+        "--id-col": names_in_a_file(stored.id_col, ID, scored.names),
+        "--truth-col": [truth_col] if truth_col else ["truth", stored.label_col, LABEL],
+    }
+    with working(runtime, folder, "comparing with the truth", encoding) as opener:
+        if truth is not None:
+            source = replace(open_source(opener, truth, rows, wanted), is_test=True)
+        elif run and (tests := ledger.test_sample(run, opener.scratch)):
+            source = replace(tests, name="the run's test sample")
+        else:
+            raise InputError(
+                "measuring needs true labels, but none are given, and there are no test rows. Fill "
+                "in a sheet from `suggest` with --random, and give it with --truth."
+            )
+        labels = gather_beside(opener.runtime, rows, source, stored, scored)
+        return comparing.compare(opener.runtime, scored, stored, labels, source.name)
+
+
+def _scored(runtime: Runtime, result: Any) -> tuple[Location, ScoredManifest]:
+    if isinstance(result, Predictions):
+        return result.open_folder, result.facts
+    if objects.is_path(result):
+        folder = runtime.locate(result)
+        if predictions := manifests.find(PredictionManifest, folder):
+            return folder, whole(predictions, folder)
+    run = require_run(runtime, result)
+    return run.folder, run.manifest
