@@ -17,6 +17,7 @@ JOBS = Path(__file__).resolve().parent
 # The run for a day starts when that day has ended. "@daily" would start it in its first minute.
 SCHEDULE = CronDataIntervalTimetable("0 0 * * *", timezone="UTC")
 ROOT = "/data/sslspark"  # with no scheme, it is on the cluster's default file system
+ACCURACY = None  # such as 0.95: a day then fails unless that can be promised of some of its rows
 
 # A run that is triggered by hand has no logical date or, from the form, the present moment. Today's
 # folder is still being filled, so no run takes a later day than the last whole one.
@@ -25,6 +26,7 @@ DATE = "{{ [dag_run.logical_date, " + LAST_WHOLE_DAY + "] | select | min | ds }}
 FEATURES = "{{ params.root }}/features/" + DATE
 GRAPH = "{{ params.root }}/graphs/" + DATE
 OUT = "{{ params.root }}/labelled/" + DATE
+TRUTH = "{{ params.root }}/truth/" + DATE  # ids and true labels of a random sample of the day
 GROWING = "{{ params.root }}/labelled/all"  # begun once, by `sslspark run`
 
 
@@ -52,11 +54,13 @@ DAILY = {
 }
 
 with DAG("sslspark", **DAILY) as dag:
-    (
+    checked = (
         job("build_graph", FEATURES, GRAPH, "--overwrite")
         >> job("propagate", GRAPH, OUT, "--overwrite")
         >> gate(OUT)
     )
+    if ACCURACY:
+        checked >> job("certify", OUT, "--truth", TRUTH, "--accuracy", str(ACCURACY), retries=0)
 
 with DAG("sslspark_add", max_active_runs=1, **DAILY) as growing_dag:  # one day at a time
     job("add", GROWING, FEATURES) >> gate(GROWING)

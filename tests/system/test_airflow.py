@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -23,6 +24,7 @@ for each, day in (dag, 1), (dag, 2), (growing_dag, 1):
     states.append([run.state, {task.task_id: task.state for task in run.get_task_instances()}])
 open(sys.argv[2], "w").write(json.dumps(states))
 """
+RUN_TWO_DAYS = RUN_THE_DAG.replace(", (growing_dag, 1)", "")
 THE_FIRST_RUN = """
 import datetime, json, sys
 from airflow.timetables.base import TimeRestriction
@@ -46,6 +48,7 @@ open(sys.argv[1], "w").write(json.dumps([template.render(dag_run=r, macros=macro
 
 @pytest.fixture
 def airflow(tmp_path):
+    jobs = shutil.copytree(ROOT / "jobs", tmp_path / "jobs")
     python = Path(os.environ["SSLSPARK_TEST_AIRFLOW"])
     connection = {
         "conn_type": "spark",
@@ -54,7 +57,7 @@ def airflow(tmp_path):
     }
     environment = clean_environment(
         AIRFLOW_HOME=str(tmp_path / "airflow"),
-        AIRFLOW__CORE__DAGS_FOLDER=str(ROOT / "jobs"),
+        AIRFLOW__CORE__DAGS_FOLDER=str(jobs),
         AIRFLOW__CORE__LOAD_EXAMPLES="false",
         AIRFLOW_CONN_SPARK_DEFAULT=json.dumps(connection),
         PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
@@ -62,7 +65,7 @@ def airflow(tmp_path):
     )
 
     def run(*arguments):
-        options = {"env": environment, "cwd": ROOT / "jobs", "timeout": 900}
+        options = {"env": environment, "cwd": jobs, "timeout": 900}
         done = subprocess.run([python, *arguments], capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
         return done.stdout[-8000:]
@@ -96,3 +99,16 @@ def test_a_good_day_passes_a_bad_day_fails_at_the_gate_and_a_day_is_added(airflo
     assert predictions(root / "labelled/2026-03-01") == TRUTH.tolist()
     assert predictions(root / "labelled/2026-03-02").count(None) == 30
     assert predictions(root / "labelled/all") == 2 * TRUTH.tolist()
+
+
+def test_with_an_accuracy_a_day_fails_unless_its_sample_promises_it(airflow, tmp_path):
+    dag, root = tmp_path / "jobs/airflow_dag.py", tmp_path / "data"
+    dag.write_text(dag.read_text().replace("ACCURACY = None", "ACCURACY = 0.9"))
+    for day, rows in (1, 90), (2, 20):
+        save(root / f"features/2026-03-0{day}/a.parquet", table(X, TRUTH, KNOWN))
+        save(root / f"truth/2026-03-0{day}/a.parquet", {"id": range(rows), "truth": TRUTH[:rows]})
+    airflow("-m", "airflow", "db", "migrate")
+    log = airflow("-c", RUN_TWO_DAYS, root, tmp_path / "states.json")
+    states = json.loads((tmp_path / "states.json").read_text())
+    found = [(state, tasks["check"], tasks["certify"]) for state, tasks in states]
+    assert found == [("success", "success", "success"), ("failed", "success", "failed")], log
