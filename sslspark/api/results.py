@@ -11,6 +11,7 @@ from sslspark.api import advice, summaries
 from sslspark.api.graphs import Graph
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored
+from sslspark.inputs import upgrade
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import open_written
 from sslspark.labels import journal, ledger
@@ -123,7 +124,7 @@ class Result(Scored):
         """
         runtime = runtime_for(self, path)
         run = self.opened(runtime)
-        with Destination(runtime.locate(path), RunManifest, overwrite) as to:
+        with Destination(runtime.locate(path), RunManifest, overwrite, upgrade.manifest) as to:
             to.begin()
             runtime = runtime.within(to.scratch)
             rows = TargetRows.of_graph(run.graph)

@@ -11,23 +11,22 @@ from typing import Any
 
 from sslspark.errors import InputError
 from sslspark.inputs import upgrade
-from sslspark.inputs.opening import open_written
+from sslspark.inputs.opening import open_written, written
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.files import read_through
 from sslspark.runtime.tables import Table
 from sslspark.settings import GraphSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
-    DECISIONS,
     FEATURE,
     FINGERPRINT,
     INNER_GRAPH,
     VERTICES,
-    Basis,
     GraphLink,
     GraphManifest,
     Manifest,
     RunManifest,
+    ScoredManifest,
 )
 from sslspark.store.location import Location, is_remote
 from sslspark.store.manifests import M
@@ -43,9 +42,11 @@ def whole(stored: M, folder: Location) -> M:
     return manifest
 
 
-def check_contents(runtime: Runtime, folder: Location, stored: Manifest) -> None:
+def check_contents(runtime: Runtime, folder: Location, stored: ScoredManifest) -> None:
     """All that opening checks, for a run's graph too. In process, every byte is also read."""
-    folders = {folder: whole(stored, folder)}
+    folders: dict[Location, Manifest] = {folder: whole(stored, folder)}
+    if (rows := written(folder).rows) != stored.rows:
+        raise manifests.damaged(folder, f"has {rows:,} rows in place of {stored.rows:,}")
     if isinstance(stored, RunManifest):
         run = StoredRun(runtime, folder, stored)
         if stored.graph.path == INNER_GRAPH or any(run.graphs_in_reach()):
@@ -128,10 +129,6 @@ class StoredRun:
         """Those that it was given."""
         return self.manifest.options or {}
 
-    @property
-    def decisions(self) -> list[str]:
-        return list(DECISIONS)
-
     @cached_property
     def scored(self) -> Table:
         return upgrade.table(self.runtime, self.folder, self.manifest)
@@ -143,10 +140,6 @@ class StoredRun:
             return self.graph.vertices.select(self.graph.manifest.columns)
 
         return upgrade.ledger(self.runtime, self.folder, self.manifest, graph_rows, scratch)
-
-    @property
-    def basis(self) -> Basis | None:
-        return self.manifest.basis
 
     @cached_property
     def graph(self) -> StoredGraph:

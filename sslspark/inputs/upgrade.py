@@ -11,6 +11,7 @@ the user's. A saved model or a pickle holds a run's folder, and so opens the sam
 What a run has learned only saves time, so that is not upgraded, but learned again.
 """
 
+import fnmatch
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -36,16 +37,21 @@ from sslspark.runtime.tables import Table
 from sslspark.settings import Options, SolveSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
+    EDGES,
     FINDINGS_VERSION,
     LABELS,
+    MESSAGE_FOLDERS,
     VERTICES,
     Adjacency,
     GraphManifest,
     LabelSource,
+    Landmarks,
     Manifest,
     Points,
     RunManifest,
+    Scale,
     ScoredManifest,
+    Top,
 )
 from sslspark.store.location import File, Location
 from sslspark.store.manifests import M
@@ -80,8 +86,18 @@ def manifest(stored: M, folder: Location) -> M:
 
 def _files(stored: Manifest, folder: Location) -> dict[str, Any]:
     found = manifests.files_under(folder)
-    names = stored.files or [name for name in found if re.fullmatch(OWN_FILES, name)]
+    names = stored.files or _expected(stored, [n for n in found if re.fullmatch(OWN_FILES, n)])
     return {"files": names, "sizes": [_size(found.get(name)) for name in names]}
+
+
+def _expected(stored: Manifest, found: list[str]) -> list[str]:
+    """Those that are there, and a pattern for each of its tables that has no file at all."""
+    tables = [""] if isinstance(stored, ScoredManifest) else [f"{VERTICES}/", f"{EDGES}/"]
+    kinds: list[type] = [Top] if isinstance(stored, RunManifest) else []
+    if isinstance(stored, GraphManifest):
+        kinds = [Adjacency, Points, Landmarks, Scale] if stored.dimensions else [Adjacency]
+    patterns = [f"{name}part-*" for name in (*tables, *(f"{MESSAGE_FOLDERS[k]}/" for k in kinds))]
+    return found + [pattern for pattern in patterns if not fnmatch.filter(found, pattern)]
 
 
 def _size(file: File | None) -> int:

@@ -119,7 +119,8 @@ class LiveAnswers:
         scores, novelty = np.zeros((count, len(labels)), np.float32), np.zeros(count, np.float32)
         if self.top:
             top = take(self.top, vertices)
-            scores, novelty[:] = by_label(revising.spread_out(top, len(fitted))), top.novelty
+            scores = by_label(revising.spread_out(top, len(fitted)))
+            novelty[:] = -np.inf if top.novelty is None else top.novelty
         G, means = by_label(self._G[vertices]), by_label(self._means[None])[0]
         before = G * per_unit(means)
         for column, label in enumerate(labels.tolist()):

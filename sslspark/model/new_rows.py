@@ -170,7 +170,7 @@ def _to_shards(starts: Vector, inbox: Inbox) -> Iterator[Message]:
 def _lend(search: Search, inbox: Inbox) -> Iterator[Message]:
     """Copy a shard into every lane."""
     index, top = inbox.one(Points), inbox.joined(Top)
-    top = take(top, np.argsort(top.key)[: len(index.points)])
+    top = take(top, np.argsort(top.key))
     sigma, gap = np.zeros(len(index.points)), 0.0
     if Scale in inbox and len((scale := inbox.joined(Scale)).row):
         sigma[scale.row], gap = scale.sigma, np.quantile(scale.closest, 0.99)

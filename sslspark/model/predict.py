@@ -59,14 +59,9 @@ def label_rows(
     partitions = labels.partitions if labels else id_partitions(runtime, stats.rows)
 
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
-        slack = graph.manifest.slack
-        if slack and graph.manifest.format_version == 1:
-            slack = [2 * each for each in slack]  # its unit was larger
-        search = graph.manifest.layout.starts, slack, graph.manifest.waves
+        search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
         voters = new_rows.Voters(graph.settings, *search, len(stored.classes), stored.pages, top)
-        scanned += runtime.load(run.folder, Top) + runtime.load(
-            graph.folder, Points, Landmarks, Scale
-        )
+        scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
         work = partial(new_rows.predict, voters, stats, partitions)
         voted, _ = runtime.run(
             work, scanned, "predict", new_rows.working_bytes(voters, stats), type(None)

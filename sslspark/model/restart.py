@@ -38,7 +38,7 @@ def start_rounds(run: StoredRun, plan: Plan, classes: list[Any]) -> int:
 
 def can_keep_fitted(run: StoredRun, task: Task, labels: Labels) -> bool:
     """Whether all that has happened since it was made is that a few rows came."""
-    basis, settings = run.basis, task.plan.settings
+    basis, settings = run.manifest.basis, task.plan.settings
     if not (basis and task.can_keep_readout):
         return False
     before = Options(run.options | {"blocks": settings.blocks}).settings(SolveSettings)

@@ -144,7 +144,7 @@ def _cold_rounds(model: Model, fit: Fit) -> int:
 
 def _basis(model: Model, fit: Fit) -> Basis | None:
     if fit.is_kept and model.run:
-        return model.run.basis
+        return model.run.manifest.basis
     graph, digest = model.graph.manifest, model.labels.digest
     basis = Basis(FINDINGS_VERSION, graph.uid, graph.layout.vertices, digest, fit.hides_all)
     return None if fit.lack else basis

@@ -60,7 +60,7 @@ class Suspects(NamedTuple):
 def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
     """First any rows for a second look, which show no label, and then the suspects."""
     runtime, graph, labels, plan = model.runtime, model.graph, model.labels, model.plan
-    task, basis = replace(model.task, plan=replace(plan, audits=True)), run.basis
+    task, basis = replace(model.task, plan=replace(plan, audits=True)), run.manifest.basis
     is_judged = bool(basis and basis.hides_all and basis.graph == graph.manifest.uid)
     if is_judged:
         size, inputs = 0.0, [runtime.load(run.folder, Packed)]

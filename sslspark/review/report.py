@@ -22,7 +22,7 @@ from sslspark.review.sheet import rows_in_order
 from sslspark.review.sheet_files import as_text
 from sslspark.review.survey import Contenders, Counts
 from sslspark.runtime.base import Runtime
-from sslspark.store.format import RunManifest
+from sslspark.store.format import DECISIONS, RunManifest
 
 TABLE_CLASSES = 300
 COLUMNS, CHARACTERS = 4, 200  # of a row's own, that are shown
@@ -88,14 +88,14 @@ class _Rows:
     def __init__(self, runtime: Runtime, run: StoredRun, ids: pa.Array) -> None:
         self.ids = ids
         stored = run.manifest
-        hidden = (stored.id_col, stored.label_col, *run.decisions)
+        hidden = (stored.id_col, stored.label_col, *DECISIONS)
         self.columns = [stored.id_col, *[n for n in run.scored.names if n not in hidden][:COLUMNS]]
-        wanted = [*self.columns, *(name for name in run.decisions if name != "scores")]
+        wanted = [*self.columns, *(name for name in DECISIONS if name != "scores")]
         scored = run.scored.only(wanted)
         table = rows_in_order(runtime, scored, stored.id_col, ids)
         cells = zip(*(as_text(table[n], CHARACTERS).to_pylist() for n in self.columns), strict=True)
         label = pc.index_in(table["prediction"], survey.class_names(run)).fill_null(-1)
-        novelty = table["novelty"] if "novelty" in run.decisions else pa.nulls(len(ids))
+        novelty = table["novelty"]
         decided = (c.to_pylist() for c in (label, table["status"], table["confidence"], novelty))
         self.rows = [Row(list(own), *rest) for own, *rest in zip(cells, *decided, strict=True)]
 
@@ -151,11 +151,10 @@ def _confused(run: RunManifest, measured: dict[str, Any] | None) -> list[tuple[A
 def _chart_data(
     runtime: Runtime, run: StoredRun, sample: Contenders, counts: Counts, rows: _Rows
 ) -> dict[str, Any]:
-    X, is_placed = survey.positions(runtime, run, sample.id)
-    placed = [row for row, has_place in zip(rows.of(sample), is_placed, strict=True) if has_place]
+    X = survey.positions(runtime, run, sample.id)
     x, y = projection.flatten(X).astype(float).round(3).T.tolist()
     return {
-        "points": [row._asdict() | {"x": x[i], "y": y[i]} for i, row in enumerate(placed)],
+        "points": [row._asdict() | {"x": x[i], "y": y[i]} for i, row in enumerate(rows.of(sample))],
         "columns": rows.columns,
         "classes": list(map(str, run.manifest.classes)),
         "colours": projection.palette(len(run.manifest.classes)),

@@ -57,7 +57,7 @@ class Features(NamedTuple):
 
 def of_run(runtime: Runtime, run: StoredRun, shown: Vector) -> tuple[Contenders, Counts]:
     """`shown` marks the classes whose typical and doubtful rows are wanted."""
-    wanted = [n for n in ("prediction", "confidence", "status", "novelty") if n in run.decisions]
+    wanted = "prediction", "confidence", "status", "novelty"
     rows = run.scored.select({"id": run.manifest.id_col} | {name: name for name in wanted})
     scanned = runtime.scan(partial(_scan, class_names(run), shown), rows)
     reports = runtime.collect(runtime.step(_gather, 1, scanned))
@@ -74,9 +74,7 @@ def _scan(names: pa.Array, shown: Vector, batches: Batches) -> Sends[Contenders 
         ids, status = batch["id"], batch["status"]
         label = pc.index_in(batch["prediction"], names).fill_null(0).to_numpy()
         confidence = batch["confidence"].fill_null(0).to_numpy()
-        novelty = np.zeros(len(ids))
-        if "novelty" in batch.schema.names:
-            novelty = batch["novelty"].fill_null(0).to_numpy()
+        novelty = batch["novelty"].fill_null(0).to_numpy()
         given, predicted, unreached, invalid = (
             pc.equal(status, name).to_numpy(zero_copy_only=False)
             for name in ("labeled", "predicted", "unreached", "invalid")
@@ -107,23 +105,21 @@ def _gather(inbox: Inbox[Contenders | Counts]) -> Sends[Contenders | Counts]:
     yield to_driver(Counts(np.sum(histograms, axis=0), np.sum(errors, axis=0)))
 
 
-def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> tuple[Matrix, Vector]:
-    """Some rows' features or, for an edge list, their scores, and which of the rows have them."""
+def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> Matrix:
+    """Some valid rows' features or, for an edge list, their scores."""
     graph = run.graph
     if not graph.has_features:
-        return _scores(runtime, run, ids), np.ones(len(ids), bool)
+        return _scores(runtime, run, ids)
     vertices = graph.vertices.select({"id": "id", VERTEX: VERTEX})
     vertex = rows_in_order(runtime, vertices, "id", ids)[VERTEX].to_numpy()
     starts = graph.manifest.layout.starts
     work = partial(_features, starts, np.unique(vertex))
-    points = runtime.load(graph.folder, Points)
+    points = graph.load(runtime, Points)
     found = runtime.collect(runtime.step(work, len(starts) - 1, points)).joined(Features)
-    has_point = np.isin(vertex, found.vertex)
-    return found.X[np.searchsorted(found.vertex, vertex[has_point])], has_point
+    return found.X[np.searchsorted(found.vertex, vertex)]
 
 
 def _features(starts: list[int], vertices: Vector, inbox: Inbox[Points]) -> Sends[Features]:
-    """In format 1 a copy is a vertex with no point, and is left out."""
     first = starts[inbox.partition]
     points = inbox.one(Points).points
     own = vertices[(vertices >= first) & (vertices < first + len(points))]

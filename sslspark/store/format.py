@@ -10,7 +10,7 @@
 
 A manifest's fields are stored by name, and a message's by position. A new field goes last and has
 a default, which is what an older folder reads as. Anything else here needs a new FORMAT_VERSION
-and a migration. tests/data holds folders in every released format.
+and a step in inputs/upgrade.py. tests/data holds folders in every released format.
 """
 
 import uuid
@@ -162,7 +162,6 @@ class Manifest(Struct, kw_only=True, tag_field="kind"):
 
     FILE: ClassVar[str]
     MADE_BY: ClassVar[str]
-    FORMAT_1_ENTRIES: ClassVar[str]  # a pattern, since those manifests have no list of files
 
     format_version: int = FORMAT_VERSION
     sslspark: str = __version__
@@ -180,7 +179,6 @@ class Manifest(Struct, kw_only=True, tag_field="kind"):
 class GraphManifest(Manifest, kw_only=True, tag="graph"):
     FILE = GRAPH_FILE
     MADE_BY = "`sslspark graph`"
-    FORMAT_1_ENTRIES = "edges|vertices|_points|_shards"
 
     source: str  # "features" or "edges"
     columns: dict[str, str]  # what each of the user's columns is called in `vertices/`
@@ -289,7 +287,6 @@ class GraphLink(Struct):
 
 class ScoredManifest(Manifest, kw_only=True):
     FILE = RUN_FILE
-    FORMAT_1_ENTRIES = r"_SUCCESS|_(started|committed)_\d+|part-\d+-[0-9a-z-]{36,}.*\.parquet"
 
     id_col: str
     label_col: str
@@ -308,7 +305,6 @@ class ScoredManifest(Manifest, kw_only=True):
 
 class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     MADE_BY = "`sslspark run` or `propagate`"
-    FORMAT_1_ENTRIES = f"_scores|{ScoredManifest.FORMAT_1_ENTRIES}"
 
     graph: GraphLink
     options: dict[str, Any] | None = None  # those of `settings` that the user chose

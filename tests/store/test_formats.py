@@ -105,6 +105,20 @@ def test_an_older_file_that_is_cut_short_is_named(archive, tmp_path):
     assert file.name in refusal(None, "propagate", tmp_path / "run")
 
 
+@pytest.mark.parametrize("table_", ["", "_scores/top", "_graph/_points/scale", "_graph/vertices"])
+def test_a_folder_that_lists_no_files_must_have_each_table(old, table_):
+    next((old / "run" / table_).glob("part-*")).unlink()
+    assert f"{table_.removeprefix('_graph/')}/part-*".lstrip("/") in refusal(
+        None, "check", old / "run"
+    )
+
+
+def test_a_folder_that_lists_no_files_must_have_each_row_once(old):
+    file = next((old / "run").glob("part-*"))
+    file.with_name(file.name.replace("part-0", "part-1")).write_bytes(file.read_bytes())
+    assert "120 rows in place of 60" in refusal(None, "check", old / "run")
+
+
 @pytest.mark.filterwarnings("ignore:Trying to unpickle")
 def test_pickled_estimators_give_the_answers_that_they_gave(tmp_path):
     rows = pq.read_table(unpacked("models2", tmp_path) / "features.parquet")
