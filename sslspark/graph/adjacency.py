@@ -12,7 +12,7 @@ from sslspark.graph.points import Invalid
 from sslspark.maths.arrays import Vector, groups, owner, spans
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Message, Sends, send, take, to_driver
 from sslspark.store.format import Adjacency, Layout
 
 EDGES_AT_ONCE = 2**18
@@ -81,7 +81,9 @@ def layout(reports: Inbox, starts: Vector) -> Layout:
     )
 
 
-def adjacency_messages(shard: int, W: sparse.csr_array) -> list[Message]:
+def adjacency_messages(
+    shard: int, W: sparse.csr_array
+) -> list[Message[Adjacency | Degrees | EdgeReport]]:
     degree = np.bincount(row_of_each(W.indptr), W.data, W.shape[0]).astype(np.float64)
     least, widest = W.data.min(initial=np.inf), np.diff(W.indptr).max()
     return [
@@ -127,10 +129,10 @@ def places(W: Adjacency, first: int, end: int, known: Vector) -> Vector:
 def with_names(runtime: Runtime, starts: Vector, built: Messages) -> Messages:
     """Tell each shard the ids of the vertices that its edges point to."""
     work = partial(_introduce, starts)
-    return built + runtime.step(work, len(starts) - 1, built.only(Adjacency, Members))
+    return built + runtime.step(work, len(starts) - 1, built)
 
 
-def _introduce(starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def _introduce(starts: Vector, inbox: Inbox[Adjacency | Members]) -> Sends[Names]:
     members, first = inbox.one(Members), starts[inbox.partition]
     ids = members.id.filter(~members.is_copy)
     yield send(inbox.partition, Names(first + np.arange(len(ids)), ids))
@@ -138,7 +140,7 @@ def _introduce(starts: Vector, inbox: Inbox) -> Iterator[Message]:
         yield send(shard, Names(first + rows, ids.take(rows)))
 
 
-def edge_rows(starts: Vector, inbox: Inbox) -> Iterator[list]:
+def edge_rows(starts: Vector, inbox: Inbox[Adjacency | Names | Members]) -> Iterator[list]:
     """Columns of `src`, `dst` and `weight`. A copy has one edge, to the row that stands for it."""
     W, names, members = inbox.one(Adjacency), inbox.joined(Names), inbox.one(Members)
     first, end = starts[inbox.partition : inbox.partition + 2]
@@ -154,7 +156,7 @@ def edge_rows(starts: Vector, inbox: Inbox) -> Iterator[list]:
         yield [names.id.take(original), copy, np.ones(len(copy))]
 
 
-def vertex_rows(starts: Vector, inbox: Inbox) -> Iterator[list]:
+def vertex_rows(starts: Vector, inbox: Inbox[Members | Degrees | Invalid]) -> Iterator[list]:
     """Columns of `id`, its degree in `edge_rows`, its vertex and its fingerprint."""
     for invalid in inbox.all(Invalid):
         count = len(invalid.id)

@@ -1,6 +1,5 @@
 """Sort the rows that are added to a graph into new ones and ones that it has already."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +9,13 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.graph import points
 from sslspark.graph.adjacency import NO_FINGERPRINT, NO_VERTEX, Members
-from sslspark.graph.points import Ids, Invalid, Scanned
+from sslspark.graph.points import Ids, Invalid, Repeated, Scanned
 from sslspark.graph.shards import ShardMap
 from sslspark.inputs.ids import shown
 from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
-from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
 from sslspark.store.format import FINGERPRINT, VERTEX, Adjacency, Points
 
 ROUNDING = 1e-6  # of a row's length: the same features may have been saved in another precision
@@ -50,7 +49,7 @@ class Changed(NamedTuple):
     id: str
 
 
-def scan_stored(id_type: pa.DataType, partitions: int, batches: Batches) -> Iterator[Message]:
+def scan_stored(id_type: pa.DataType, partitions: int, batches: Batches) -> Sends[StoredRows]:
     for batch in batches:
         has_prints = FINGERPRINT in batch.schema.names
         prints = batch[FINGERPRINT] if has_prints else pa.nulls(len(batch), pa.int64())
@@ -60,8 +59,8 @@ def scan_stored(id_type: pa.DataType, partitions: int, batches: Batches) -> Iter
 
 
 def deal_new(
-    shard_map: ShardMap, id_type: pa.DataType, partitions: int, inbox: Inbox
-) -> Iterator[Message]:
+    shard_map: ShardMap, id_type: pa.DataType, partitions: int, inbox: Inbox[Scanned | Invalid]
+) -> Sends[Scanned | Invalid | Ids]:
     """One scanned message, in the stored types, to where the stored rows with its ids are."""
     rows = points.checked(inbox, shard_map.landmarks.shape[1])
     rows = rows._replace(id=rows.id.cast(id_type))
@@ -75,8 +74,11 @@ def deal_new(
 
 
 def match(
-    shard_map: ShardMap, id_type: pa.DataType, starts: Vector, inbox: Inbox
-) -> Iterator[Message]:
+    shard_map: ShardMap,
+    id_type: pa.DataType,
+    starts: Vector,
+    inbox: Inbox[StoredRows | Scanned | Invalid | Ids],
+) -> Sends[StoredRows | Claims | Scanned | Invalid | Repeated | Changed | Arrived]:
     """Stored rows and Claims go to their shards. New rows, and all invalid ones, stay here."""
     yield from points.repeated_id(inbox)
     no_ids = pa.array([], id_type)
@@ -114,16 +116,18 @@ def _places(ids: pa.Array, stored: pa.Array) -> Vector:
     return place
 
 
-def _to_shards(starts: Vector, rows: StoredRows | Claims) -> Iterator[Message]:
+def _to_shards(starts: Vector, rows: StoredRows | Claims) -> Sends[StoredRows | Claims]:
     return (send(shard, take(rows, these)) for shard, these in groups(owner(starts, rows.vertex)))
 
 
-def _changed(ids: pa.Array) -> Iterator[Message]:
+def _changed(ids: pa.Array) -> Sends[Changed]:
     if len(ids):
         yield to_driver(Changed(shown(ids)))
 
 
-def stored_members(starts: Vector, offset: float, inbox: Inbox) -> Iterator[Message]:
+def stored_members(
+    starts: Vector, offset: float, inbox: Inbox[Points | Adjacency | StoredRows | Claims]
+) -> Sends[Members | Changed]:
     """A shard's Members, with its Claims checked. Scaling has moved the origin by `offset`."""
     X, W, first = inbox.one(Points).points, inbox.one(Adjacency), starts[inbox.partition]
 

@@ -1,6 +1,5 @@
 """Build a graph into a folder, from features or from a user's edges."""
 
-from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from math import ceil
@@ -11,14 +10,13 @@ import pyarrow as pa
 
 from sslspark.errors import InputError
 from sslspark.graph import adjacency, carrying, edge_list, knn, points, scaling
-from sslspark.graph.adjacency import Degrees, Members, Names
 from sslspark.graph.carrying import OWN_COLUMNS
-from sslspark.graph.points import InputStats, Invalid, Scanned
+from sslspark.graph.points import InputStats, Invalid, Scanned, ScanReport
 from sslspark.inputs.edges import EdgeTable
 from sslspark.inputs.features import FeatureTable
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Batches, Messages, Rows, Runtime
-from sslspark.runtime.messages import Message
+from sslspark.runtime.messages import Sends
 from sslspark.runtime.tables import Table
 from sslspark.settings import GraphSettings
 from sslspark.store import manifests
@@ -50,7 +48,9 @@ def scan_features(
     return scanned, points.input_stats(reports, rows.settings.skip_invalid, dimensions)
 
 
-def _scan(cosine: bool, stored: Scaling | None, batches: Batches) -> Iterator[Message]:
+def _scan(
+    cosine: bool, stored: Scaling | None, batches: Batches
+) -> Sends[Scanned | Invalid | ScanReport]:
     for message in points.scan_points(cosine, batches):
         rows = message.body
         if stored and isinstance(rows, Scanned) and rows.X.shape[1] == len(stored.centre):
@@ -153,12 +153,12 @@ def write_tables(
     starts = np.array(layout.starts)
     ids = carried.type_of("id") if isinstance(carried, Table) else carried
     schema = pa.schema({"src": ids, "dst": ids, "weight": pa.float64()})
-    work, messages = partial(adjacency.edge_rows, starts), built.only(Adjacency, Names, Members)
-    runtime.write(Rows(work, layout.shards, messages, schema), folder / EDGES)
+    work = partial(adjacency.edge_rows, starts)
+    runtime.write(Rows(work, layout.shards, built, schema), folder / EDGES)
 
     schema = pa.schema(zip(OWN_COLUMNS, (ids, pa.float64(), pa.int32(), pa.int64()), strict=True))
-    work, messages = partial(adjacency.vertex_rows, starts), built.only(Members, Degrees, Invalid)
-    vertices = Rows(work, layout.shards, messages, schema)
+    work = partial(adjacency.vertex_rows, starts)
+    vertices = Rows(work, layout.shards, built, schema)
     if isinstance(carried, Table):
         others = [name for name in carried.names if name != "id"]
         runtime.attach(

@@ -1,6 +1,5 @@
 """The user's own columns in `vertices/`: their names there, and those of rows that are added."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.types import is_whole, wider
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Message, to_driver
+from sslspark.runtime.messages import Sends, to_driver
 from sslspark.runtime.tables import Table
 from sslspark.store.format import FEATURE, FINGERPRINT, VERTEX
 
@@ -95,7 +94,7 @@ def _values(runtime: Runtime, table: Table, name: str) -> Values:
     return Values(sum(piece.valid for piece in pieces), any(piece.rounded for piece in pieces))
 
 
-def _count(are_whole: bool, batches: Batches) -> Iterator[Message]:
+def _count(are_whole: bool, batches: Batches) -> Sends[Values]:
     valid, rounded = 0, False
     for (values,) in (batch.columns for batch in batches):
         valid += len(values) - values.is_null(nan_is_null=True).true_count

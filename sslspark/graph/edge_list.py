@@ -21,7 +21,7 @@ from sslspark.inputs.ids import shown
 from sslspark.maths.arrays import Vector, groups
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.store.format import Adjacency, Layout
 
 BYTES_PER_EDGE = 400  # while building, with ids of ordinary length
@@ -63,7 +63,7 @@ class Linked:
     digest: int
 
 
-def scan_edges(shards: int, id_type: pa.DataType, batches: Batches) -> Iterator[Message]:
+def scan_edges(shards: int, id_type: pa.DataType, batches: Batches) -> Sends[Ends | Fault]:
     """Send each edge to both its ends. With no column of weights, each is 1."""
     for edges in _rebatched(batches):
         src, dst = edges["src"].cast(id_type), edges["dst"].cast(id_type)
@@ -78,7 +78,7 @@ def scan_edges(shards: int, id_type: pa.DataType, batches: Batches) -> Iterator[
             yield from (send(shard, take(ends, these)) for shard, these in groups(own))
 
 
-def scan_vertices(shards: int, batches: Batches) -> Iterator[Message]:
+def scan_vertices(shards: int, batches: Batches) -> Sends[Ends | Fault | Digest]:
     """Each id as a self-loop, which is dropped but leaves its vertex."""
     for batch in _rebatched(batches):
         yield to_driver(Digest(keys.digest(batch["id"])))
@@ -141,7 +141,7 @@ def build(shards: int, runtime: Runtime, scanned: Messages) -> tuple[Messages, L
     return built, Linked(layout, digest)
 
 
-def _number(inbox: Inbox) -> Iterator[Message]:
+def _number(inbox: Inbox[Ends]) -> Sends[Members | Links | ShardSize | Digest]:
     """Number this shard's vertices in order of id, and tell each edge's far end."""
     ends = inbox.joined(Ends)
     ids = ends.id.unique().sort()
@@ -153,7 +153,7 @@ def _number(inbox: Inbox) -> Iterator[Message]:
         yield send(shard, take(links, these))
 
 
-def _assemble(starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def _assemble(starts: Vector, inbox: Inbox[Members | Links]) -> Sends[Adjacency]:
     """A pair that is listed more than once has the mean weight. Self-loops are dropped."""
     ids, links = inbox.one(Members).id, inbox.joined(Links)
     row = pc.index_in(links.id, ids).to_numpy()

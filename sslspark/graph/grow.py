@@ -7,7 +7,6 @@ relink    old neighbours are kept, and only the new points are searched for
 
 import logging
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
@@ -27,12 +26,12 @@ from sslspark.graph.recall import Probes
 from sslspark.graph.relink import Heirs, Moves
 from sslspark.graph.search import Search
 from sslspark.graph.settling import Settling
-from sslspark.graph.shards import Dealt, Sample, ShardMap
+from sslspark.graph.shards import Dealt, Draw, Sample, ShardMap
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send
+from sslspark.runtime.messages import Inbox, Sends, send
 from sslspark.settings import MAX_ROWS, GraphSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
@@ -142,9 +141,7 @@ class Growing:
         matched, arrived = self._match(runtime, messages)
         settled, reports, count = self._settle(runtime, matched + messages.only(Points), arrived)
         starts = adjacency.vertex_starts(reports, count)
-        moves = runtime.step(
-            partial(relink.moves, old_starts, starts), count, settled.only(Members)
-        )
+        moves = runtime.step(partial(relink.moves, old_starts, starts), count, settled)
         moves, _ = runtime.save(moves, "moves")
         share = 1 - old_starts[-1] / starts[-1]
 
@@ -169,16 +166,15 @@ class Growing:
         """The stored Members, the Scanned rows that are new, and all that are Invalid."""
         layout, scaling = self.stored.layout, self.stored.scaling
         starts = np.array(layout.starts)
-        rows = messages.only(StoredRows, Scanned, Invalid, points.Ids)
         work = partial(arrivals.match, self.shard_map, self.id_type, starts)
-        matched, reports = runtime.save(runtime.step(work, self.partitions, rows), "matched")
+        matched, reports = runtime.save(runtime.step(work, self.partitions, messages), "matched")
         points.refuse_repeats(reports)
         arrivals.refuse_changes(reports)
 
         offset = np.linalg.norm(np.divide(scaling.centre, scaling.spread)) if scaling else 0
         rows = matched.only(StoredRows, Claims) + messages.only(Points, Adjacency)
-        work = partial(arrivals.stored_members, starts, float(offset))
-        members, claims = runtime.save(runtime.step(work, layout.shards, rows), "members")
+        check = partial(arrivals.stored_members, starts, float(offset))
+        members, claims = runtime.save(runtime.step(check, layout.shards, rows), "members")
         arrivals.refuse_changes(claims)
         return members + matched.only(Scanned, Invalid), reports.joined(Arrived)
 
@@ -199,8 +195,10 @@ class Growing:
         if is_redealt:
             log.debug("dealing the points into %d shards, in place of %d", wanted, count)
             count, unscaled = wanted, replace(self.settings, scale="none")
-            sampler = partial(_sample, shards.sample_share(runtime, stats, count))
-            sample = runtime.step(sampler, senders, rows.only(Scanned, Points))
+
+            def sample(draw: Draw) -> Messages:
+                return runtime.step(partial(_sample, draw), senders, rows)
+
             shard_map, _, jump = shards.surveyed(runtime, sample, stats, unscaled, count)
             moving, staying = rows, rows.only()
         dealt = runtime.step(partial(_deal, shard_map, count), senders, moving)
@@ -217,14 +215,16 @@ class Growing:
         return not is_tuned or marks[1] > marks[0]
 
 
-def _sample(share: float, inbox: Inbox) -> Iterator[Message]:
+def _sample(draw: Draw, inbox: Inbox[Scanned | Points]) -> Sends[Sample]:
     for rows in inbox.all(Scanned):
-        yield send(0, Sample(rows.X[rows.key <= share * shards.KEYS]))
+        yield from draw.sent(rows.X[rows.key <= draw.share * shards.KEYS])
     for X, _, _ in inbox.all(Points):
-        yield send(0, Sample(X[np.arange(0, len(X), 1 / min(share, 1)).astype(int)]))
+        yield from draw.sent(X[np.arange(0, len(X), 1 / min(draw.share, 1)).astype(int)])
 
 
-def _deal(shard_map: ShardMap, count: int, inbox: Inbox) -> Iterator[Message]:
+def _deal(
+    shard_map: ShardMap, count: int, inbox: Inbox[Scanned | Points | Members | Invalid]
+) -> Sends[Dealt | Invalid]:
     """New rows, and any stored ones that are given, to their shards."""
     for rows in inbox.all(Scanned):
         former = np.full(len(rows.id), NO_VERTEX)

@@ -1,7 +1,7 @@
 """The neighbour graph, from scanned points to weighted, symmetric edges."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from sslspark.errors import InputError
 from sslspark.graph import adjacency, recall, shards
-from sslspark.graph.adjacency import Members
+from sslspark.graph.adjacency import Degrees, EdgeReport, Members
 from sslspark.graph.points import InputStats, Invalid
 from sslspark.graph.search import Near, Search, find_neighbours
 from sslspark.graph.settling import Settling
@@ -20,9 +20,9 @@ from sslspark.graph.shards import ShardMap
 from sslspark.maths import weights
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, to_driver
 from sslspark.settings import GraphSettings
-from sslspark.store.format import Landmarks, Layout, Points, Scale, Scaling
+from sslspark.store.format import Adjacency, Landmarks, Layout, Points, Scale, Scaling
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,9 @@ def _approximate(
         quick = None
 
 
-def _weigh(starts: Vector, sigma: float | None, inbox: Inbox) -> Iterator[Message]:
+def _weigh(
+    starts: Vector, sigma: float | None, inbox: Inbox[Scale | Near]
+) -> Sends[Spacing | Halves]:
     """(W + Wᵀ) / 2: each end of a link gets half of its weight."""
     scale, here = inbox.joined(Scale), np.int32(starts[inbox.partition])
     own_sigma = scale.sigma[np.argsort(scale.row)]
@@ -153,7 +155,9 @@ def _weigh(starts: Vector, sigma: float | None, inbox: Inbox) -> Iterator[Messag
         yield send(sender, Halves(near.row, here + near.point, half))
 
 
-def _assemble(starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def _assemble(
+    starts: Vector, inbox: Inbox[Spacing | Halves]
+) -> Sends[Adjacency | Degrees | EdgeReport | Spacing]:
     shape = starts[inbox.partition + 1] - starts[inbox.partition], starts[-1]
     W = sparse.csr_array(shape, dtype=np.float32)  # a graph of one vertex has no edges
     if Halves in inbox:

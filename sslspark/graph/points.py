@@ -18,7 +18,7 @@ from sslspark.inputs.ids import shown
 from sslspark.maths.arrays import Matrix, Vector, row_hashes, spans
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.settings import MAX_DIMENSIONS, MAX_ROWS
 
 MESSAGE_BYTES = 2**23
@@ -79,7 +79,7 @@ class InputStats:
         return self.dimensions * self.itemsize
 
 
-def scan_points(cosine: bool, batches: Batches) -> Iterator[Message]:
+def scan_points(cosine: bool, batches: Batches) -> Sends[Scanned | Invalid | ScanReport]:
     """A batch has `id`, and then the features."""
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
@@ -202,7 +202,7 @@ def _refuse_fault(kind: str, counts: Counter[str], examples: dict[str, str], usu
     )
 
 
-def checked(inbox: Inbox, dimensions: int) -> Scanned | Invalid:
+def checked(inbox: Inbox[Scanned | Invalid], dimensions: int) -> Scanned | Invalid:
     """One scanned message, now that the right length is known."""
     if Invalid in inbox:
         return inbox.one(Invalid)
@@ -210,12 +210,12 @@ def checked(inbox: Inbox, dimensions: int) -> Scanned | Invalid:
     return rows if rows.X.shape[1] == dimensions else Invalid(rows.id)
 
 
-def deal_ids(ids: pa.Array, partitions: int) -> Iterator[Message]:
+def deal_ids(ids: pa.Array, partitions: int) -> Sends[Ids]:
     """So that `repeated_id` meets both of any pair."""
     return keys.deal(Ids(ids), ids, partitions)
 
 
-def repeated_id(inbox: Inbox) -> Iterator[Message]:
+def repeated_id(inbox: Inbox[Ids]) -> Sends[Repeated]:
     """Report one id that this partition holds twice."""
     if Ids in inbox:
         tally = pc.value_counts(inbox.joined(Ids).id)

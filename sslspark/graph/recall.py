@@ -4,7 +4,6 @@ The probes' exact neighbours cost one pass over the points. For each such neighb
 out the least slack at which the search would find it, so no trial search is needed.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -18,7 +17,7 @@ from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.distances import Pairs, best, separation
 from sslspark.maths.index import Index, enough_slack
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, to_driver
+from sslspark.runtime.messages import Inbox, Sends, to_driver
 from sslspark.store.format import Points
 
 PROBES = 512
@@ -89,7 +88,7 @@ def tune(
     return replace(search, shard_slack=shard_slack, cell_slack=cell_slack, waves=waves), bounds
 
 
-def _exact(search: Search, probes: Probes, inbox: Inbox) -> Iterator[Message]:
+def _exact(search: Search, probes: Probes, inbox: Inbox[Points]) -> Sends[Detours | Exact]:
     index, at_home = Index(*inbox.one(Points)), probes.shard == inbox.partition
     everywhere = np.full(len(probes.X), np.inf)
     found = index.search(probes.X, everywhere, (1 + ROUNDING) * probes.bound, search.k + 1)
@@ -119,7 +118,7 @@ def measure(
     return float(sum(each.found for each in hits) / (search.k * len(vertices)))
 
 
-def _hits(starts: Vector, vertices: Vector, bounds: Vector, inbox: Inbox) -> Iterator[Message]:
+def _hits(starts: Vector, vertices: Vector, bounds: Vector, inbox: Inbox[Near]) -> Sends[Hits]:
     found = 0
     for sender, near in inbox.by_sender(Near):
         vertex = starts[sender] + near.row

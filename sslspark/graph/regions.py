@@ -7,7 +7,6 @@
 A vertex that no seed reaches takes the least number around it, so small pieces stay whole too.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +18,7 @@ from sslspark.graph.adjacency import borders, row_of_each
 from sslspark.maths.arrays import Vector, groups, rank_in_run, scramble
 from sslspark.maths.communities import heaviest, ordering
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.store.format import Adjacency
 
 REGIONS_PER_SHARD, MOST_REGIONS, LEAST_VERTICES = 256, 2**19, 8
@@ -114,7 +113,7 @@ class Regions:
     def _vertices(self, shard: int) -> Vector:
         return np.arange(*self.starts[shard : shard + 2], dtype=np.int32)
 
-    def begin(self, inbox: Inbox) -> Iterator[Message]:
+    def begin(self, inbox: Inbox[Adjacency]) -> Sends[Local | Heard | Border | Allegiance]:
         W, here = inbox.one(Adjacency), inbox.partition
         own = self._vertices(here)
         heard, places = np.unique(np.r_[own, W.indices], return_inverse=True)
@@ -126,7 +125,9 @@ class Regions:
         is_seed = _uniform(own) < min(wanted / self.starts[-1], 1 / LEAST_VERTICES)
         yield from _tell(here, sides, np.where(is_seed, own, -1 - own))
 
-    def grow(self, number: int, inbox: Inbox) -> Iterator[Message]:
+    def grow(
+        self, number: int, inbox: Inbox[Local | Border | Allegiance]
+    ) -> Sends[Allegiance | Changing]:
         """Of the vertices that have a seed's label, half keep it, or two could swap for ever."""
         (indptr, places, offset), heard = inbox.one(Local), inbox.joined(Allegiance).label
         own, far, row = heard[offset : offset + len(indptr) - 1], heard[places], row_of_each(indptr)
@@ -144,7 +145,7 @@ class Regions:
         if (number + 1) % ROUNDS_AT_ONCE == 0:
             yield to_driver(Changing(int(np.count_nonzero((own < 0) & (label != own)))))
 
-    def count(self, inbox: Inbox) -> Iterator[Message]:
+    def count(self, inbox: Inbox[Local | Allegiance]) -> Sends[Between]:
         (indptr, places, offset), heard = inbox.one(Local), inbox.joined(Allegiance).label
         heard = np.maximum(heard, UNSEEDED)
         own = heard[offset : offset + len(indptr) - 1]
@@ -154,7 +155,7 @@ class Regions:
         between = _summed(Between(np.r_[src[apart], own], np.r_[dst[apart], own], edges))
         return (send(to, take(between, these)) for to, these in groups(between.src % self.shards))
 
-    def rank(self, inbox: Inbox) -> Iterator[Message]:
+    def rank(self, inbox: Inbox[Between]) -> Sends[Ranked]:
         between = inbox.joined(Between)
         loads = _summed(take(between, between.src == between.dst))
         links = take(between, between.src != between.dst)
@@ -166,7 +167,7 @@ class Regions:
         first[order] = np.cumsum(width[order]) - width[order]
         yield to_driver(Ranked(loads.src, first, width))
 
-    def cut(self, ranked: Ranked, inbox: Inbox) -> Iterator[Message]:
+    def cut(self, ranked: Ranked, inbox: Inbox[Local | Heard | Allegiance]) -> Sends[Placed]:
         """A region that spans shards, as one around a hub may, is dealt among them by hash."""
         (indptr, places, offset), label = inbox.one(Local), inbox.joined(Allegiance).label
         piece = np.where(label < 0, -1 - label, inbox.one(Heard).vertex)
@@ -176,7 +177,7 @@ class Regions:
         yield send(inbox.partition, Placed(shard[offset : offset + len(indptr) - 1], shard[places]))
 
 
-def _tell(here: int, sides: list[Border], label: Vector) -> Iterator[Message]:
+def _tell(here: int, sides: list[Border], label: Vector) -> Sends[Allegiance]:
     yield send(here, Allegiance(label))
     yield from (send(side.shard, Allegiance(label[side.rows])) for side in sides)
 
@@ -188,7 +189,7 @@ def _summed(between: Between) -> Between:
     return take(between, first)._replace(edges=np.bincount(place, between.edges))
 
 
-def _strongest(inbox: Inbox) -> Iterator[Message]:
+def _strongest(inbox: Inbox[Between]) -> Sends[Between]:
     """A region's load is its largest count, so it is among those kept."""
     between = _summed(inbox.joined(Between))
     between = take(between, np.lexsort((-between.edges, between.src)))

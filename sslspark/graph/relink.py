@@ -4,7 +4,6 @@ Each old point's list is read back from W and σ, and renumbered. A new point se
 also announces itself nearby: an old point adopts it if it is closer than its k-th neighbour.
 """
 
-from collections.abc import Iterator
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -13,13 +12,13 @@ import numpy as np
 
 from sslspark.graph import search as searching
 from sslspark.graph.adjacency import NO_VERTEX, Members, borders, places, row_of_each
-from sslspark.graph.search import Search
+from sslspark.graph.search import Queries, Search
 from sslspark.maths import weights
 from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.maths.distances import Pairs
 from sslspark.maths.index import Index
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take
+from sslspark.runtime.messages import Inbox, Sends, send, take
 from sslspark.store.format import Adjacency, Points, Scale
 
 # A point at the edge of a cluster may want a new one that would never have looked for it.
@@ -58,7 +57,7 @@ class Announced(NamedTuple):
     radius: Vector
 
 
-def moves(old_starts: Vector, starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def moves(old_starts: Vector, starts: Vector, inbox: Inbox[Members]) -> Sends[Moves | Heirs]:
     """From a new shard's Members to Moves and Heirs at the old shards."""
     members = inbox.one(Members)
     assert members.former is not None
@@ -80,7 +79,7 @@ def kept_neighbours(
     return runtime.step(work, shards, renamed + old.only(Adjacency))
 
 
-def _rename(old_starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def _rename(old_starts: Vector, inbox: Inbox[Adjacency | Scale | Heirs]) -> Sends[Renamed]:
     first, end = old_starts[inbox.partition : inbox.partition + 2]
     own = Renamed(np.arange(first, end), np.full(end - first, NO_VERTEX), np.zeros(end - first))
     for heirs in inbox.all(Heirs):
@@ -93,8 +92,8 @@ def _rename(old_starts: Vector, inbox: Inbox) -> Iterator[Message]:
 
 
 def _read_back(
-    old_starts: Vector, starts: Vector, sigma: float | None, inbox: Inbox
-) -> Iterator[Message]:
+    old_starts: Vector, starts: Vector, sigma: float | None, inbox: Inbox[Adjacency | Renamed]
+) -> Sends[Pairs]:
     W, known = inbox.one(Adjacency), inbox.joined(Renamed)
     first, end = old_starts[inbox.partition : inbox.partition + 2]
     i = row_of_each(W.indptr) + np.int32(np.searchsorted(known.old, first))
@@ -127,7 +126,7 @@ def updated(
     return runtime.save(chosen, "updated")[0]
 
 
-def _stand(k: int, inbox: Inbox) -> Iterator[Message]:
+def _stand(k: int, inbox: Inbox[Members | Pairs]) -> Sends[Pairs | Standing]:
     """A point whose list has come back short is searched for again."""
     members, pairs = inbox.one(Members), Pairs.join(inbox.all(Pairs))
     assert members.former is not None
@@ -139,7 +138,9 @@ def _stand(k: int, inbox: Inbox) -> Iterator[Message]:
     yield send(inbox.partition, Standing(bound, np.flatnonzero(is_new)))
 
 
-def _ask(search: Search, wave: int, waves: int, inbox: Inbox) -> Iterator[Message]:
+def _ask(
+    search: Search, wave: int, waves: int, inbox: Inbox[Points | Standing]
+) -> Sends[Pairs | Queries | Announced]:
     index, standing, shard = Index(*inbox.one(Points)), inbox.one(Standing), inbox.partition
     rows = np.flatnonzero(np.isinf(standing.bound))[wave::waves].astype(np.int32)
     if not len(rows):
@@ -156,7 +157,9 @@ def _ask(search: Search, wave: int, waves: int, inbox: Inbox) -> Iterator[Messag
     )
 
 
-def _answer(search: Search, inbox: Inbox) -> Iterator[Message]:
+def _answer(
+    search: Search, inbox: Inbox[Points | Standing | Pairs | Queries | Announced]
+) -> Sends[Pairs]:
     yield from searching.answer(search, inbox)
     if Announced in inbox:
         new, bound = inbox.joined(Announced), inbox.one(Standing).bound

@@ -1,6 +1,5 @@
 """Number a graph's vertices again, so that a range of them has few edges to the rest."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,12 +9,12 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from sslspark.graph import adjacency, regions
-from sslspark.graph.adjacency import Members, ShardSize, row_of_each
+from sslspark.graph.adjacency import Degrees, EdgeReport, Members, ShardSize, row_of_each
 from sslspark.graph.regions import Placed
 from sslspark.maths.arrays import Vector, groups
 from sslspark.maths.communities import ordering
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.store.format import Adjacency, Layout
 
 
@@ -52,17 +51,17 @@ def by_structure(runtime: Runtime, starts: Vector, graph: Messages) -> tuple[Mes
     """From each shard's Adjacency and Members to all that a graph is written from."""
     shards = len(starts) - 1
     if shards > 1:
-        graph += regions.place(runtime, starts, graph.only(Adjacency))
+        graph += regions.place(runtime, starts, graph)
     moved = runtime.step(partial(_move, starts), shards, graph)
     ordered, reports = runtime.save(runtime.step(_order, shards, moved), "ordered")
     starts = adjacency.vertex_starts(reports, shards)
-    linked = runtime.step(partial(_assemble, starts), shards, ordered.only(Incoming, Positions))
+    linked = runtime.step(partial(_assemble, starts), shards, ordered)
     linked, reports = runtime.save(linked, "edges")
     built = adjacency.with_names(runtime, starts, linked + ordered.only(Members))
     return built, adjacency.layout(reports, starts)
 
 
-def _move(starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def _move(starts: Vector, inbox: Inbox[Adjacency | Members | Placed]) -> Sends[Movers | Outgoing]:
     W, ids = inbox.one(Adjacency), inbox.one(Members).id
     alone = Placed(np.zeros(len(ids), np.int32), np.zeros(len(W.data), np.int32))
     placed = inbox.one(Placed) if Placed in inbox else alone
@@ -73,7 +72,7 @@ def _move(starts: Vector, inbox: Inbox) -> Iterator[Message]:
         yield from (send(to, take(body, these)) for to, these in groups(shard))
 
 
-def _order(inbox: Inbox) -> Iterator[Message]:
+def _order(inbox: Inbox[Movers | Outgoing]) -> Sends[Members | Positions | Incoming | ShardSize]:
     movers, here = inbox.joined(Movers), inbox.partition
     count, src = len(movers.old), row_of_each(np.r_[0, np.cumsum(movers.counts)])
     order = np.arange(count)
@@ -92,7 +91,9 @@ def _order(inbox: Inbox) -> Iterator[Message]:
         yield from (send(to, take(back, these)) for to, these in groups(edges.far_shard))
 
 
-def _assemble(starts: Vector, inbox: Inbox) -> Iterator[Message]:
+def _assemble(
+    starts: Vector, inbox: Inbox[Positions | Incoming]
+) -> Sends[Adjacency | Degrees | EdgeReport]:
     own = inbox.one(Positions)
     W = sparse.csr_array((len(own.old), starts[-1]))
     if Incoming in inbox:

@@ -4,7 +4,7 @@ A query searches its own shard first, and then travels once to each other shard 
 closer point. The same steps serve the stored points themselves and, for `predict`, new rows.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -17,7 +17,7 @@ from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.maths.distances import Pairs, best
 from sslspark.maths.index import AtHome, Index
 from sslspark.runtime.base import Messages, Runtime, total
-from sslspark.runtime.messages import Inbox, Message, send, take
+from sslspark.runtime.messages import Inbox, Message, Sends, send, take
 from sslspark.store.format import Points, Scale
 
 
@@ -90,7 +90,9 @@ def find_neighbours(
     return total(waves)
 
 
-def _ask(search: Search, wave: int, own: bool, inbox: Inbox) -> Iterator[Message]:
+def _ask(
+    search: Search, wave: int, own: bool, inbox: Inbox[Points | NewPoints]
+) -> Sends[Pairs | Queries]:
     if not (own or NewPoints in inbox):
         return
     index = Index(*inbox.one(Points))
@@ -103,7 +105,7 @@ def _ask(search: Search, wave: int, own: bool, inbox: Inbox) -> Iterator[Message
 
 def ask(
     search: Search, partition: int, index: Index, X: Matrix, rows: Vector, own: bool
-) -> Generator[Message, None, AtHome]:
+) -> Generator[Message[Pairs | Queries], None, AtHome]:
     """Search at home, and send Queries on. If the points are the index's `own`, X is its `rows`."""
     shard = partition % search.shards
     start, lists = index.around(X, search.k, search.cell_slack, rows if own else None)
@@ -117,7 +119,7 @@ def ask(
     return start
 
 
-def answer(search: Search, inbox: Inbox) -> Iterator[Message]:
+def answer(search: Search, inbox: Inbox[Points | Pairs | Queries]) -> Sends[Pairs]:
     yield from (send(inbox.partition, found) for found in inbox.all(Pairs))
     if Queries not in inbox:
         return
@@ -131,7 +133,7 @@ def answer(search: Search, inbox: Inbox) -> Iterator[Message]:
         yield send(sender, answers.where(slice(start, end)))
 
 
-def choose(search: Search, inbox: Inbox) -> Iterator[Message]:
+def choose(search: Search, inbox: Inbox[Pairs]) -> Sends[Scale | Near]:
     found = best(inbox.all(Pairs), search.k)
     counts = np.bincount(found.row)
     rows = np.flatnonzero(counts).astype(np.int32)

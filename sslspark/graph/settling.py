@@ -1,6 +1,5 @@
 """From the rows that were dealt to a shard to its index, with one point for each clump."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +7,15 @@ import numpy as np
 from sslspark.graph import recall, twins
 from sslspark.graph.adjacency import Members, ShardSize
 from sslspark.graph.points import Invalid
+from sslspark.graph.recall import Probes
 from sslspark.graph.shards import Dealt, ShardMap
+from sslspark.graph.twins import Calls, Pending
 from sslspark.maths import clumps
 from sslspark.maths.arrays import Matrix, Vector, distinct_rows
 from sslspark.maths.index import Index
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, stack, to_driver
-from sslspark.store.format import Points
+from sslspark.runtime.messages import Inbox, Sends, send, stack, to_driver
+from sslspark.store.format import Landmarks, Points
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class Settling:
         A shard that is given Points and Members beside its Dealt rows adds to them.
         """
         settled, reports = runtime.save(runtime.step(self._settle, self.shards, dealt), "shards")
-        if twins.Pending not in reports:
+        if Pending not in reports:
             return settled, reports
-        found = runtime.step(twins.answer, self.shards, settled.only(Points, twins.Calls))
+        found = runtime.step(twins.answer, self.shards, settled)
         found, answers = runtime.save(found, "twins")
-        if twins.Pending not in answers:
+        if Pending not in answers:
             return settled, reports
         members = settled.only(Members)
         for _ in range(twins.HOPS):
@@ -47,7 +48,9 @@ class Settling:
         joined, reports = runtime.save(joined, "joined")
         return joined + settled.only(Invalid), reports
 
-    def _settle(self, inbox: Inbox) -> Iterator[Message]:
+    def _settle(
+        self, inbox: Inbox[Dealt | Invalid | Points | Members]
+    ) -> Sends[Points | Landmarks | Members | ShardSize | Probes | Invalid | Calls | Pending]:
         if Invalid in inbox:
             yield send(inbox.partition, inbox.joined(Invalid))
         if Dealt in inbox:
@@ -58,7 +61,7 @@ class Settling:
         elif Points in inbox:
             yield from self._settled(inbox.partition, Index(*inbox.one(Points)), inbox.one(Members))
 
-    def _built(self, inbox: Inbox) -> tuple[clumps.Clumped, Members]:
+    def _built(self, inbox: Inbox[Dealt]) -> tuple[clumps.Clumped, Members]:
         X, distinct, members = _arrivals(inbox)
         index, order = Index.build(X, self.k + 1, distinct)
         position = np.empty(len(X), np.int64)
@@ -67,7 +70,7 @@ class Settling:
         merged = clumps.merge(index, np.ones(len(order)), self.k + 1, self.jump)
         return merged, members._replace(point=position[distinct][members.point])
 
-    def _grown(self, inbox: Inbox) -> tuple[clumps.Clumped, Members]:
+    def _grown(self, inbox: Inbox[Dealt | Points | Members]) -> tuple[clumps.Clumped, Members]:
         (X, distinct, arrivals), members = _arrivals(inbox), inbox.one(Members)
         index, stored, new = Index(*inbox.one(Points)).with_points(X[distinct], self.k + 1)
         rows = np.ones(len(index.points))
@@ -80,11 +83,15 @@ class Settling:
         ]
         return clumps.merge(index, rows, self.k + 1, self.jump, is_new), stack(both)
 
-    def _rejoin(self, inbox: Inbox) -> Iterator[Message]:
+    def _rejoin(
+        self, inbox: Inbox[Points | Members]
+    ) -> Sends[Points | Landmarks | Members | ShardSize | Probes]:
         if Members in inbox:
             yield from self._settled(inbox.partition, *twins.rejoined(self.k + 1, inbox))
 
-    def _settled(self, shard: int, index: Index, members: Members) -> Iterator[Message]:
+    def _settled(
+        self, shard: int, index: Index, members: Members
+    ) -> Sends[Points | Landmarks | Members | ShardSize | Probes]:
         landmarks = self.shard_map.of_shard(shard)
         yield from (send(shard, body) for body in (Points(*index), landmarks, members))
         yield to_driver(landmarks)
@@ -94,7 +101,7 @@ class Settling:
             yield to_driver(recall.own_probes(index, self.shard_map, shard, self.k, share))
 
 
-def _arrivals(inbox: Inbox) -> tuple[Matrix, Vector, Members]:
+def _arrivals(inbox: Inbox[Dealt]) -> tuple[Matrix, Vector, Members]:
     """All points, the distinct ones in order of content, and which of those each row has."""
     pieces, arrived = inbox.all(Dealt), inbox.joined(Dealt)
     offsets = np.cumsum([0, *(len(piece.X) for piece in pieces[:-1])])

@@ -7,7 +7,7 @@ Vertices are numbered shard by shard, and within a shard cell by cell.
 Nothing here depends on the order or the partitioning of the input, or on the cluster.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.graph import points, scaling
-from sslspark.graph.points import InputStats, Invalid, Scanned
+from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.maths import cells, clumps
 from sslspark.maths.arrays import Matrix, Vector, distinct_rows, groups
 from sslspark.maths.distances import nearest
 from sslspark.maths.landmarks import Tree
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Landmarks, Scaling
 
@@ -32,6 +32,9 @@ SHARD_PAIRS = 2**22
 ONE_SHARD_ROWS = 4_096
 LANDMARKS_PER_SHARD = 8
 SAMPLE_PER_LANDMARK = 64
+THIN_SAMPLE = 1 / 4  # of that, under which shards come out uneven
+LANDMARK_BYTES = 2**28  # every task gets all the landmarks, so past this a shard has fewer,
+FEWEST_LANDMARKS = 2  # but this many
 KEYS = 2.0**63
 
 
@@ -42,7 +45,7 @@ class ShardMap:
         self.landmarks, self.shard, self.tree = landmarks, shard, Tree(landmarks)
 
     @classmethod
-    def read(cls, inbox: Inbox) -> "ShardMap":
+    def read(cls, inbox: Inbox[Landmarks]) -> "ShardMap":
         return cls(*inbox.joined(Landmarks))
 
     def of_shard(self, shard: int) -> Landmarks:
@@ -90,6 +93,22 @@ class Survey(NamedTuple):
     jump: float  # the radius of clumps that are common enough to show in the sample, or 0
 
 
+class Draw(NamedTuple):
+    """A share of the rows: for one task, or for one in each of a first survey's regions."""
+
+    share: float
+    regions: Survey | None = None
+    cosine: bool = False
+
+    def sent(self, X: Matrix) -> Sends[Sample]:
+        if not self.regions:
+            yield send(0, Sample(X))
+        elif len(X):
+            X = scaling.scaled(X, self.regions.scaling, self.cosine)
+            for region, these in groups(self.regions.shard_map.home(X)):
+                yield send(region, Sample(X[these]))
+
+
 class Dealt(NamedTuple):
     """Rows on their way to their shard. Row i is at `X[point[i]]`, so copies cannot flood it."""
 
@@ -119,12 +138,11 @@ def survey(
     runtime: Runtime, scanned: Messages, stats: InputStats, settings: GraphSettings, shards: int
 ) -> Survey:
     """Draw a sample, and in the same pass refuse repeated ids."""
-    work = partial(_deal_sample, stats.dimensions, shards, sample_share(runtime, stats, shards))
-    return surveyed(runtime, runtime.map(work, scanned), stats, settings, shards)
 
+    def sample(draw: Draw) -> Messages:
+        return runtime.map(partial(_deal_sample, stats.dimensions, shards, draw), scanned)
 
-def sample_share(runtime: Runtime, stats: InputStats, shards: int) -> float:
-    return min(_wanted(shards), 2 * runtime.partition_bytes // stats.row_bytes) / stats.valid
+    return surveyed(runtime, sample, stats, settings, shards)
 
 
 def _wanted(shards: int) -> int:
@@ -132,26 +150,59 @@ def _wanted(shards: int) -> int:
 
 
 def surveyed(
-    runtime: Runtime, sample: Messages, stats: InputStats, settings: GraphSettings, shards: int
+    runtime: Runtime,
+    sample: Callable[[Draw], Messages],
+    stats: InputStats,
+    settings: GraphSettings,
+    shards: int,
 ) -> Survey:
-    drawn = sample_share(runtime, stats, shards) * stats.valid / _wanted(shards)
-    work = partial(_survey, settings, shards, max(2, round(SAMPLE_PER_LANDMARK * drawn)))
-    reports = runtime.collect(runtime.step(work, shards, sample))
+    """If one task can hold only a thin sample, it finds regions, and each has a task of its own."""
+    wanted, room = _wanted(shards), 2 * runtime.partition_bytes // stats.row_bytes
+    draw, enough = Draw(min(wanted, room) / stats.valid), THIN_SAMPLE * wanted
+    if room >= enough or shards < 4:
+        cell_size = max(2, round(SAMPLE_PER_LANDMARK * min(1, room / wanted)))
+        return _first_survey(runtime, sample(draw), shards, settings, shards, cell_size)
+
+    regions = min(ceil(2 * enough / room), shards // 2)  # half full, since they come out uneven
+    cell_size = max(2, min(SAMPLE_PER_LANDMARK, room // (regions * LANDMARKS_PER_SHARD)))
+    first = _first_survey(runtime, sample(draw), shards, settings, regions, cell_size)
+    each = LANDMARK_BYTES / stats.row_bytes / shards
+    landmarks = shards * np.clip(each, FEWEST_LANDMARKS, LANDMARKS_PER_SHARD)
+    cell_size = max(2, round(min(enough, stats.valid) / landmarks))
+    drawn = sample(Draw(enough / stats.valid, first, settings.metric == "cosine"))
+    work = partial(_survey_region, shards * np.arange(regions + 1) // regions, cell_size)
+    reports = runtime.collect(runtime.step(work, regions, drawn))
+    return first._replace(shard_map=ShardMap.read(reports))
+
+
+def _first_survey(
+    runtime: Runtime,
+    sample: Messages,
+    partitions: int,
+    settings: GraphSettings,
+    parts: int,
+    cell_size: int,
+) -> Survey:
+    work = partial(_survey, settings, parts, cell_size)
+    reports = runtime.collect(runtime.step(work, partitions, sample))
     points.refuse_repeats(reports)
     scalings = (Scaling(*(field.tolist() for field in each)) for each in reports.all(Spreads))
     return Survey(ShardMap.read(reports), next(scalings, None), reports.one(Jump).radius)
 
 
-def _deal_sample(dimensions: int, shards: int, share: float, inbox: Inbox) -> Iterator[Message]:
+def _deal_sample(
+    dimensions: int, shards: int, draw: Draw, inbox: Inbox[Scanned | Invalid]
+) -> Sends[Ids | Sample]:
     rows = points.checked(inbox, dimensions)
-    yield from points.deal_ids(rows.id, shards)
+    if not draw.regions:
+        yield from points.deal_ids(rows.id, shards)
     if isinstance(rows, Scanned):
-        yield send(0, Sample(rows.X[rows.key <= share * KEYS]))
+        yield from draw.sent(rows.X[rows.key <= draw.share * KEYS])
 
 
 def _survey(
-    settings: GraphSettings, shards: int, cell_size: int, inbox: Inbox
-) -> Iterator[Message]:
+    settings: GraphSettings, shards: int, cell_size: int, inbox: Inbox[Ids | Sample]
+) -> Sends[Repeated | Spreads | Jump | Landmarks]:
     yield from points.repeated_id(inbox)
     if Sample in inbox:
         X = inbox.joined(Sample).X
@@ -160,13 +211,25 @@ def _survey(
             X = scaling.scaled(X, chosen, settings.metric == "cosine")
             yield to_driver(Spreads(np.array(chosen.centre), np.array(chosen.spread)))
         yield to_driver(Jump(clumps.sample_jump(X) if shards > 1 else 0.0))
-        members = cells.cut(X, cell_size if shards > 1 else len(X), least=1)
-        landmarks = cells.centres(X, members)
-        shard = cells.bisect(landmarks, np.array([len(rows) for rows in members]), shards)
-        yield to_driver(Landmarks(landmarks, shard))
+        yield to_driver(_landmarks(X, cell_size if shards > 1 else len(X), 0, shards))
 
 
-def deal_points(survey: Survey, cosine: bool, shards: int, inbox: Inbox) -> Iterator[Message]:
+def _survey_region(firsts: Vector, cell_size: int, inbox: Inbox[Sample]) -> Sends[Landmarks]:
+    """Region i has the shards from `firsts[i]` to `firsts[i + 1]`."""
+    X, (first, end) = inbox.joined(Sample).X, firsts[inbox.partition : inbox.partition + 2].tolist()
+    yield to_driver(_landmarks(X[distinct_rows(X)[0]], cell_size, first, end))
+
+
+def _landmarks(X: Matrix, cell_size: int, first: int, end: int) -> Landmarks:
+    members = cells.cut(X, cell_size, least=1)
+    landmarks = cells.centres(X, members)
+    sizes = np.array([len(rows) for rows in members])
+    return Landmarks(landmarks, first + cells.bisect(landmarks, sizes, end - first))
+
+
+def deal_points(
+    survey: Survey, cosine: bool, shards: int, inbox: Inbox[Scanned | Invalid]
+) -> Sends[Dealt | Invalid]:
     """Send each point to its shard, and each invalid row to any."""
     rows = points.checked(inbox, survey.shard_map.landmarks.shape[1])
     if isinstance(rows, Invalid):
@@ -176,7 +239,7 @@ def deal_points(survey: Survey, cosine: bool, shards: int, inbox: Inbox) -> Iter
     yield from deal(survey.shard_map, Dealt.of(rows))
 
 
-def deal(shard_map: ShardMap, rows: Dealt) -> Iterator[Message]:
+def deal(shard_map: ShardMap, rows: Dealt) -> Sends[Dealt]:
     for shard, these in groups(shard_map.home(rows.X)[rows.point]):
         own = take(rows._replace(X=None), these)  # type: ignore[arg-type]
         kept, point = np.unique(own.point, return_inverse=True)

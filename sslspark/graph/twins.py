@@ -4,7 +4,6 @@ A clump near a border calls on the shards beyond it. If one has a twin of it, th
 meet in the lower shard, and the other point is dropped.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from sslspark.graph.shards import ShardMap
 from sslspark.maths import clumps
 from sslspark.maths.arrays import Matrix, Vector, groups
 from sslspark.maths.index import Index
-from sslspark.runtime.messages import Inbox, Message, send, stack, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
 from sslspark.store.format import Points
 
 ROUNDING = 1e-3
@@ -44,7 +43,7 @@ class Pending(NamedTuple):
     points: int
 
 
-def call(shard_map: ShardMap, shard: int, merged: clumps.Clumped) -> Iterator[Message]:
+def call(shard_map: ShardMap, shard: int, merged: clumps.Clumped) -> Sends[Calls | Pending]:
     callers = np.flatnonzero(merged.radius)
     X = merged.points.points[callers]
     calls = Calls(np.full(len(X), shard), callers, X, merged.radius[callers])
@@ -56,7 +55,7 @@ def call(shard_map: ShardMap, shard: int, merged: clumps.Clumped) -> Iterator[Me
         yield to_driver(Pending(len(callers)))
 
 
-def answer(inbox: Inbox) -> Iterator[Message]:
+def answer(inbox: Inbox[Points | Calls]) -> Sends[Twins | Pending]:
     """A caller with a whole crowd of twins has met a dense region, and has none."""
     if Points not in inbox or Calls not in inbox:
         return
@@ -75,7 +74,7 @@ def answer(inbox: Inbox) -> Iterator[Message]:
         yield to_driver(Pending(len(near.row)))
 
 
-def hand_over(inbox: Inbox) -> Iterator[Message]:
+def hand_over(inbox: Inbox[Members | Twins]) -> Sends[Members]:
     """Members, to their point's lowest twin, or else to the point itself."""
     if Members not in inbox:
         return
@@ -89,7 +88,7 @@ def hand_over(inbox: Inbox) -> Iterator[Message]:
     yield from (send(to, take(moved, these)) for to, these in groups(lowest.shard[members.point]))
 
 
-def rejoined(k: int, inbox: Inbox) -> tuple[Index, Members]:
+def rejoined(k: int, inbox: Inbox[Points | Members]) -> tuple[Index, Members]:
     """A shard's points that still have rows."""
     members, before = inbox.joined(Members), Index(*inbox.one(Points))
     index, kept = before.only(np.unique(members.point), k)

@@ -3,10 +3,12 @@ import pytest
 from scipy.spatial import KDTree
 
 from sslspark.errors import InputError
-from sslspark.graph import recall
+from sslspark.graph import recall, scaling, shards
 from sslspark.maths import landmarks
+from sslspark.runtime.embedded import EmbeddedRuntime
+from sslspark.settings import GraphSettings
 
-from support import LocalGraph, cloud, clusters, dense_affinity
+from support import LocalGraph, cloud, clusters, dense_affinity, scanned
 
 
 @pytest.mark.usefixtures("small_shards")
@@ -40,6 +42,18 @@ def test_recall_holds_on_every_row_and_not_just_the_sample(dimensions):
     assert graph.layout.shards == 10
     assert 0.95 <= graph.facts.recall < 1
     assert true_recall(graph, X) >= 0.95
+
+
+@pytest.mark.parametrize("scale", ["none", "standard"])
+def test_shards_stay_even_where_one_task_could_hold_few_rows_of_each(scale):
+    X = np.random.default_rng(0).standard_normal((40_000, 3)) * [1, 1, 50]
+    (messages, stats), runtime = scanned(X), EmbeddedRuntime(cores=1)
+    runtime.partition_bytes = 500 * stats.row_bytes
+    survey = shards.survey(runtime, messages, stats, GraphSettings(scale=scale), 100)
+    home = survey.shard_map.home(scaling.scaled(X, survey.scaling, cosine=False))
+    sizes = np.bincount(home)
+    assert len(sizes) == 100
+    assert sizes.std() < 0.25 * sizes.mean()  # 1,000 rows in one task would give 0.3 or more
 
 
 @pytest.mark.usefixtures("small_shards")
