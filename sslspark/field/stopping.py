@@ -42,17 +42,16 @@ def settled(changes: list[float], tolerance: float) -> bool:
     return bool(changes) and changes[-1] <= tolerance
 
 
-def require_settled(changes: list[float], method: Method) -> None:
+def failure(changes: list[float], method: Method) -> NotConverged:
+    """For a solve that has stopped without settling."""
     tolerance, patience = method.tolerance, method.patience
-    if settled(changes, tolerance):
-        return
     advice = "Raise --max-rounds, or --tol."
     if stalls := stalled_rounds(changes, patience):
         advice = (
             f"It has not halved in {stalls + patience:,} rounds, so more are unlikely to help. "
             f"Raise --tol to {3 * min(changes):.0e}, or use spreading with a lower --alpha."
         )
-    raise NotConverged(
+    return NotConverged(
         f"the solve must bring every row's change under {tolerance:g}, but after "
         f"{len(changes):,} rounds the largest is {changes[-1]:.2g}. {advice}"
     )

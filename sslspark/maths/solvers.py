@@ -37,7 +37,7 @@ class State(NamedTuple):
 
 
 class Transitions(NamedTuple):
-    """A block's rows of P, over the columns [own vertices | halo], and their degrees."""
+    """A block's rows of P, over the columns [own vertices | halo], and its own degrees."""
 
     P: Sparse
     degree: Vector
@@ -73,13 +73,53 @@ def shortfall(G: Matrix, least: float, most: float) -> float:
     return float(np.abs(total - np.clip(total, least, most)).max(initial=0))
 
 
-def first_round(rows: Transitions, system: System, dtype: Any) -> Round:
-    G = system.first_guess(len(rows.degree), np.dtype(dtype))
-    return Round(State(G), G, np.zeros((2, G.shape[1])), 1.0)
+def first_round(system: System, size: int, dtype: Any) -> Round:
+    return at_rest(State(system.first_guess(size, np.dtype(dtype))))
+
+
+def at_rest(state: State) -> Round:
+    """What a block shares if it takes no round."""
+    return Round(state, state.G, np.zeros((2, state.G.shape[1])), 1.0)
+
+
+def own_rows(rows: Transitions, system: System, size: int) -> tuple[Transitions, System]:
+    """The equations of the first `size` rows. Any ghosts, which follow them, join the halo."""
+    if len(rows.P.indptr) == size + 1:
+        return rows, system
+    own = slice(np.count_nonzero(system.rows < size))
+    system = System(system.gain, system.rows[own], system.row_gain[own], system.B[own])
+    return rows._replace(P=rows.P._replace(indptr=rows.P.indptr[: size + 1])), system
+
+
+def with_momentum(
+    rows: Transitions, system: System, state: State, ghosts: Matrix, halo: Matrix, count: int
+) -> list[Round]:
+    """One round, or two that need only one exchange (the matrix powers of Demmel et al. 2008).
+
+    The *ghosts* are all the other blocks' rows that this one's edges point to. It has their
+    equations too, and so can work out for itself what they would have sent after the first round.
+    """
+    if count < 1:
+        return []
+    size = len(state.G)
+    if len(ghosts):
+        state = state._replace(G=np.concatenate([state.G, ghosts]))
+    first = (easing if state.easing else chebyshev)(rows, system, state, halo)
+    G, before = first.state.G, first.state.before
+    state = first.state._replace(G=G[:size])
+    if count == 1:
+        return [first._replace(state=state)]
+
+    state = state._replace(before=None if before is None else before[:size])
+    solver = easing if state.easing else chebyshev
+    second = solver(*own_rows(rows, system, size), state, G[size:])
+    if second.state.before is not None:  # the next round needs that of the ghosts too
+        second = second._replace(state=second.state._replace(before=G))
+    return [first, second]
 
 
 def chebyshev(
-    rows: Transitions, system: System, state: State, halo: Matrix, sums: Matrix, ease: float = 1
+    rows: Transitions, system: System, state: State, halo: Matrix, ease: float = 1
 ) -> Round:
     """The plain update with momentum, for a gain α < 1 (Golub and Varga 1961).
 
@@ -92,16 +132,17 @@ def chebyshev(
     omega = 1.0 if before is None else 1 / (1 - (ease * system.gain) ** 2 * float(state.omega) / 4)
     following = aligned(G.shape, G.dtype) if before is None else np.require(before, G.dtype, ["W"])
     moved = relax(rows.P, system, G, halo, omega, following, floor(G.dtype))
-    return Round(State(following, G, 2.0 if before is None else omega), following, sums, moved)
+    state = State(following, G, 2.0 if before is None else omega)
+    return at_rest(state)._replace(change=moved)
 
 
-def easing(rows: Transitions, system: System, state: State, halo: Matrix, sums: Matrix) -> Round:
+def easing(rows: Transitions, system: System, state: State, halo: Matrix) -> Round:
     """The first rounds from stored scores, which are wrong mostly in spots.
 
     Full momentum would send those out as waves. So rows with no scores first take their
     neighbours', and then the momentum is that for a lower gain.
     """
-    result = chebyshev(rows, system, state, halo, sums, EASED)
+    result = chebyshev(rows, system, state, halo, EASED)
     is_first, left = state.easing == EASING_ROUNDS, int(state.easing) - 1
     if is_first:
         np.copyto(result.shared, state.G, where=row_sums(state.G)[:, None] != 0)
@@ -111,9 +152,9 @@ def easing(rows: Transitions, system: System, state: State, halo: Matrix, sums: 
 
 def rough(rows: Transitions, system: System, rounds: int) -> Matrix:
     """G after some rounds with momentum, on a whole graph."""
-    state, shared, sums, _ = first_round(rows, system, rows.P.data.dtype)
+    state = first_round(system, len(rows.degree), rows.P.data.dtype).state
     for _ in range(rounds):
-        state = chebyshev(rows, system, state, shared[:0], sums).state
+        state = chebyshev(rows, system, state, state.G[:0]).state
     return state.G
 
 

@@ -127,6 +127,10 @@ class Runtime(ABC, Generic[M, T]):
         On Spark it runs within a single task, if one task may hold `size` bytes.
         """
 
+    def takes_stages(self, size: float) -> bool:
+        """Whether each step of an algorithm of this size is a stage, and so is worth sparing."""
+        return False
+
     # Stored messages, in the folders that the format gives their types
 
     @abstractmethod

@@ -8,7 +8,7 @@ which cuts the lineage with no checkpoint folder, and each round's change is rea
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -19,10 +19,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
-from sslspark.field import rounds, stopping
-from sslspark.field.blocks import Cut
-from sslspark.field.operator import Operator, Solved, solve_with
+from sslspark.field import stopping
+from sslspark.field.blocks import Cut, Division
+from sslspark.field.operator import Operator, Solved, solve_alone
 from sslspark.field.problem import Convergence, Problem, Range
+from sslspark.field.rounds import Stopped
 from sslspark.field.sources import Sources
 from sslspark.graph.adjacency import row_of_each
 from sslspark.maths import solvers
@@ -65,24 +66,35 @@ class Pregel(Operator):
             rows.write.mode("overwrite").parquet(folder.url)
         return replace(super().of(runtime, cut, edges), edges=runtime.read(folder, rows.schema))
 
+    def _may_share(self, problem: Problem) -> bool:
+        return problem.method.rough and super()._may_share(problem)
+
     def _solve(self, problem: Problem, given: Messages) -> Solved:
         if problem.method.rough:
             return super()._solve(problem, given)
-        work = partial(solve_with, self._iterate, replace(problem, dtype=np.float64), self.count)
+        work = partial(
+            solve_alone, self._iterate, replace(problem, dtype=np.float64), self.division
+        )
         return Solved(*self.runtime.run(work, self.blocks + given, problem.name, inf, Convergence))
 
     def _iterate(
-        self, runtime: Runtime, problem: Problem, blocks: int, messages: Messages, name: str
-    ) -> tuple[Messages, list[float]]:
-        """As `rounds.iterate`."""
+        self,
+        runtime: Runtime,
+        problems: Sequence[Problem],
+        division: Division,
+        messages: Messages,
+        name: str,
+    ) -> Generator[Stopped, None, None]:
+        """As `rounds.iterate`, for one problem."""
         assert isinstance(runtime, SparkRuntime)
+        (problem,), blocks = problems, division.count
         method, columns = problem.method, range(problem.columns)
         numbers = ["gain", *(f"{letter}{j}" for letter in "bg" for j in columns)]
         schema = pa.schema([("id", pa.int32()), *((name, pa.float64()) for name in numbers)])
         state = runtime.to_frame(Rows(partial(_vertex_rows, problem), blocks, messages, schema))
         changes: list[float] = []
-        if earlier := runtime.restore(name, rounds.Progress):
-            changes = earlier[1].changes
+        if earlier := runtime.restore(name, list[float]):
+            changes = earlier[1]
             state = runtime.read(runtime.folder / f"{name}-{len(changes)}", state.schema)
             log.info("resuming from round %d, which an earlier run saved", len(changes))
 
@@ -99,7 +111,7 @@ class Pregel(Operator):
                 updated.unpersist()
             state = runtime.read(runtime.folder / saved, state.schema)
             changes += [seen.get[str(turn)] for turn in range(count)]
-            runtime.checkpoint(name, SparkMessages(state, saved), rounds.Progress(changes))
+            runtime.checkpoint(name, SparkMessages(state, saved), changes)
             runtime.drop(f"{name}-{done}")
             stopping.log_rounds(changes, done, method.tolerance)
 
@@ -107,7 +119,7 @@ class Pregel(Operator):
             ["id", *(f"g{j}" for j in columns)]
         )
         by_block = runtime.scan(partial(_to_blocks, self.starts), scores)
-        return runtime.step(_as_state, blocks, by_block), changes
+        yield Stopped(0, runtime.step(_as_state, blocks, by_block), changes)
 
 
 def _edge_rows(starts: list[int], inbox: Inbox[Adjacency]) -> Iterator[list]:

@@ -3,10 +3,14 @@ import re
 import numpy as np
 import pytest
 
-from sslspark.errors import NotConverged
+from sslspark.errors import InputError, NotConverged
 from sslspark.evidence import plan
 from sslspark.field import blocks, rounds
+from sslspark.field.operator import Operator
+from sslspark.field.problem import Method, Problem, Solution
+from sslspark.field.sources import Start
 from sslspark.maths import methods, solvers
+from sslspark.runtime.messages import send, to_owners
 
 from support import SYSTEMS, LocalGraph, cloud, clusters, dense_affinity, dense_scores, normalised
 
@@ -163,6 +167,91 @@ def test_real_blocks_keep_within_their_bound_halo_and_all(asked, method, monkeyp
     with pytest.raises(NotConverged):
         graph.label(truth, known, method=method, blocks=asked, max_rounds=4)
     assert budget / 8 < max(loads) <= blocks.UNEVEN * budget
+
+
+def in_stages(graph):
+    """Plan as for Spark, and count the exchanges."""
+    exchanges, step = [], graph.runtime.step
+
+    def counted(work, partitions, messages, cogrouped=None):
+        exchanges.extend([messages] if cogrouped else [])
+        return step(work, partitions, messages, cogrouped)
+
+    graph.runtime.takes_stages, graph.runtime.step = lambda size: True, counted
+    return exchanges
+
+
+@pytest.mark.parametrize("settings", [{"method": "auto"}, {"alpha": 0.9, "tol": 1e-9}])
+@pytest.mark.parametrize("count", [1, 3, 7, 200])
+def test_ghosts_and_solving_side_by_side_halve_the_exchanges_and_change_nothing(
+    count, settings, monkeypatch
+):
+    monkeypatch.setattr(blocks, "GHOST_EDGES", np.inf)
+    rows = slice(140 if count < 200 else 21)
+    graph, labels = LocalGraph.of_points(X[rows]), (TRUTH[rows], KNOWN[rows])
+    plain, plain_fit = graph.label(*labels, blocks=count, **settings)
+    exchanges = in_stages(graph)
+    scores, fit = graph.label(*labels, blocks=count, **settings)
+    np.testing.assert_allclose(scores, plain, atol=1e-5)
+    np.testing.assert_allclose(fit.changes, plain_fit.changes, rtol=0.02, atol=1e-12)
+    assert len(exchanges) <= len(fit.changes) / 2 + 3
+
+
+@pytest.mark.parametrize("most", [1, 2, 13, 14, 30])
+def test_ghosts_change_nothing_after_a_start_with_a_source_in_every_row(most, monkeypatch):
+    monkeypatch.setattr(blocks, "GHOST_EDGES", np.inf)
+    graph, method = LocalGraph.of_matrix(W), Method("spreading", 0.99, 1e-6, most, rough=True)
+    start = Start(np.arange(0, 140, 2), np.random.default_rng(0).uniform(1, 9, (70, 1)))
+
+    def solved():
+        operator = Operator.of(
+            graph.runtime, blocks.Cut(graph.layout, method, 1, 5), graph.messages
+        )
+        problem = Problem(
+            "h",
+            method,
+            1,
+            lambda block, _: methods.uncertainty(block.degree, np.array([0]), 0.99),
+            lambda solution, _: [send(0, solution)],
+            start_rounds=most,
+        )
+        given = graph.runtime.hold(to_owners(operator.starts, start))
+        ((found, _),) = operator.solve([problem], given)
+        return operator.division.reach, graph.runtime.collect(found).joined(Solution).G
+
+    plain = solved()
+    in_stages(graph)
+    with_ghosts = solved()
+    assert (plain[0], with_ghosts[0]) == (1, 2)
+    np.testing.assert_allclose(with_ghosts[1], plain[1], rtol=1e-9)
+
+
+def test_blocks_have_ghosts_only_where_their_borders_are_short():
+    def reach(src, dst):
+        graph = LocalGraph.of_edges(src, dst, np.ones(len(src)))
+        in_stages(graph)
+        cut = blocks.Cut(graph.layout, Method("spreading", 0.9, 1e-4, 9), 3, 8)
+        return Operator.of(graph.runtime, cut, graph.messages).division.reach
+
+    assert reach(np.arange(999), np.arange(1, 1000)) == 2
+    assert reach(*np.random.default_rng(0).integers(0, 1000, (2, 9000))) == 1
+
+
+def test_many_blocks_add_up_their_inner_products_in_one_place(monkeypatch):
+    monkeypatch.setattr(rounds, "FEW_BLOCKS", 3)
+    graph = LocalGraph.of_matrix(W)
+    exchanges = in_stages(graph)
+    scores, _ = graph.label(TRUTH, KNOWN, method="harmonic", tol=1e-9, blocks=7)
+    expected = normalised(dense_scores(W, TRUTH, KNOWN, "harmonic", 0.9))
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+    assert {len(each.only(rounds.Sums, rounds.Subtotal).held) for each in exchanges} == {2 * 7}
+
+
+def test_a_graph_too_large_for_the_most_blocks_is_refused(monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_BLOCKS", 4)
+    monkeypatch.setattr(blocks, "LARGEST_BLOCK", 1000)
+    with pytest.raises(InputError, match="may take 4 blocks"):
+        LocalGraph.of_matrix(W).label(TRUTH, KNOWN)
 
 
 def test_a_block_writes_only_to_those_that_it_has_edges_to():
