@@ -68,14 +68,22 @@ def read_messages(files: list[Path], tag: str | None = None) -> Iterator[Message
     expected = Counter(address for path in files for address in _addresses(path))
     pieces: dict[tuple, dict[int, Any]] = defaultdict(dict)
     for path in files:
-        with _checked(path) as file:
-            batches = file.iter_batches(PIECES_AT_ONCE)
-            tagged = (_tagged(batch, tag) if tag else batch for batch in batches)
-            for to, own_tag, sender, mark, piece, data in wire.rows_of(tagged):
-                address = to, sender, mark
-                pieces[address][piece] = data
-                if len(pieces[address]) == expected[address]:
-                    yield wire.assembled(to, own_tag, sender, pieces.pop(address))
+        for to, own_tag, sender, mark, piece, data in message_rows(path, tag):
+            address = to, sender, mark
+            pieces[address][piece] = data
+            if len(pieces[address]) == expected[address]:
+                yield wire.assembled(to, own_tag, sender, pieces.pop(address))
+
+
+def message_rows(path: Path, tag: str | None = None) -> Iterator[tuple]:
+    with _checked(path) as file:
+        batches = file.iter_batches(PIECES_AT_ONCE)
+        yield from wire.rows_of(_tagged(batch, tag) if tag else batch for batch in batches)
+
+
+def receivers(path: Path) -> set[int]:
+    """The partitions that a file's messages are for."""
+    return {to for to, _, _ in _addresses(path)}
 
 
 def read_through(path: Path) -> None:

@@ -19,7 +19,6 @@ from sslspark.runtime import wire
 from sslspark.runtime.messages import Message
 from sslspark.store.mounts import roomiest_disk
 
-ALIGNMENT = 64  # bytes, which Arrow and vector instructions both want
 LEAST_FILE_BYTES = 2**26
 FILE_SHARE = 1 / 20  # of all that is spilled: a terabyte is then 150 files
 DESCRIPTORS = "/proc/self/fd" if os.path.isdir("/proc/self/fd") else "/dev/fd"
@@ -69,7 +68,7 @@ class SpillFile:
 
     def append(self, stream: wire.Stream) -> Callable[[], tuple]:
         """Gives the means to read it back."""
-        offset = self._file.seek(self.size + -self.size % ALIGNMENT)
+        offset = self._file.seek(self.size + -self.size % wire.ALIGNMENT)
         stream.write(self._file)
         self._file.flush()
         self.size = offset + stream.size

@@ -19,6 +19,7 @@ from sslspark.store.format import MESSAGE_ROWS
 
 PIECE = 2**17  # Spark's batches of 10,000 rows then stay under Arrow's limit of 2 GiB
 BATCH_BYTES = 2**22
+ALIGNMENT = 64  # bytes, which Arrow and vector instructions both want
 
 
 class Stream:
@@ -44,12 +45,10 @@ class Stream:
         with pa.ipc.new_stream(sink, self._batch.schema) as writer:
             writer.write_batch(self._batch)
 
-
-def encode(body: tuple) -> pa.Buffer:
-    stream = Stream(body)
-    data = pa.allocate_buffer(stream.size)
-    stream.write(pa.FixedSizeBufferWriter(data))
-    return data
+    def encoded(self) -> pa.Buffer:
+        data = pa.allocate_buffer(self.size)
+        self.write(pa.FixedSizeBufferWriter(data))
+        return data
 
 
 def decode(data: bytes | pa.Buffer) -> tuple:
@@ -66,13 +65,19 @@ def decode(data: bytes | pa.Buffer) -> tuple:
 def to_rows(
     messages: Iterable[Message], first_mark: int, whole: bool = False
 ) -> Iterator[pa.RecordBatch]:
-    """Marks count up, so a task that is run again writes the same bytes.
+    """With `whole`, each message is one row, so it can be read without a shuffle."""
+    return as_rows(streams(messages, first_mark), whole)
 
-    With `whole`, each message is one row, so it can be read without a shuffle.
-    """
+
+def streams(messages: Iterable[Message], first_mark: int) -> Iterator[tuple[int, Message, Stream]]:
+    """Marks count up, so a task that is run again writes the same bytes."""
+    return ((mark, each, Stream(each.body)) for mark, each in enumerate(messages, first_mark))
+
+
+def as_rows(marked: Iterable[tuple[int, Message, Stream]], whole: bool) -> Iterator[pa.RecordBatch]:
     batches, size = [], 0
-    for mark, each in enumerate(messages, first_mark):
-        data = encode(each.body)
+    for mark, each, stream in marked:
+        data = stream.encoded()
         piece = len(data) if whole or each.to == DRIVER else PIECE
         for span in spans(len(data), max(piece, BATCH_BYTES)):
             batches.append(_batch(each, mark, data[span], span.start // piece, piece))
@@ -104,8 +109,12 @@ def from_rows(rows: Iterable[tuple]) -> list[Message]:
 
 
 def assembled(to: int, tag: str, sender: int, pieces: dict[int, Any]) -> Message:
-    data = np.concatenate([np.frombuffer(pieces[i], np.uint8) for i in sorted(pieces)])
-    return Message(to, tag, decode(pa.py_buffer(data)), sender)
+    """A body that is already whole and aligned, as in a mapped file, is not copied."""
+    data = pieces[0]
+    if len(pieces) > 1 or not isinstance(data, pa.Buffer) or data.address % ALIGNMENT:
+        parts = [np.frombuffer(pieces[i], np.uint8) for i in sorted(pieces)]
+        data = pa.py_buffer(np.concatenate(parts))
+    return Message(to, tag, decode(data), sender)
 
 
 def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple]:

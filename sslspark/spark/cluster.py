@@ -6,6 +6,7 @@ import re
 import sys
 from typing import Any, NamedTuple
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from sslspark.errors import InputError
@@ -14,14 +15,30 @@ log = logging.getLogger(__name__)
 
 TASK_MEMORY = "spark.sslspark.taskMemoryMb"
 WORK_DIR = "spark.sslspark.workDir"
+MAP_FILES = "spark.sslspark.mapFiles"
 ELASTIC_CORES = 256  # where executors come as they are asked for, with no stated limit
 NO_LIMIT = 2**31 - 1  # Spark's default for the most executors
 
 
 class Capacity(NamedTuple):
     cores: int
-    task_cores: int  # threads for work that runs within one task
+    task_cores: int  # the most threads for work that runs within one task
     task_bytes: int
+
+
+def setting(spark: SparkSession, key: str, default: str | None = None) -> str | None:
+    """Databricks serverless refuses to read a setting that it does not know, default or no."""
+    try:
+        return spark.conf.get(key, default)
+    except AnalysisException:
+        return default
+
+
+def maps_files(spark: SparkSession) -> bool:
+    value = (setting(spark, MAP_FILES) or "true").lower()
+    if value not in ("true", "false"):
+        raise InputError(f"{MAP_FILES} must be true or false, but it is {value!r}.")
+    return value == "true"
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -33,7 +50,7 @@ def is_local(master: str | None) -> bool:
 
 
 def is_one_machine(spark: SparkSession) -> bool:
-    return is_local(spark.conf.get("spark.master", None))
+    return is_local(setting(spark, "spark.master"))
 
 
 def capacity(spark: SparkSession) -> Capacity:
@@ -45,13 +62,21 @@ def capacity(spark: SparkSession) -> Capacity:
     if not cores:
         cores = 2 if is_connect(spark) else spark.sparkContext.defaultParallelism
     megabytes = _whole(spark, TASK_MEMORY, "1024")
-    return Capacity(cores, cores if is_one_machine(spark) else task_cores, megabytes << 20)
+    return Capacity(cores, max(task_cores, _executor_cores(spark, cores)), megabytes << 20)
+
+
+def _executor_cores(spark: SparkSession, cores: int) -> int:
+    """A single task has its executor to itself. Unless told, a standalone one takes a machine."""
+    if is_one_machine(spark):
+        return cores
+    is_standalone = (setting(spark, "spark.master") or "").startswith(("spark://", "local-cluster"))
+    return _whole(spark, "spark.executor.cores") or (cores if is_standalone else 1)
 
 
 def _ordered_cores(spark: SparkSession) -> int:
     """Those that the job may have, however many executors are up just now. 0 if unknown."""
     each, most = _whole(spark, "spark.executor.cores") or 1, _whole(spark, "spark.cores.max")
-    if (spark.conf.get("spark.dynamicAllocation.enabled", None) or "").lower() != "true":
+    if (setting(spark, "spark.dynamicAllocation.enabled") or "").lower() != "true":
         return most or _whole(spark, "spark.executor.instances") * each
     executors = _whole(spark, "spark.dynamicAllocation.maxExecutors")
     limits = [most, executors * each if executors < NO_LIMIT else 0]
@@ -59,7 +84,7 @@ def _ordered_cores(spark: SparkSession) -> int:
 
 
 def _whole(spark: SparkSession, key: str, default: str | None = None) -> int:
-    value = spark.conf.get(key, default) or "0"
+    value = setting(spark, key, default) or "0"
     if key == TASK_MEMORY and not value.isdecimal():
         raise InputError(f"{TASK_MEMORY} must be a whole number, but it is {value!r}.")
     return int(value) if value.isdecimal() else 0

@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sslspark.errors import InputError
-from sslspark.spark.cluster import WORK_DIR, is_connect, is_one_machine
+from sslspark.spark.cluster import WORK_DIR, is_connect, is_one_machine, setting
 from sslspark.spark.hadoop import HadoopLocation
 from sslspark.store.local import LocalLocation
 from sslspark.store.location import Location, PathLike, is_remote
@@ -87,7 +87,7 @@ def check_shared(spark: SparkSession, folder: Location) -> None:
 
 def workspace(spark: SparkSession, near: Location | None) -> Workspace:
     one_machine = is_one_machine(spark)
-    if root := spark.conf.get(WORK_DIR, None):
+    if root := setting(spark, WORK_DIR):
         folder = locate(spark, root)
     elif one_machine:
         folder = LocalLocation.at(tempfile.gettempdir())

@@ -5,10 +5,10 @@ import copy
 import json
 import logging
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,11 @@ from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Sca
 from sslspark.runtime.embedded import PARTITION_BYTES
 from sslspark.runtime.messages import DRIVER, Inbox, sent_by
 from sslspark.runtime.tables import Dataset
-from sslspark.spark import places, single_task, tables, tasks
-from sslspark.spark.cluster import capacity, prepare
+from sslspark.spark import places, shelf, single_task, tables, tasks
+from sslspark.spark.cluster import capacity, maps_files, prepare
+from sslspark.spark.shelf import Shelf
 from sslspark.spark.tables import SparkTable, column, literal, quoted, spark_schema
+from sslspark.spark.tasks import Outbox
 from sslspark.store.format import MESSAGE_FOLDERS, MESSAGE_ROWS
 from sslspark.store.local import LocalLocation
 from sslspark.store.location import Location, PathLike
@@ -49,6 +51,7 @@ TABLE_OPTIONS = {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}
 # Spark 3.5 bounds an Arrow batch by rows alone, so all of a scan's messages may reach a single
 # task in one. A batch must stay under 2 GiB.
 SINGLE_TASK_SCAN_BYTES = 2**30
+SHELF = "_shelf"  # readers of Parquet skip a name that begins so
 
 
 @dataclass
@@ -59,6 +62,7 @@ class SparkMessages(Messages):
     scan_bytes: int = 0  # of those that are saved
     tags: frozenset[str] | None = None  # that they may have, where that is known
     parts: tuple["SparkMessages", ...] = ()  # of a sum
+    sent: Callable[[Shelf | None], DataFrame] | None = None  # plans them anew, for another shelf
 
     def only(self, *kinds: type) -> "SparkMessages":
         """Spark would run the steps of every part of a sum, only to filter out what they send."""
@@ -68,8 +72,18 @@ class SparkMessages(Messages):
         tags = frozenset(kind.__name__ for kind in kinds)
         if self.tags is not None:
             tags &= self.tags
-        rows = self.rows.where(F.col("tag").isin(sorted(tags)))
-        return SparkMessages(rows, None, self.from_scan, self.scan_bytes, tags)
+        if tags == self.tags:
+            return self
+        return replace(self, rows=_of(tags, self.rows), saved=None, tags=tags)
+
+    def onto(self, shelf: Shelf) -> DataFrame:
+        """The rows, with every large message on this shelf."""
+        parts = self.parts or (self,)
+        frames = [_of(part.tags, part.sent(shelf)) for part in parts if part.sent]
+        if at_rest := [part for part in parts if not part.sent]:
+            rows = total(at_rest).rows.select(*COLUMNS.names)
+            frames.append(rows.mapInArrow(shelf.relinked, COLUMNS))
+        return reduce(lambda one, other: one.unionByName(other), frames)
 
     def __add__(self, other: "SparkMessages") -> "SparkMessages":
         rows, size = self.rows.unionByName(other.rows), self.scan_bytes + other.scan_bytes
@@ -78,11 +92,12 @@ class SparkMessages(Messages):
 
 
 class SparkRuntime(Runtime[SparkMessages, SparkTable]):
-    """Steps are lazy. Saved messages are Parquet: that cuts the lineage, and outlives executors."""
+    """Steps are lazy. Saved messages are files: that cuts the lineage, and outlives executors."""
 
     NAME = "spark"
 
     folder: Location  # set by `within`
+    shelf: Shelf | None = None  # for what partitions keep between steps, until the next action
     partition_bytes = PARTITION_BYTES
 
     def __init__(self, spark: SparkSession) -> None:
@@ -101,6 +116,8 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         inner = copy.copy(self)
         inner.folder = folder
         inner.cores, inner.task_cores, inner.task_bytes = capacity(self.spark)
+        has_shelves = maps_files(self.spark) and shelf.can_be_in(folder)
+        inner.shelf = Shelf(Path(str(folder / SHELF))) if has_shelves else None
         return inner
 
     def copy(self, source: Location, target: Location) -> None:
@@ -113,20 +130,24 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         messages: SparkMessages,
         cogrouped: SparkMessages | None = None,
     ) -> SparkMessages:
+        if cogrouped is None or self.shelf:
+            inbox = (messages + cogrouped if cogrouped else messages).for_step(work)
+            rows = _delivered(inbox, partitions)
+            return _through(partial(tasks.step, work), rows, work, self.shelf)
+        task = partial(tasks.cogrouped, work, Outbox(_salt()))
         rows = _delivered(messages.for_step(work), partitions)
-        if cogrouped is None:
-            return _through(partial(tasks.step, work, _salt()), rows, work)
-        task = partial(tasks.cogrouped, work, _salt())
         both = cogrouped.rows.groupBy("key").cogroup(rows.groupBy("key"))
         return SparkMessages(both.applyInPandas(lambda one, other: task(one, other), COLUMNS))
 
     def map(self, work: Step, messages: SparkMessages) -> SparkMessages:
         rows = messages.for_step(work).rows.withColumn(tasks.TASK, F.spark_partition_id())
-        return _through(partial(tasks.each, work, _salt()), rows, work)
+        return _through(partial(tasks.each, work), rows, work)
 
     @contextmanager
     def cached(self, messages: SparkMessages, partitions: int) -> Iterator[SparkMessages]:
-        rows = _delivered(messages, partitions).sortWithinPartitions("key").persist()
+        """Tickets are shuffled anew at each step. Whole messages are cogrouped where they lie."""
+        rows = _delivered(messages, partitions)
+        rows = (rows.drop("key") if self.shelf else rows.sortWithinPartitions("key")).persist()
         try:
             rows.count()  # only a filled cache tells the planner how it is partitioned
             yield SparkMessages(rows)
@@ -134,7 +155,10 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             rows.unpersist()
 
     def collect(self, messages: SparkMessages) -> Inbox:
-        return Inbox(DRIVER, wire.from_rows(messages.rows.select(*COLUMNS.names).collect()))
+        rows = messages.rows.select(*COLUMNS.names).collect()
+        inbox = Inbox[Any](DRIVER, wire.from_rows(shelf.redeemed(rows)))
+        self._clear_shelf()
+        return inbox
 
     def save(self, messages: SparkMessages, name: str) -> tuple[SparkMessages, Inbox]:
         # Reports ride on the write as a metric, so that reading them takes no second job.
@@ -142,8 +166,12 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         line = F.concat_ws(",", "tag", "sender", "letter", F.base64("data"))
         lines = F.concat_ws(";", F.collect_list(F.when(is_report, line))).alias("lines")
         self.drop(name)
-        writer = messages.rows.observe(seen, lines).where(~is_report).write.partitionBy("tag")
-        writer.options(**PARQUET_OPTIONS).parquet((self.folder / name).url)
+        rows, folder = messages.rows, self.folder / name
+        if self.shelf:
+            rows = messages.onto(Shelf(Path(str(folder / SHELF)), saved=True))
+        writer = rows.observe(seen, lines).where(~is_report).write.partitionBy("tag")
+        writer.options(**PARQUET_OPTIONS).parquet(folder.url)
+        self._clear_shelf()
 
         fields = (line.split(",") for line in seen.get["lines"].split(";") if line)
         reports = wire.from_rows(
@@ -151,9 +179,14 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             for tag, sender, mark, data in fields
         )
         saved = self._saved(name)
-        if messages.from_scan:
-            saved.scan_bytes = sum(file.size for file in (self.folder / name).files())
+        if messages.from_scan and not self.shelf:
+            saved.scan_bytes = sum(file.size for file in folder.files())
         return saved, Inbox(DRIVER, reports)
+
+    def _clear_shelf(self) -> None:
+        """Steps that are read again are run again, and so fill it again."""
+        if self.shelf:
+            self.drop(SHELF)
 
     def _saved(self, name: str) -> SparkMessages:
         return SparkMessages(self.read(self.folder / name, COLUMNS), name)
@@ -189,10 +222,10 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         if earlier := self.restore(name, kind):
             log.info("resuming after %s, which an earlier run finished", name)
             return earlier
-        if size <= self.task_bytes and messages.scan_bytes <= SINGLE_TASK_SCAN_BYTES:
+        if not self.takes_stages(size) and messages.scan_bytes <= SINGLE_TASK_SCAN_BYTES:
             is_mounted = isinstance(self.folder, LocalLocation)
             live = Path(str(self.folder / f"{name}.log")) if is_mounted else None
-            task = partial(single_task.task, algorithm, self.task_cores, live, _salt())
+            task = partial(single_task.task, algorithm, self.task_cores, live)
             with single_task.following(live):
                 saved, reports = self.save(_through(task, messages.rows.coalesce(1)), name)
             facts = single_task.facts_of(reports)
@@ -204,28 +237,52 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         self.drop(f"{name}-steps")
         return saved, from_plain(facts, kind)
 
+    def takes_stages(self, size: float) -> bool:
+        return size > self.task_bytes
+
     def store(self, saved: SparkMessages, folder: Location, *kinds: type) -> None:
-        """The files are moved, so a restarted run must not look for them where they were."""
+        """Files are moved, so a restarted run must not look for them where they were."""
         assert saved.saved
         (self.folder / f"{saved.saved}.json").delete()
-        for kind in kinds:
-            source = self.folder / saved.saved / f"tag={kind.__name__}"
-            source.move_to(folder / MESSAGE_FOLDERS[kind])
+        targets = {kind.__name__: folder / MESSAGE_FOLDERS[kind] for kind in kinds}
+        if not self.shelf:
+            for tag, place in targets.items():
+                (self.folder / saved.saved / f"tag={tag}").move_to(place)
+            return
+        task: Any = partial(tasks.store, Path(str(self.folder / saved.saved / "_stored")))
+        rows = _delivered(saved.only(*kinds), self.cores).mapInArrow(task, COLUMNS)
+        for tag, draft in self.collect(SparkMessages(rows)).all(tasks.Written):
+            for file in LocalLocation.at(draft).children():
+                file.move_to(targets[tag] / file.name)  # type: ignore[arg-type]
 
     def load(self, folder: Location, *kinds: type) -> SparkMessages:
         def of(kind: type) -> SparkMessages:
-            rows = self.read(folder / MESSAGE_FOLDERS[kind], COLUMNS)
-            return SparkMessages(rows.withColumn("tag", F.lit(kind.__name__))).only(kind)
+            place = folder / MESSAGE_FOLDERS[kind]
+            rows = self._tickets(place) or self.read(place, COLUMNS)
+            rows = rows.withColumn("tag", F.lit(kind.__name__)).select(*COLUMNS.names)
+            return SparkMessages(rows, tags=frozenset([kind.__name__]))
 
         return total([of(kind) for kind in kinds])
+
+    def _tickets(self, place: Location) -> DataFrame | None:
+        """To stored messages, if tasks can read their files for themselves."""
+        if not (self.shelf and shelf.can_be_in(place)):
+            return None
+        if not (tickets := shelf.stored_tickets(Path(str(place)))):
+            return None
+        listed = F.lit(json.dumps([{"to": to, "path": path} for to, path in tickets]))
+        rows = self.spark.range(1, numPartitions=1).select(
+            F.inline(F.from_json(listed, "array<struct<to: int, path: string>>"))
+        )
+        ticket = "0 sender", "0L letter", f"{shelf.IN_STORE} piece", "binary(path) data"
+        return rows.selectExpr("`to`", *ticket)
 
     def open(self, dataset: Dataset) -> SparkTable:
         return tables.read(self.spark, dataset)
 
     def scan(self, work: Scan, table: SparkTable) -> SparkMessages:
         rows = table.frame.select(*table.for_python(), F.spark_partition_id().alias(tasks.TASK))
-        scanned = _through(partial(tasks.scan, work, table.schema, _salt()), rows)
-        return SparkMessages(scanned.rows, from_scan=True)
+        return replace(_through(partial(tasks.scan, work, table.schema), rows), from_scan=True)
 
     def to_frame(self, rows: Rows) -> DataFrame:
         task: Any = partial(tasks.table, rows._replace(messages=None))
@@ -264,16 +321,26 @@ def _salt() -> int:
     return secrets.randbits(61)
 
 
-def _through(task: Any, rows: DataFrame, work: Step | None = None) -> SparkMessages:
+def _through(
+    task: Any, rows: DataFrame, work: Step | None = None, shelf: Shelf | None = None
+) -> SparkMessages:
     """Knowing what `work` sends spares it whenever only other messages are read."""
-    kinds = work and sent_by(work)
+    kinds, salt = work and sent_by(work), _salt()
     tags = frozenset(kind.__name__ for kind in kinds) if kinds else None
-    return SparkMessages(rows.mapInArrow(task, COLUMNS), tags=tags)
+
+    def sent(shelf: Shelf | None) -> DataFrame:
+        return rows.mapInArrow(partial(task, Outbox(salt, shelf)), COLUMNS)
+
+    return SparkMessages(sent(shelf), tags=tags, sent=sent)
+
+
+def _of(tags: frozenset[str] | None, rows: DataFrame) -> DataFrame:
+    return rows if tags is None else rows.where(F.col("tag").isin(sorted(tags)))
 
 
 def _delivered(messages: SparkMessages, partitions: int) -> DataFrame:
-    """The messages, with each of our partitions in one of Spark's."""
-    key = F.expr(f"array({','.join(map(str, partition_keys(partitions)))})[`to`]")
+    """The messages, with each of our partitions in one of Spark's. Any more go round again."""
+    key = F.expr(f"array({','.join(map(str, partition_keys(partitions)))})[`to` % {partitions}]")
     rows = messages.rows.where(F.col("to") != DRIVER)
     return rows.withColumn("key", key).repartition(partitions, "key")
 

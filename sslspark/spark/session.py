@@ -38,6 +38,10 @@ EVERYWHERE = {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.columnarReaderBatchSize": "1024",
     "spark.sql.execution.arrow.maxBytesPerBatch": "4m",  # a batch stays in the processor's cache
+    # A job is many small queries that are much alike: compile each once, and describe it briefly.
+    "spark.sql.codegen.cache.maxEntries": "2000",
+    "spark.sql.codegen.useIdInClassName": "false",
+    "spark.sql.ui.explainMode": "simple",
     # Floats hardly compress. The rest keeps a long solve's disk and driver memory flat.
     "spark.shuffle.compress": "false",
     "spark.cleaner.periodicGC.interval": "45s",

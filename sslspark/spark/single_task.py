@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sslspark.errors import InputError, NotConverged
-from sslspark.runtime import wire
+from sslspark.runtime import machine
 from sslspark.runtime.base import Algorithm, Batches
 from sslspark.runtime.embedded import EmbeddedMessages, EmbeddedRuntime
 from sslspark.runtime.messages import Inbox, to_driver
+from sslspark.spark.tasks import Outbox, received
 from sslspark.store.local import LocalLocation
 from sslspark.store.manifests import to_plain
 
@@ -48,13 +49,14 @@ class Outcome(NamedTuple):
 
 
 def task(
-    algorithm: Algorithm, cores: int, live: Path | None, salt: int, batches: Batches
+    algorithm: Algorithm, cores: int, live: Path | None, outbox: Outbox, batches: Batches
 ) -> Batches:
-    relay, runtime, result = _Relay(live), EmbeddedRuntime(cores=cores), EmbeddedMessages([])
+    runtime = EmbeddedRuntime(cores=min(cores, machine.cores()))
+    relay, result = _Relay(live), EmbeddedMessages([])
     log.setLevel(logging.DEBUG)
     log.addHandler(relay)
     try:
-        messages, facts = algorithm(runtime, runtime.hold(wire.from_rows(wire.rows_of(batches))))
+        messages, facts = algorithm(runtime, runtime.hold(received(batches)))
         assert isinstance(messages, EmbeddedMessages)
         result, outcome = messages, {"facts": to_plain(facts)}
     except (InputError, NotConverged) as error:  # a retry by Spark would only repeat these
@@ -62,7 +64,7 @@ def task(
     finally:
         log.removeHandler(relay)
     report = to_driver(Outcome(json.dumps([outcome, relay.lines])))
-    yield from wire.to_rows(chain(result.opened(), [report]), salt)
+    yield from outbox.rows(0, chain(result.opened(), [report]))
 
 
 @contextmanager

@@ -1,20 +1,21 @@
-"""The functions that Spark's tasks run, on messages that come and go as rows of a table.
+"""The functions that Spark's tasks run, on messages that come and go as rows of a table."""
 
-Each gets a `salt`, drawn once on the driver, and marks its messages from that and from its own
-number. So a retried task writes the same bytes, and two tasks' equal messages stay two.
-"""
-
-from collections.abc import Iterator
+import gc
+import uuid
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from sslspark.runtime import wire
+from sslspark.runtime import files, wire
 from sslspark.runtime.attach import as_batch
 from sslspark.runtime.base import Batches, Rows, Scan, Step
 from sslspark.runtime.embedded import deliver
-from sslspark.runtime.messages import Inbox
+from sslspark.runtime.messages import Inbox, Message, to_driver
+from sslspark.spark.shelf import Shelf, redeemed
 from sslspark.store.format import MESSAGE_ROWS
 
 if TYPE_CHECKING:
@@ -23,20 +24,50 @@ if TYPE_CHECKING:
 TASK = "_sslspark_task"  # a last column, with the number of the task that reads the row
 
 
-def _first_mark(salt: int, task: int) -> int:
-    return salt + (task << 32)
+class Outbox(NamedTuple):
+    """A task marks its messages from the `salt`, drawn once on the driver, and from its own number.
+
+    So a retried task writes the same bytes, and two tasks' equal messages stay two.
+    """
+
+    salt: int
+    shelf: Shelf | None = None
+
+    def rows(self, task: int, messages: Iterable[Message], whole: bool = False) -> Batches:
+        _freeze_imports()
+        first_mark = self.salt + (task << 32)
+        if self.shelf:
+            return self.shelf.rows(messages, first_mark)
+        return wire.to_rows(messages, first_mark, whole)
 
 
-def _by_task(salt: int, batches: Batches) -> Iterator[tuple[int, Batches]]:
+class Written(NamedTuple):
+    """A folder with one file of messages to store. Only those that the driver hears of count."""
+
+    tag: str
+    folder: str
+
+
+@cache
+def _freeze_imports() -> None:
+    """A worker collects garbage after each task. Going through the libraries outlasts a round."""
+    gc.freeze()
+
+
+def received(batches: Batches) -> list[Message]:
+    return wire.from_rows(redeemed(wire.rows_of(batches)))
+
+
+def _by_task(batches: Batches) -> Iterator[tuple[int, Batches]]:
     filled = (batch for batch in batches if len(batch))
     for task, own in groupby(filled, lambda batch: batch[TASK][0].as_py()):
-        yield _first_mark(salt, task), (batch.drop_columns(TASK) for batch in own)
+        yield task, (batch.drop_columns(TASK) for batch in own)
 
 
-def scan(work: Scan, schema: pa.Schema, salt: int, batches: Batches) -> Batches:
-    for mark, own in _by_task(salt, batches):
+def scan(work: Scan, schema: pa.Schema, outbox: Outbox, batches: Batches) -> Batches:
+    for task, own in _by_task(batches):
         converted = (_as_planned(batch, schema) for batch in own)
-        yield from wire.to_rows(work(converted), mark, whole=True)
+        yield from outbox.rows(task, work(converted), whole=True)
 
 
 def _as_planned(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -52,28 +83,39 @@ def _as_planned(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.record_batch(columns, names=schema.names)
 
 
-def each(work: Step, salt: int, batches: Batches) -> Batches:
-    for mark, own in _by_task(salt, batches):
-        inboxes = (Inbox[Any](row[0], wire.from_rows([row])) for row in wire.rows_of(own))
-        yield from wire.to_rows(chain.from_iterable(map(work, inboxes)), mark)
+def each(work: Step, outbox: Outbox, batches: Batches) -> Batches:
+    for task, own in _by_task(batches):
+        rows = redeemed(wire.rows_of(own))
+        inboxes = (Inbox[Any](row[0], wire.from_rows([row])) for row in rows)
+        yield from outbox.rows(task, chain.from_iterable(map(work, inboxes)))
 
 
-def step(work: Step, salt: int, batches: Batches) -> Batches:
-    if messages := wire.from_rows(wire.rows_of(batches)):
+def step(work: Step, outbox: Outbox, batches: Batches) -> Batches:
+    if messages := received(batches):
         partition = messages[0].to
-        yield from wire.to_rows(deliver(work, partition, messages), _first_mark(salt, partition))
+        yield from outbox.rows(partition, deliver(work, partition, messages))
 
 
-def cogrouped(work: Step, salt: int, *frames: "pd.DataFrame") -> "pd.DataFrame":
+def cogrouped(work: Step, outbox: Outbox, *frames: "pd.DataFrame") -> "pd.DataFrame":
     rows = (frame[MESSAGE_ROWS.names].itertuples(index=False, name=None) for frame in frames)
     messages = wire.from_rows(chain(*rows))
     partition = messages[0].to
-    batches = wire.to_rows(deliver(work, partition, messages), _first_mark(salt, partition))
+    batches = outbox.rows(partition, deliver(work, partition, messages))
     sent = pa.Table.from_batches(batches, MESSAGE_ROWS).to_pandas()
     return sent.astype({"tag": object})  # PySpark cannot take pandas' chunked strings
 
 
 def table(rows: Rows, batches: Batches) -> Batches:
-    if messages := wire.from_rows(wire.rows_of(batches)):
+    if messages := received(batches):
         for columns in rows.work(Inbox(messages[0].to, messages)):
             yield as_batch(columns, rows.schema)
+
+
+def store(drafts: Path, batches: Batches) -> Batches:
+    """Write each partition's messages of each type as the format has them."""
+    rows, written = sorted(wire.rows_of(batches), key=lambda row: row[:2]), []
+    for (to, tag), own in groupby(rows, lambda row: row[:2]):
+        folder = drafts / uuid.uuid4().hex
+        files.write_messages(folder, to, wire.from_rows(redeemed(own)))
+        written.append(to_driver(Written(tag, str(folder))))
+    return wire.to_rows(written, first_mark=rows[0][0] << 32 if rows else 0)

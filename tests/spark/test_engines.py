@@ -62,6 +62,13 @@ def test_engines_equal_a_dense_solve(graph, system, settings):
         np.testing.assert_allclose(scores(result), normalised(expected), atol=1e-3)
 
 
+@pytest.mark.usefixtures("unmapped")
+def test_a_default_run_with_no_mapped_files_equals_the_embedded_one(spark):
+    rows, options = table(X, TRUTH, KNOWN), {"alpha": 0.5, "blocks": 2, "top": 0}
+    with sslspark.run(rows, spark=spark, **options) as staged, sslspark.run(rows, **options) as own:
+        np.testing.assert_allclose(scores(staged), scores(own), atol=1e-4)
+
+
 @pytest.mark.classic
 @pytest.mark.parametrize(
     "system", [pytest.param("spreading", marks=pytest.mark.portable), *list(SYSTEMS)[1:]]

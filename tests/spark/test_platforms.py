@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from pyspark.errors import AnalysisException
 
 from sslspark.spark import jars
 from sslspark.spark.cluster import ELASTIC_CORES, capacity
@@ -28,6 +29,29 @@ def test_the_cores_do_not_depend_on_the_executors_that_are_up(settings, cores):
         context = SimpleNamespace(defaultParallelism=up)
         spark = SimpleNamespace(conf={"spark.master": "yarn"} | settings, sparkContext=context)
         assert capacity(spark).cores == cores
+
+
+@pytest.mark.parametrize(
+    ("settings", "threads"),
+    [
+        ({"spark.master": "yarn", "spark.executor.cores": "4"}, 4),
+        ({"spark.master": "yarn", "spark.task.cpus": "2", "spark.executor.cores": "2"}, 2),
+        ({"spark.master": "yarn"}, 1),
+        ({"spark.master": "spark://master:7077"}, 16),
+    ],
+)
+def test_a_single_task_gets_its_executors_cores(settings, threads):
+    spark = SimpleNamespace(conf=settings, sparkContext=SimpleNamespace(defaultParallelism=16))
+    assert capacity(spark).task_cores == threads
+
+
+def test_a_platform_that_refuses_to_read_settings_gets_the_defaults():
+    def refuse(key, default):
+        raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available.")
+
+    context = SimpleNamespace(defaultParallelism=3)
+    spark = SimpleNamespace(conf=SimpleNamespace(get=refuse), sparkContext=context)
+    assert capacity(spark) == (3, 1, 2**30)
 
 
 @pytest.mark.parametrize("has_namespace", [True, False])

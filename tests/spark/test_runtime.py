@@ -4,7 +4,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import sslspark
-from sslspark.runtime.messages import send
+from sslspark.runtime.messages import send, to_driver
 from sslspark.spark import runtime as spark_runtime
 from sslspark.store.format import Points, Scale, Top
 
@@ -28,6 +28,7 @@ def test_each_partition_is_one_of_sparks(spark, partitions):
     assert [row[0] for row in found] == list(range(partitions))
 
 
+@pytest.mark.usefixtures("unmapped")
 def test_a_scan_too_large_for_one_batch_does_not_go_to_one_task(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(spark_runtime, "SINGLE_TASK_SCAN_BYTES", 100_000)
 
@@ -38,6 +39,26 @@ def test_a_scan_too_large_for_one_batch_does_not_go_to_one_task(spark, tmp_path,
         return runtime.run(lambda on, messages: (messages, on.NAME), saved, str(size), 1, str)[1]
 
     assert (ran_on(100), ran_on(100_000)) == ("embedded", "spark")
+
+
+@pytest.mark.portable
+def test_large_messages_outlast_the_shelves_that_they_came_from(spark, tmp_path):
+    def added(inbox):
+        yield send(inbox.partition, Scale(inbox.one(Scale).row + 1, 0, 0))
+
+    def seen(inbox):
+        yield to_driver(Scale(inbox.one(Scale).row.sum(), inbox.partition, 0))
+
+    sent = [send(to, Scale(np.ones(50_000), 0, 0)) for to in range(3)]
+    runtime, messages = scan(spark, tmp_path, lambda _: sent)
+    first, _ = runtime.save(runtime.step(added, 3, runtime.step(added, 3, messages)), "first")
+    second, _ = runtime.save(first, "second")
+    runtime.drop("first")
+    assert len(list((tmp_path / "scratch").rglob("_shelf/*"))) == 3
+    runtime.store(second, folder := runtime.locate(tmp_path / "stored"), Scale)
+    runtime.drop("second")
+    found = runtime.collect(runtime.step(seen, 3, runtime.load(folder, Scale)))
+    assert found.all(Scale) == [Scale(150_000, to, 0) for to in range(3)]
 
 
 def test_equal_messages_stay_apart_and_a_repeated_task_writes_the_same_bytes(spark, tmp_path):
@@ -53,6 +74,7 @@ def test_equal_messages_stay_apart_and_a_repeated_task_writes_the_same_bytes(spa
 
 @pytest.mark.portable
 @pytest.mark.classic
+@pytest.mark.usefixtures("unmapped")
 def test_cached_messages_are_not_shuffled_again(spark, tmp_path):
     sent = [send(1, Scale(1, 2, 3))]
     runtime, messages = scan(spark, tmp_path, lambda _: sent)
