@@ -24,6 +24,15 @@ def graphlearning(X, label):
     return gl.ssl.poisson(gl.weightmatrix.knn(X, 10)).fit_predict(known, label[known])
 
 
+def nn_descent(X):
+    from pynndescent import NNDescent
+
+    are_unit = np.allclose(np.linalg.norm(X[:100], axis=1), 1, atol=1e-3)
+    options = {"metric": "dot", "tree_init": "leaders"} if are_unit else {}
+    near, distances = NNDescent(X, n_neighbors=11, **options).neighbor_graph
+    return 2 * distances if are_unit else distances**2, near
+
+
 def hnsw(X):
     import faiss
 
@@ -131,7 +140,7 @@ def edge_join(graph, out):
 
 if __name__ == "__main__":
     name, source, out = sys.argv[1:]
-    searches = {"script": hnsw, "ivf": ivf, "pipnn": pipnn}
+    searches = {"script": nn_descent, "hnsw": hnsw, "ivf": ivf, "pipnn": pipnn}
     if name in ("lsh", "edge_join"):
         globals()[name](source, out)
     else:

@@ -1,12 +1,14 @@
 """Run a whole process, and watch its time and memory."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -14,8 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
-from inputs import DATA
+from inputs import DATA, between_neighbours, first_rows, matrix
+from pyarrow import csv
 
 HERE = Path(__file__).resolve().parent
 
@@ -24,6 +28,7 @@ HERE = Path(__file__).resolve().parent
 class Run:
     out: Path
     seconds: float = 0.0
+    start_seconds: float = 0.0  # until its first line of progress
     status: int | None = None  # None if it was stopped at its time limit
     log: str = ""
     peak_gb: dict[str, float] = field(default_factory=dict)
@@ -49,9 +54,51 @@ class Run:
         return f"{self.seconds:.1f} s, accuracy {self.accuracy():.1%}"
 
 
+def show(name: str, run: Run, beside: Run | None = None) -> Run:
+    ratio = f": {run.seconds / beside.seconds:.2f}x" if beside else ""
+    stages = f" {run.manifest()['seconds']}" if (run.out / "_run.json").exists() else ""
+    print(f"{name}: {run.describe()}{ratio}, {run.peak_gb['all']} GB{stages}")
+    return run
+
+
 def sslspark(command: str, source: Path, name: str, *options: object, limit: float = np.inf) -> Run:
     out = _fresh(name)
     return watch([sys.executable, "-m", "sslspark", command, source, out, *options], out, limit)
+
+
+def submitted(source: Path, name: str, *options: str) -> Run:
+    """`run`, under spark-submit with these options."""
+    out, submit = _fresh(name), Path(sys.executable).with_name("spark-submit")
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    return watch([submit, *options, HERE.parent / "jobs/run.py", source, out], out, np.inf)
+
+
+def loop(source: Path, run: Run, *options: str) -> Iterator[tuple[str, Run]]:
+    """Go on with a run: a batch of suggestions, their true labels, an audit, and 1% more rows."""
+    sheet, labels, new, doubts = (
+        DATA / name for name in ("next.csv", "next.parquet", "new.parquet", "doubts.csv")
+    )
+
+    def step(command: str, *arguments: object) -> tuple[str, Run]:
+        line = [sys.executable, "-m", "sslspark", command, run.out, *arguments, *options]
+        return command, watch(line, run.out, np.inf)
+
+    sheet.unlink(missing_ok=True)
+    yield step("suggest", sheet, "-n", 50)
+    rows = pq.read_table(source)
+    answers = rows.select(["id", "truth"]).take(csv.read_csv(sheet)["id"])
+    pq.write_table(answers.rename_columns(["id", "label"]), labels)
+    some = np.random.default_rng(0).choice(len(rows), len(rows) // 100, replace=False)
+    X = between_neighbours(matrix(rows), some)
+    features = pa.FixedSizeListArray.from_arrays(X.ravel(), X.shape[1])
+    pq.write_table(pa.table({"id": -1 - np.arange(len(X)), "features": features}), new)
+    del rows
+
+    yield step("propagate", "--labels", labels)
+    yield step("audit", doubts, "--overwrite")
+    if not options:
+        yield step("explain", 1000)
+    yield step("add", new)
 
 
 def released(command: str, source: Path) -> Run:
@@ -62,6 +109,10 @@ def released(command: str, source: Path) -> Run:
 
 
 def peer(name: str, source: Path, limit: float = np.inf) -> Run:
+    """pynndescent compiles on its first run and keeps the result, so the second is timed."""
+    if name == "script":
+        some = first_rows(source, 20_000)
+        watch([sys.executable, HERE / "peers.py", name, some, _fresh(name)], DATA, np.inf)
     out = _fresh(name)
     return watch([sys.executable, HERE / "peers.py", name, source, out], out, limit)
 
@@ -83,6 +134,10 @@ def watch(arguments: list, out: Path, limit: float) -> Run:
                 _note_memory(run, process, with_children=next(ticks) % 10 == 0)
             with suppress(psutil.TimeoutExpired):
                 run.status = process.wait(0.05)
+            if not run.start_seconds and re.search(
+                rb"\[ *[\d.]+s\]", os.pread(log.fileno(), 2**20, 0)
+            ):
+                run.start_seconds = time.monotonic() - start
         run.seconds = time.monotonic() - start
         for each in (*process.children(recursive=True), process) if run.status is None else ():
             with suppress(psutil.Error):
