@@ -113,6 +113,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
         elif (facts := command(None, *shlex.split(line)).facts).get("output", "").endswith("xlsx"):
             rows = pd.read_excel(facts["output"], dtype=str)
             rows.assign(label=rows["text"]).to_excel(facts["output"], index=False)
+    assert [each["share"] for each in facts["shares"]] == pytest.approx([1 / 3] * 3, abs=0.01)
     out, guessed = load(tmp_path / "out"), load(tmp_path / "guessed")
-    assert (len(out), out["label"].null_count, guessed["label"].null_count) == (630, 480, 600)
+    assert (len(out), out["label"].null_count, guessed["label"].null_count) == (630, 460, 600)
     assert (out["prediction"], guessed["prediction"]) == (out["text"], guessed["text"])
