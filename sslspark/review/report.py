@@ -68,7 +68,7 @@ def page(runtime: Runtime, run: StoredRun, measured: dict[str, Any] | None) -> s
         name=run.folder.name,
         run=stored,
         measured=measured,
-        advice=list(_advice(stored, counts, measured is not None)),
+        advice=list(_advice(stored, counts, bool(measured and measured["looks_random"]))),
         from_features=run.graph.has_features,
         classes=classes,
         needy=_needy(classes),
@@ -184,7 +184,7 @@ def _advice(run: RunManifest, counts: Counts, is_measured: bool) -> Iterator[str
         )
     if scarce := sum(count < FEW_LABELS for count in run.label_counts):
         yield f"{scarce:,} of the classes have fewer than {FEW_LABELS} labels. Add some."
-    if not run.calibration.calibrated:
+    if not (run.calibration.calibrated or run.accuracy):
         yield "There are too few labels to calibrate on. Do not read confidence as a chance yet."
     if unsure := counts.histogram[: round(UNSURE * survey.BINS)].sum():
         yield (
