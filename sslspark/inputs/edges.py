@@ -1,6 +1,5 @@
 """A user's edge list: a file, a table, an array or a sparse matrix."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
 from sslspark.inputs.types import EXACT_IN_FLOAT, is_numeric, wider
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Message, to_driver
+from sslspark.runtime.messages import Sends, to_driver
 from sslspark.runtime.tables import Table
 from sslspark.settings import ID, EdgeSettings
 
@@ -77,7 +76,7 @@ class Extent(NamedTuple):
     largest: float
 
 
-def _scan_extent(batches: Batches) -> Iterator[Message]:
+def _scan_extent(batches: Batches) -> Sends[Extent]:
     minus_ones, negatives, largest = np.zeros(2, int), 0, 0.0
     for batch in batches:
         ends = np.stack([end.cast(pa.float64(), safe=False).fill_null(0) for end in batch.columns])

@@ -15,7 +15,7 @@ from sslspark.inputs.delta import read_delta
 from sslspark.inputs.paths import Files
 from sslspark.inputs.types import NANOSECONDS, in_microseconds
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Message, to_driver
+from sslspark.runtime.messages import Sends, to_driver
 from sslspark.runtime.tables import Dataset, Fragment, Table
 from sslspark.store.location import Location
 
@@ -120,7 +120,7 @@ def _is_flat(kind: pa.DataType) -> bool:
     return pa.types.is_primitive(getattr(kind, "value_type", kind))
 
 
-def _finer(batches: Batches) -> Iterator[Message]:
+def _finer(batches: Batches) -> Sends[Finer]:
     finer = [[(c.fill_null(0).to_numpy() % 1000).any() for c in each.columns] for each in batches]
     if finer:
         yield to_driver(Finer(np.any(finer, axis=0)))

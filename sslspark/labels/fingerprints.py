@@ -3,7 +3,6 @@
 So a sheet for numbered rows has their fingerprints, and a label follows its fingerprint.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from sslspark.labels.answers import UNANSWERED, Annotations
 from sslspark.labels.rows import INVALID, Fingerprints
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
-from sslspark.runtime.messages import Inbox, Message, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, take, to_driver
 
 PREFIX = "f"  # so that no spreadsheet takes the digits for a number
 
@@ -57,11 +56,11 @@ def parse(values: pa.Array) -> pa.Array:
     return pa.array(numbers, mask=~is_whole.to_numpy(zero_copy_only=False))
 
 
-def deal(body: Marked | Fingerprints, partitions: int) -> Iterator[Message]:
+def deal(body: Marked | Fingerprints, partitions: int) -> Sends[Marked | Fingerprints]:
     return keys.deal(body, pa.array(body.fingerprint), partitions)
 
 
-def follow(partitions: int, inbox: Inbox) -> Iterator[Message]:
+def follow(partitions: int, inbox: Inbox[Marked | Fingerprints]) -> Sends[Annotations | Followed]:
     """A label stays if its id still has its fingerprint, or goes to the first row that has."""
     if Marked not in inbox:
         return

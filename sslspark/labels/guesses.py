@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime, total
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.store.format import GUESSES, LabelSource
 
 
@@ -77,7 +77,7 @@ def scan(runtime: Runtime, tables: Sequence[Source]) -> Guesses:
     names: list[str] = []
     for place, each in enumerate(tables):
         if each.table is None:
-            raise InputError(f"--guesses needs ids and labels, but {each.name} has no label.")
+            raise _empty(each)
         each.check_type()
         own = [origin.name for origin in each.origins] or [each.name]
         names += [name for name in own if name not in names]
@@ -94,11 +94,17 @@ def scan(runtime: Runtime, tables: Sequence[Source]) -> Guesses:
                 "Mend it, or drop the column `weight`."
             )
         counts = total_counts(each, [tally.counts for tally in tallies])
+        if not counts:
+            raise _empty(each)
         values.append(each.with_counts(counts)._replace(is_column=True))
     return Guesses(messages, names, values)
 
 
-def _scan(table: int, sources: Vector, batches: Batches) -> Iterator[Message]:
+def _empty(source: Source) -> InputError:
+    return InputError(f"--guesses needs ids and labels, but {source.name} has no label.")
+
+
+def _scan(table: int, sources: Vector, batches: Batches) -> Sends[WrittenGuesses | GuessTally]:
     counts, bad = Counter[str](), ""
     for batch in batches:
         names = batch.schema.names
@@ -126,8 +132,11 @@ def _weights(column: pa.Array) -> Vector:
 
 
 def deal(
-    meanings: list[dict[str, int]], id_format: IdFormat, partitions: int, inbox: Inbox
-) -> Iterator[Message]:
+    meanings: list[dict[str, int]],
+    id_format: IdFormat,
+    partitions: int,
+    inbox: Inbox[WrittenGuesses],
+) -> Sends[Guessed]:
     """From WrittenGuesses to Guessed, by the hash of their ids."""
     table, ids, code, values, weight, source = inbox.one(WrittenGuesses)
     places = [meanings[table].get(text, NO_LABEL) for text in values.to_pylist()]

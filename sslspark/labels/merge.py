@@ -22,11 +22,10 @@ from sslspark.labels.answers import (
     weigh,
 )
 from sslspark.labels.classes import SKIPPED
-from sslspark.labels.fingerprints import Followed, Marked
+from sslspark.labels.fingerprints import Followed
 from sslspark.labels.outcomes import Changed, Conflict, Outcome, Report
 from sslspark.labels.reading import Meanings, RowIds, Unparsed
 from sslspark.labels.repeats import Overlap, Sheets
-from sslspark.labels.rows import Fingerprints
 from sslspark.maths.arrays import Vector, scramble
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
@@ -84,8 +83,7 @@ def merge(plan: Plan, runtime: Runtime, scanned: Messages) -> tuple[Messages, Ou
     if plan.follows:
         dealt, _ = runtime.save(dealt, "dealt")
         follow = partial(fingerprints.follow, plan.partitions)
-        marked = dealt.only(Marked, Fingerprints)
-        found, reports = runtime.save(runtime.step(follow, plan.partitions, marked), "followed")
+        found, reports = runtime.save(runtime.step(follow, plan.partitions, dealt), "followed")
         dealt = dealt.only(Annotations, RowIds, Unparsed) + found
         followed = reports.all(Followed)
 

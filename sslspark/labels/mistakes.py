@@ -74,7 +74,7 @@ def refuse_lookalikes(everywhere: Counter[str], known: Set[str], own: Set[str]) 
     for name in sorted(names, key=lambda name: (name not in own, -everywhere[name])):
         other = seen.setdefault(likeness(name), name)
         if other != name and name not in known:
-            way = "letter case, width, separators or a final stop"
+            way = "letter case, width, separators, markup or a final stop"
             raise InputError(
                 f"classes must differ in more than "
                 f"{way if number(name) is None else 'how a number is written'}, but there are "

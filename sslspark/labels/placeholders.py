@@ -12,7 +12,7 @@ from sslspark.labels.spelling import PLACEHOLDER, number
 
 MINUS_ONE = "-1"
 SENTINEL = re.compile(
-    r"-9|-?9{2,5}|-100|255|65535"
+    r"-9{1,5}|9{3,5}|-100|255|65535"
 )  # as surveys, PyTorch and image masks have them
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector, scramble
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime, total
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.settings import MAX_CLASSES
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ def scan(
     return Contents(messages, values, past, digests, examples, id_format, ids.example[0])
 
 
-def _scan_ids(send_them: bool, batches: Batches) -> Iterator[Message]:
+def _scan_ids(send_them: bool, batches: Batches) -> Sends[RowIds | IdReport]:
     widths, example = set(), ""
     for batch in batches:
         widths |= digit_widths(batch["id"])
@@ -124,7 +124,7 @@ def _scan_ids(send_them: bool, batches: Batches) -> Iterator[Message]:
     yield to_driver(IdReport(np.array(sorted(widths), int), example))
 
 
-def _scan_labels(rank: int, keeps_blanks: bool, batches: Batches) -> Iterator[Message]:
+def _scan_labels(rank: int, keeps_blanks: bool, batches: Batches) -> Sends[Written | Tally]:
     counts, past = Counter[str](), Counter[str]()
     summed, rejected, example = 0, 0, ""
     for batch in batches:
@@ -236,7 +236,9 @@ class Meanings(NamedTuple):
     id_format: IdFormat
 
 
-def deal(meanings: Meanings, partitions: int, inbox: Inbox) -> Iterator[Message]:
+def deal(
+    meanings: Meanings, partitions: int, inbox: Inbox[Written | RowIds | Fingerprints]
+) -> Sends[Annotations | Marked | Unparsed | RowIds | Fingerprints]:
     """One scanned message, by the hash of its ids, or of its fingerprints where it has them."""
     if RowIds in inbox:
         rows = inbox.one(RowIds)

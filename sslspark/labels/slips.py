@@ -1,5 +1,6 @@
 """Is one class name a slip of the hand away from another, or a class of its own?"""
 
+import html
 import re
 import unicodedata
 from collections import defaultdict
@@ -17,6 +18,11 @@ WORD_BREAK = re.compile(r"(?<=\w)[\s_\-–./]+(?=\w)|(?<=[a-z])(?=[A-Z])")
 NUMBER = re.compile(r"\d+")
 ROMAN_NUMERAL = re.compile(r"[ivxl]+")
 ACCENT = re.compile("[\u0300-\u036f]")
+MARKUP = re.compile(  # that comes along when a name is pasted from a chat, a page or a terminal
+    r"(?P<mark>\*{1,3}|_{1,3}|`|~~)(?P<marked>.+)(?P=mark)"
+    r"|(?:<\w[^<>]*>)+(?P<tagged>[^<>]+)(?:</\w+>)+"
+    r"|(?:\[[0-9;]+m)+(?P<coloured>.+?)(?:\[[0-9;]*m)*"
+)
 
 
 def near_pairs(suspects: Iterable[str], names: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -66,7 +72,10 @@ def _is_keystroke(words: tuple[str, str], letters: int) -> bool:
 
 
 def likeness(name: str) -> Hashable:
-    """The same for names that differ only in case, width, separators or how a number is written."""
+    """The same for names that differ only in case, width, separators, markup or number format."""
+    name = html.unescape(name).strip()
+    if len(name) <= LONGEST_NAME and (found := MARKUP.fullmatch(name)):
+        return likeness(found["marked"] or found["tagged"] or found["coloured"])
     if (value := number(name)) is not None:
         return value
     words = _split(unicodedata.normalize("NFKC", name))

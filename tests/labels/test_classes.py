@@ -77,6 +77,15 @@ def test_refusals(sources, message):
         names(*sources)
 
 
+@pytest.mark.parametrize(
+    "pasted", ["**café**", "<b>caf&eacute;</b>&nbsp;", "\x1b[1;31mcafé\x1b[0m"]
+)
+def test_a_name_in_markup_is_no_new_class(pasted):
+    with pytest.raises(InputError, match="markup"):
+        names(source(None, counts={"café": 3, pasted: 2}))
+    assert len(names(source(None, "A", "A*", "<a>", "<b>", "R&D", "RD"))) == 6
+
+
 def test_options_settle_what_is_ambiguous():
     signs = source(WHOLE, counts={"-1": 50, "1": 50})
     assert names(signs, unlabeled="none") == [-1, 1]
