@@ -13,6 +13,9 @@ from sslspark.inputs import text
 from sslspark.inputs.staging import column_of
 from sslspark.store.location import File
 
+BY_COLUMN = re.compile(
+    r'\{"[^"]*":\{"\d+":'
+)  # as pandas writes a table unless it is told otherwise
 STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 
 
@@ -28,6 +31,8 @@ def read_json(file: File, encoding: str | None) -> Iterator[pa.RecordBatch]:
             yield _of_objects([{"features": r} if isinstance(r, list) else r for r in rows])
         else:
             for piece in filter(str.strip, text.pieces(file, encoding)):
+                if piece.count("\n") == 1 and BY_COLUMN.match(piece):
+                    raise TypeError("a whole table is one object")
                 yield from _of_lines(_with_nulls(piece))
     except (json.JSONDecodeError, RecursionError, TypeError) as error:
         at = getattr(error, "pos", 0)

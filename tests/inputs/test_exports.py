@@ -196,3 +196,9 @@ def test_a_formula_counts_only_with_a_saved_value(tmp_path, out, saved):
         assert predictions(out) == TRUTH.tolist()
     else:
         assert "formula needs its value" in refusal(None, *arguments)
+
+
+def test_json_by_column_is_refused_with_what_to_write(tmp_path):
+    table(*clusters()).to_pandas().to_json(tmp_path / "rows.json")
+    with pytest.raises(sslspark.InputError, match="orient='records'"):
+        sslspark.run(tmp_path / "rows.json")
