@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sslspark
 
-ROWS, CLASSES, EXAMPLES, BATCH, NOISE = 6_000, 6, 4, 20, 0.05
+ROWS, CLASSES, EXAMPLES, BATCH, NOISE = 6_000, 10, 4, 20, 0.05
 
 
 def by_sslspark(graph, first, said, batches):

@@ -1,5 +1,7 @@
 """`suggest`'s search for one class, from a spreading that is mended near each new label."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sslspark.evidence.folds import Labelled
@@ -7,7 +9,7 @@ from sslspark.field.nearby import Patch, WholeGraph
 from sslspark.field.problem import Range
 from sslspark.live.book import Seeds
 from sslspark.maths import finding
-from sslspark.maths.arrays import Vector
+from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.methods import System
 from sslspark.review import find
 from sslspark.review.picks import SOLVES, Candidates
@@ -22,7 +24,9 @@ class Finder:
         self._take(seeds)
         self._G = graph.whole.solve(self._system(graph.whole))
 
-    def search(self, seeds: Seeds, count: int, barred: Vector) -> tuple[Vector, float]:
+    def search(
+        self, seeds: Seeds, count: int, barred: Vector, fetch: Callable[[Vector], Matrix] | None
+    ) -> tuple[Vector, float]:
         """As `find.search`: the likeliest vertices, and about how many are of the class."""
         changed, _ = Seeds.split(np.setxor1d(seeds.pairs, self._pairs, assume_unique=True))
         if len(changed):
@@ -33,8 +37,9 @@ class Finder:
         F = finding.in_labels(self._G, degree)
         usual = finding.usual(find.among_hits(F, degree, self._sources, 0))
         free = np.delete(np.arange(len(F)), np.r_[seeds.taken, barred])
-        best = Candidates(free, finding.likeness(F)[free]).best(count)
-        return best.vertex, float(finding.chances(F, degree, usual)[free].sum())
+        best = Candidates(free, finding.likeness(F)[free]).best(max(count, finding.SHORTLIST))
+        vertices = find.in_order(best, self._sources, len(F), fetch)[:count]
+        return vertices, float(finding.chances(F, degree, usual)[free].sum())
 
     def _take(self, seeds: Seeds) -> None:
         self._pairs, labelled = seeds.pairs, Labelled(*Seeds.split(seeds.pairs))

@@ -12,10 +12,12 @@ from sslspark.labels.sources import class_text
 from sslspark.live.finder import Finder
 from sslspark.live.held import HeldRun
 from sslspark.maths import finding, sampling
-from sslspark.maths.arrays import NONE, Vector
-from sslspark.review import suggest
+from sslspark.maths.arrays import NONE, Matrix, Vector
+from sslspark.review import features, suggest
 from sslspark.review.sheet import Form, Sheet, make_sheet
 from sslspark.runtime import keys
+from sslspark.runtime.base import Messages
+from sslspark.store.format import Points
 
 
 class Offers:
@@ -51,7 +53,8 @@ class Offers:
         wanted = int(labels[suggest.place_of(name, list(map(book.name_of, labels)))])
         if not (self._finder and self._finder.wanted == wanted):
             self._finder = Finder(held.graph, wanted, self._guessed(wanted), seeds)
-        vertices, remaining = self._finder.search(seeds, n, self._tested)
+        fetch = self._features if book.model.plan.dimensions else None
+        vertices, remaining = self._finder.search(seeds, n, self._tested, fetch)
         sheet = self._sheet(rows := held.row_of[vertices], self._predictions(rows), None)
         sheet.remaining = finding.roughly(remaining)
         return sheet
@@ -59,6 +62,14 @@ class Offers:
     @cached_property
     def _hashes(self) -> Vector:
         return keys.hashes(self._book.ids)
+
+    @cached_property
+    def _points(self) -> Messages:
+        return self._book.model.stored(Points)
+
+    def _features(self, vertices: Vector) -> Matrix:
+        model = self._book.model
+        return features.fetch(model.runtime, model.plan.layout.starts, self._points, vertices)
 
     @property
     def _tested(self) -> Vector:

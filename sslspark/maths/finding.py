@@ -1,12 +1,14 @@
 """More rows of one class: their order, and about how many there are.
 
 Two columns are spread: the class's labels, and all the others. F is (I − αS)⁻¹Y, in units of one
-label, so the rules here hold for a graph of any size.
+label, so the rules here hold for a graph of any size. The rows that it ranks first are then put in
+order by their features too, which see past a row's nearest neighbours.
 """
 
 import numpy as np
 
-from sslspark.maths.arrays import NONE, Matrix, Vector
+from sslspark.maths.arrays import NONE, Matrix, Vector, rank_in_run, scramble
+from sslspark.maths.linear import FARTHEST
 
 HIT, MISS = 0, 1  # the columns
 ALPHA = 0.9
@@ -14,6 +16,11 @@ GUESS = 0.25  # what a guess of the class counts for, beside a label
 ELSEWHERE = 0.3  # of a miss, that every row starts with: most rows are not of a rare class
 EDGE = 0.03  # of the score among the labels: where the class is taken to end
 SHARPNESS = 3
+
+SHORTLIST, EXAMPLES = 500, 250  # rows that features put in order, and sources of each column
+BACKGROUND, BACKGROUND_WEIGHT = 200, 0.3  # random rows, which are taken for misses
+RIDGE = 0.5
+SPREADING_WEIGHT = 0.15  # of the log of likeness, beside the regression
 
 
 def sources(label: Vector, wanted: int) -> tuple[Vector, Vector]:
@@ -30,6 +37,33 @@ def in_labels(G: Matrix, degree: Vector) -> Matrix:
 def likeness(F: Matrix) -> Vector:
     """By which rows are ranked: the part of what reaches each that comes from the class."""
     return F[:, HIT] / (F.sum(axis=1) + ELSEWHERE)
+
+
+def examples(vertex: Vector, column: Vector) -> Vector:
+    """The places of some sources of each column. Those of a whole are among its parts'."""
+    order = np.lexsort((scramble(vertex), column))
+    return order[rank_in_run(column[order]) < EXAMPLES]
+
+
+def background(vertices: int) -> Vector:
+    return np.random.default_rng(0).choice(vertices, min(BACKGROUND, vertices // 10 + 1), False)
+
+
+def with_features(like: Vector, X: Matrix, column: Vector, value: Vector) -> Vector:
+    """A better score than `likeness` alone, by kernel ridge regression.
+
+    X has the rows to score, then the examples with this `column` and `value`, then the background.
+    """
+    known = len(like) + len(column)
+    X = X - np.median(X[known:], axis=0)
+    unit = np.median(np.linalg.norm(X[known:].astype(float), axis=1)) or 1.0
+    X = np.clip(X / unit, -FARTHEST, FARTHEST).astype(np.float32)
+    squares, seen = np.square(X).sum(axis=1), slice(len(like), None)
+    K = 1 + np.exp(-np.maximum(squares[:, None] + squares[seen] - 2 * X @ X[seen].T, 0))
+    weight = np.r_[value, np.full(len(X) - known, BACKGROUND_WEIGHT)]
+    is_hit = np.r_[column == HIT, np.zeros(len(X) - known)]
+    coefficients = np.linalg.solve(K[seen] + np.diag(RIDGE / weight), is_hit)
+    return K[: len(like)] @ coefficients + SPREADING_WEIGHT * np.log(like + 1e-4)
 
 
 def among_hits(F: Matrix, degree: Vector, value: Vector) -> Vector:

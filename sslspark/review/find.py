@@ -1,5 +1,6 @@
 """`suggest --find`: the rows that are likeliest to be of one class."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from sslspark.field.sources import Columns, Sources
 from sslspark.maths import finding, methods
 from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.model.placing import Skipped
-from sslspark.review import picks
+from sslspark.review import features, picks
 from sslspark.review.choosing import Choice
 from sslspark.review.picks import Barred, Candidates
 from sslspark.runtime.base import Messages, Runtime
@@ -41,16 +42,37 @@ class Remaining(NamedTuple):
     rows: float
 
 
-def search(cut: Cut, wanted: int, count: int, runtime: Runtime, messages: Messages) -> Choice:
-    """From Adjacency, and the placed labels and guesses."""
-    operator = Operator.of(runtime, cut, messages)
-    sources = runtime.step(partial(_sources, wanted), cut.layout.shards, messages)
+def search(
+    cut: Cut, wanted: int, count: int, has_features: bool, runtime: Runtime, messages: Messages
+) -> Choice:
+    """From Adjacency, the placed labels and guesses, and any Points."""
+    layout, operator = cut.layout, Operator.of(runtime, cut, messages)
+    sources = runtime.step(partial(_sources, wanted), layout.shards, messages)
     problem = Problem("find", cut.method, len(COLUMNS.column), system, _reached)
     ((solved, _),) = operator.solve([problem], operator.deliver(sources, Sources, Barred))
-    usual = runtime.collect(runtime.step(_median, 1, solved)).one(AmongHits).score.item()
-    offers = runtime.step(partial(_offer, usual, count), operator.count, solved)
-    found = runtime.collect(runtime.step(partial(_gather, count), 1, offers))
-    return Choice(found.one(Candidates).vertex.tolist(), {}, float(found.one(Remaining).rows))
+    known = runtime.collect(runtime.step(_known, 1, solved))
+    usual, most = known.one(AmongHits).score.item(), max(count, finding.SHORTLIST)
+    offers = runtime.step(partial(_offer, usual, most), operator.count, solved)
+    found = runtime.collect(runtime.step(partial(_gather, most), 1, offers))
+    fetch = partial(features.fetch, runtime, layout.starts, messages) if has_features else None
+    best = in_order(found.one(Candidates), known.one(Sources), layout.vertices, fetch)
+    return Choice(best[:count].tolist(), {}, float(found.one(Remaining).rows))
+
+
+def in_order(
+    best: Candidates, sources: Sources, vertices: int, fetch: Callable[[Vector], Matrix] | None
+) -> Vector:
+    """The `best` by spreading, in a better order if it can `fetch` vertices' features."""
+    if fetch is None or not len(best.vertex):
+        return best.vertex
+    first, known = take(best, slice(finding.SHORTLIST)), _examples(sources)
+    X = fetch(np.r_[first.vertex, known.vertex, finding.background(vertices)])
+    score = finding.with_features(first.h, X, known.column, known.value)
+    return np.r_[first.vertex[np.argsort(-score, kind="stable")], best.vertex[finding.SHORTLIST :]]
+
+
+def _examples(sources: Sources) -> Sources:
+    return take(sources, finding.examples(sources.vertex, sources.column))
 
 
 def sources_of(labelled: Labelled, guessed: Vector, wanted: int) -> Sources:
@@ -81,16 +103,20 @@ def _sources(wanted: int, inbox: Inbox[Labelled | Skipped | Guess]) -> Sends[Sou
     )
 
 
-def _reached(solution: Solution, inbox: Inbox[Sources | Barred]) -> Sends[Reached | AmongHits]:
+def _reached(
+    solution: Solution, inbox: Inbox[Sources | Barred]
+) -> Sends[Reached | AmongHits | Sources]:
     first, degree, G = solution
     F = finding.in_labels(G, degree)
-    scores = among_hits(F, degree, Sources.read(inbox), first)
+    scores = among_hits(F, degree, sources := Sources.read(inbox), first)
+    yield send(0, _examples(sources))
     yield send(0, AmongHits(scores[:: len(scores) // HITS_SEEN + 1]))
     free = np.delete(np.arange(len(F)), picks.barred(inbox) - first)
     yield send(inbox.partition, Reached(first + free, F[free], degree[free]))
 
 
-def _median(inbox: Inbox[AmongHits]) -> Sends[AmongHits]:
+def _known(inbox: Inbox[AmongHits | Sources]) -> Sends[AmongHits | Sources]:
+    yield to_driver(_examples(Sources.read(inbox)))
     yield to_driver(AmongHits(np.array([finding.usual(inbox.joined(AmongHits).score)])))
 
 

@@ -21,7 +21,7 @@ from sslspark.review.choosing import Draw
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet, rows_in_order
 from sslspark.runtime import keys
 from sslspark.settings import check_whole
-from sslspark.store.format import Adjacency, Top
+from sslspark.store.format import Adjacency, Points, Top
 
 
 def check_choice(random: bool, find: Any, seed: Any) -> None:
@@ -63,8 +63,10 @@ def likeliest(model: Model, n: int, name: Any) -> Sheet:
     cut = Cut(
         plan.layout, plan.method.spreading(finding.ALPHA, find.ROUNDS), 2, plan.settings.blocks
     )
-    work = partial(find.search, cut, place_of(name, model.labels.classes), n)
-    rows, _, remaining, _ = choosing.choose(model, work, cut.task_bytes, model.stored(Adjacency))
+    work = partial(find.search, cut, place_of(name, model.labels.classes), n, plan.dimensions > 0)
+    size = cut.task_bytes + 4 * plan.dimensions * plan.layout.vertices
+    stored = model.stored(Adjacency, *[Points] * (plan.dimensions > 0))
+    rows, _, remaining, _ = choosing.choose(model, work, size, stored)
     sheet = _sheet(model, rows.id, columns(_predictions(model, rows.id), None))
     sheet.remaining = finding.roughly(remaining or 0)
     return sheet

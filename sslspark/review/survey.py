@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sslspark.inputs.folders import StoredRun
 from sslspark.labels.sources import class_array
 from sslspark.maths.arrays import Matrix, Vector, rank_in_run
+from sslspark.review import features
 from sslspark.review.sheet import rows_in_order
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
@@ -19,7 +20,6 @@ from sslspark.store.format import VERTEX, Points
 BINS = 20
 NOVEL = 0.5  # the novelty above which a row looks like no labelled class
 MAP_SCORES = 5
-MAP_FEATURES = 512  # wider rows are projected to so many at random, which keeps their distances
 
 # Kinds of row, and how many of each are kept: the last two for each class.
 GIVEN, OTHERS, STRANGE, UNREACHED, TYPICAL, DOUBTFUL = range(6)
@@ -48,11 +48,6 @@ class Counts(NamedTuple):
 
     histogram: Vector
     errors: Vector
-
-
-class Features(NamedTuple):
-    vertex: Vector
-    X: Matrix
 
 
 def of_run(runtime: Runtime, run: StoredRun, shown: Vector) -> tuple[Contenders, Counts]:
@@ -112,21 +107,9 @@ def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> Matrix:
         return _scores(runtime, run, ids)
     vertices = graph.vertices.select({"id": "id", VERTEX: VERTEX})
     vertex = rows_in_order(runtime, vertices, "id", ids)[VERTEX].to_numpy()
-    starts = graph.manifest.layout.starts
-    work = partial(_features, starts, np.unique(vertex))
-    points = graph.load(runtime, Points)
-    found = runtime.collect(runtime.step(work, len(starts) - 1, points)).joined(Features)
-    return found.X[np.searchsorted(found.vertex, vertex)]
-
-
-def _features(starts: list[int], vertices: Vector, inbox: Inbox[Points]) -> Sends[Features]:
-    first = starts[inbox.partition]
-    points = inbox.one(Points).points
-    own = vertices[(vertices >= first) & (vertices < first + len(points))]
-    X = points[own - first]
-    if X.shape[1] > MAP_FEATURES:
-        X = X @ np.random.default_rng(0).standard_normal((X.shape[1], MAP_FEATURES), np.float32)
-    yield to_driver(Features(own, X))
+    return features.fetch(
+        runtime, graph.manifest.layout.starts, graph.load(runtime, Points), vertex
+    )
 
 
 def _scores(runtime: Runtime, run: StoredRun, ids: pa.Array) -> Matrix:
