@@ -1,23 +1,59 @@
 """The two failures that a caller can act on, and how a message shows a user's values."""
 
+import re
 from collections.abc import Sequence
 from math import ceil
 
 NOT_ON_WINDOWS = "sslspark needs Linux or macOS. On Windows, use it in WSL: run `wsl --install`."
 
 
-class InputError(ValueError):
+# A message is written with the command line's flags. Quoted values, and commands, are left alone.
+FLAG = re.compile(
+    r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`)"""
+    r"|(?<![^\s(])-(?:-(?P<name>[a-z][a-z-]*)|(?P<letter>n))\b(?![./]\w)"
+    r"""(?: (?P<value>'[^']*'|"[^"]*"|-?\d[\w.]*\b|none\b|cosine\b|cp1252|utf-[\w-]+))?"""
+)
+SWITCHES = {"discard-labels", "exact", "open", "overwrite", "random", "skip-invalid"}
+NO_KEYWORDS = {"conf", "config", "json", "master", "packages", "properties-file", "verbose"}
+
+
+def _keyword(found: re.Match[str]) -> str:
+    name, value = found["name"] or found["letter"], found["value"]
+    if name is None or name in NO_KEYWORDS:
+        return found[0]
+    keyword = name.replace("-", "_")
+    if name in SWITCHES:
+        return f"{keyword}=True" + (f" {value}" if value else "")
+    if value is None:
+        return f"`{keyword}`"
+    is_literal = value[0] in "'\"" or (value[-1].isdigit() and not value[0].isalpha())
+    return f"{keyword}={value if is_literal else repr(value)}"
+
+
+class _WithKeywords(Exception):
+    """In Python, its message names keywords where the command line's names flags."""
+
+    def __str__(self) -> str:
+        return FLAG.sub(_keyword, super().__str__())
+
+
+def as_typed(error: BaseException) -> str:
+    """Its message with the flags as they were written."""
+    return Exception.__str__(error) if isinstance(error, _WithKeywords) else str(error)
+
+
+class InputError(_WithKeywords, ValueError):
     """The data or an option is wrong. The message gives the rule, the value and the fix.
 
     >>> try:
     ...     sslspark.knn_graph(df, neighbors=0)
     ... except sslspark.InputError as error:
     ...     print(error)
-    --neighbors must be a whole number from 1 to 200, but it is 0.
+    `neighbors` must be a whole number from 1 to 200, but it is 0.
     """
 
 
-class NotConverged(RuntimeError):
+class NotConverged(_WithKeywords, RuntimeError):
     """The solve used all its rounds while some row was still changing.
 
     >>> try:

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from sslspark.api.runtimes import runtime_for
 from sslspark.cli.main import checked, execute
 from sslspark.cli.options import parse
-from sslspark.errors import InputError
+from sslspark.errors import InputError, as_typed
 from sslspark.evidence.folds import Labelled
 from sslspark.evidence.plan import Plan
 from sslspark.field.operator import Operator
@@ -96,7 +96,7 @@ def command(where, *arguments):
 def refusal(where, *arguments):
     with pytest.raises(InputError) as caught:
         command(where, *arguments)
-    return str(caught.value)
+    return as_typed(caught.value)
 
 
 def opener(where, folder):

@@ -16,7 +16,7 @@ from sslspark.cli.commands import Outcome
 from sslspark.cli.console import redacted, showing_progress
 from sslspark.cli.options import parse
 from sslspark.cli.signals import Signals
-from sslspark.errors import NOT_ON_WINDOWS, InputError
+from sslspark.errors import NOT_ON_WINDOWS, InputError, as_typed
 from sslspark.settings import (
     MAX_SHEET_ROWS,
     GraphSettings,
@@ -107,7 +107,7 @@ def _session(options: Options) -> AbstractContextManager:
 def cause(error: BaseException) -> str:
     """The lines of a failure that say what happened, without Spark's stack traces."""
     if type(error).__module__.split(".")[0] not in ("py4j", "pyspark"):
-        return str(error) or type(error).__name__
+        return as_typed(error) or type(error).__name__
     lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
     telling = [line for line in lines if re.search(r"Error|Exception", line)] or lines or [""]
     ends = dict.fromkeys(line[:600] for line in (telling[0], telling[-1]))

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from sslspark.errors import InputError
+from sslspark.errors import InputError, as_typed
 from sslspark.graph import adjacency, renumber
 from sslspark.graph.adjacency import Members, ShardSize
 from sslspark.inputs.ids import shown
@@ -70,7 +70,7 @@ def scan_edges(shards: int, id_type: pa.DataType, batches: Batches) -> Sends[End
         try:
             weight = _checked_weights(src, dst, edges)
         except InputError as error:  # Spark would try the task again
-            yield to_driver(Fault(str(error)))
+            yield to_driver(Fault(as_typed(error)))
             return
         src_shard, dst_shard = ((keys.hashes(end) % shards).astype(np.int32) for end in (src, dst))
         forth, back = Ends(src, dst, dst_shard, weight), Ends(dst, src, src_shard, weight)

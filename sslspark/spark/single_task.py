@@ -9,7 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sslspark.errors import InputError, NotConverged
+from sslspark.errors import InputError, NotConverged, as_typed
 from sslspark.runtime import machine
 from sslspark.runtime.base import Algorithm, Batches
 from sslspark.runtime.embedded import EmbeddedMessages, EmbeddedRuntime
@@ -60,7 +60,7 @@ def task(
         assert isinstance(messages, EmbeddedMessages)
         result, outcome = messages, {"facts": to_plain(facts)}
     except (InputError, NotConverged) as error:  # a retry by Spark would only repeat these
-        outcome = {"error": {"kind": type(error).__name__, "message": str(error)}}
+        outcome = {"error": {"kind": type(error).__name__, "message": as_typed(error)}}
     finally:
         log.removeHandler(relay)
     report = to_driver(Outcome(json.dumps([outcome, relay.lines])))

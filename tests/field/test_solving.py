@@ -270,7 +270,7 @@ def test_a_block_writes_only_to_those_that_it_has_edges_to():
 
 def test_too_few_rounds_say_what_to_raise():
     graph, truth, known = path(50)
-    with pytest.raises(NotConverged, match=r"after 3 rounds.*--max-rounds"):
+    with pytest.raises(NotConverged, match=r"after 3 rounds.*`max_rounds`"):
         graph.label(truth, known, max_rounds=3)
 
 
@@ -288,8 +288,8 @@ def test_a_tolerance_out_of_reach_is_given_up_early_with_advice_that_works(monke
     monkeypatch.setattr(solvers, "relax", lambda *arguments: max(relax(*arguments), 1e-9))
     with pytest.raises(NotConverged, match=r"after \d{3} rounds.*unlikely to help") as caught:
         graph.label(TRUTH, KNOWN, tol=1e-12)
-    assert "--max-rounds" not in str(caught.value)
-    graph.label(TRUTH, KNOWN, tol=float(re.findall(r"--tol to (\S+),", str(caught.value))[0]))
+    assert "max_rounds" not in str(caught.value)
+    graph.label(TRUTH, KNOWN, tol=float(re.findall(r"`tol` to (\S+),", str(caught.value))[0]))
 
 
 def test_labels_that_are_still_on_their_way_are_no_stall():

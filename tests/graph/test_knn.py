@@ -101,7 +101,7 @@ def test_fewer_points_than_neighbours(X, edges):
 
 
 def test_a_sigma_that_zeroes_every_weight_is_refused():
-    with pytest.raises(InputError, match="--sigma must be near"):
+    with pytest.raises(InputError, match="`sigma` must be near"):
         LocalGraph.of_points(cloud()[0] * 1000, sigma=1)
 
 

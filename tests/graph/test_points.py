@@ -24,7 +24,7 @@ FAULTS = {
 def test_a_bad_row_is_named_or_skipped(fault, row):
     value, rule = FAULTS[fault]
     features = pa.array([value if i == row else x for i, x in enumerate(X.tolist())])
-    with pytest.raises(InputError, match=rf"id {row} .*--skip-invalid") as caught:
+    with pytest.raises(InputError, match=rf"id {row} .*skip_invalid=True") as caught:
         scanned(features, batch=20, cosine=True)
     assert rule in str(caught.value)
     _, stats = scanned(features, batch=20, cosine=True, skip_invalid=True)

@@ -90,13 +90,13 @@ def test_it_says_how_it_read(read):
         ("1 2\n2 3\n3 4 5", "2 cells a line"),
         ("src,dst\n1,", "two ends"),
         ("src,dst\n", "has none"),
-        ("a,b,c\n1,2,3", "--src-col"),
-        ("src,dst,distance\n1,2,3", "--weight-col 'distance'.*--weight-col none"),
-        ("1 2 {'score': 3}", "--weight-col 'score'"),
+        ("a,b,c\n1,2,3", "src_col"),
+        ("src,dst,distance\n1,2,3", "weight_col='distance'.*weight_col='none'"),
+        ("1 2 {'score': 3}", "weight_col='score'"),
         ("1 2 1217567877\n2 3 1217573801", "holds times"),
         ("% bip unweighted\n1 1\n1 2", "two kinds of vertex"),
         ("src,dst\n1.23457E+15,2", "rounded"),
-        ("src,dst\né,b".encode("cp1252"), "--encoding"),
+        ("src,dst\né,b".encode("cp1252"), "encoding='cp1252'"),
     ],
 )
 def test_refusals(read, data, message):
@@ -129,5 +129,5 @@ def test_columns_of_any_table(caplog):
     assert not caplog.text
     assert columns("src", "dst", "calls") == ("src", "dst", None)
     assert "--weight-col names one of 'calls'" in caplog.text
-    with pytest.raises(InputError, match="--src-col"):
+    with pytest.raises(InputError, match="src_col"):
         columns("id", "features")

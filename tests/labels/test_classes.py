@@ -53,7 +53,7 @@ def test_classes(sources, expected):
 @pytest.mark.parametrize(
     ("sources", "message"),
     [
-        ([source(WHOLE, counts={"-1": 50, "1": 50})], "--unlabeled -1.*--unlabeled none"),
+        ([source(WHOLE, counts={"-1": 50, "1": 50})], "unlabeled=.?-1.*unlabeled=.none"),
         ([source(WHOLE, "0.5")], "'0.5'.*measurement"),
         ([source(WHOLE, "1"), source(None, "cat")], "integers, but it has 'cat'"),
         ([source(None, "Cat", "cat")], "letter case"),
@@ -69,7 +69,7 @@ def test_classes(sources, expected):
         ([source(TEXT, "cat"), source(None, "CAT")], "'cat' and 'CAT'"),
         ([source(TEXT, "1"), source(WHOLE, "1.0")], "how a number is written"),
         ([source(TEXT, "+1"), source(None, "1")], "how a number is written"),
-        ([source(WHOLE, *map(str, range(90)))], "90 for 100 rows.*--label-col"),
+        ([source(WHOLE, *map(str, range(90)))], "90 for 100 rows.*label_col"),
     ],
 )
 def test_refusals(sources, message):
@@ -92,7 +92,7 @@ def test_options_settle_what_is_ambiguous():
     assert names(signs, declared=["-1", "1"]) == [-1, 1]
     assert names(signs, unlabeled=-1) == [1]
     assert names(source(None, "Cat", "cat"), declared=["cat", "Cat", "dog"]) == ["Cat", "cat"]
-    with pytest.raises(InputError, match=r"--classes.*'cow'"):
+    with pytest.raises(InputError, match=r"classes.*'cow'"):
         names(source(None, "cat", "cow"), declared=["cat", "dog"])
     with pytest.raises(InputError, match="rows times classes"):
         names(source(WHOLE, *map(str, range(900))), rows=10**9)
@@ -101,7 +101,7 @@ def test_options_settle_what_is_ambiguous():
 def test_a_slip_is_refused_until_it_is_settled():
     own, sheet = column(TEXT, {"card_linking": 2, "refund": 2}), source(None, "car_linking")
     every = ["car_linking", "card_linking", "refund"]
-    with pytest.raises(InputError, match=r"'car_linking'.*'card_linking'.*--new-class"):
+    with pytest.raises(InputError, match=r"'car_linking'.*'card_linking'.*new_class"):
         names(own, sheet)
     assert names(own, sheet, new_classes=["car_linking"]) == every
     assert names(own, sheet, declared=every[1:], new_classes=every[:1]) == every
@@ -151,7 +151,7 @@ def test_a_placeholder_is_refused_whether_or_not_every_row_has_a_value(mark):
         (source(None, counts=with_marks(59)), 100),  # a file that misses a row
         (source(None, counts=with_marks(40)), 10_000),  # a half-done sheet
     ]:
-        with pytest.raises(InputError, match=f"are '{mark}'.*--unlabeled"):
+        with pytest.raises(InputError, match=f"are '{mark}'.*unlabeled="):
             names(given, rows=rows)
         assert list(map(str, names(given, rows=rows, unlabeled=mark.lower()))) == ["0", "1"]
         for way in {"unlabeled": "none"}, {"new_classes": [mark]}, {"declared": [0, 1, mark]}:
@@ -208,7 +208,7 @@ def test_an_unlabeled_that_matches_nothing_is_reported():
 
 def test_decimals():
     prices = [f"{price}.25" for price in range(12)]
-    with pytest.raises(InputError, match=r"measurement.*--classes"):
+    with pytest.raises(InputError, match=r"measurement.*classes"):
         names(source(None, *prices))
     assert names(source(None, *prices), declared=prices) == sorted(prices)
     assert names(source(None, "1.1", "1.2", "2.1")) == ["1.1", "1.2", "2.1"]

@@ -91,7 +91,7 @@ def test_spilling_changes_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("memory", ["4", "512M", "lots", -1])
 def test_too_little_memory_is_refused(features, memory):
-    with pytest.raises(sslspark.InputError, match="--memory must be 1G or more"):
+    with pytest.raises(sslspark.InputError, match="`memory` must be 1G or more"):
         sslspark.knn_graph(features, memory=memory)
 
 
@@ -102,7 +102,7 @@ def test_a_step_that_memory_cannot_hold_is_refused_with_the_size_that_can():
         huge = runtime.hold([send(0, Scale(np.broadcast_to(0.0, 2**26), None, None))])
         return runtime.step(lambda inbox: [], 1, huge)
 
-    with pytest.raises(sslspark.InputError, match=r"it is 1G. Give --memory 1.9G"):
+    with pytest.raises(sslspark.InputError, match=r"it is 1G. Give memory='1.9G'"):
         step("1G")
     step("1.9G")
 

@@ -82,7 +82,7 @@ def failing(method, calls, lucky):
 
 def test_overwrite_replaces_only_what_sslspark_wrote(tmp_path, out):
     publish(out, "old")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         publish(out, "new", overwrite=False)
     for kind in GraphManifest, PredictionManifest:
         with (
