@@ -19,7 +19,8 @@ MAX_SHEET_ROWS = 10_000
 
 LEAST_MEMORY = 2**30
 
-ID, LABEL = "id", "label"  # the columns' usual names
+ID, FEATURES, LABEL = "id", "features", "label"  # the columns' usual names
+MODEL = "all-MiniLM-L6-v2"
 SHEET_ROWS, EXPLAINED_ROWS = 50, 5
 ALPHA = 0.99
 FIT = "all"
@@ -71,11 +72,22 @@ def _check_choice(option: str, value: Any, choices: Sequence[str]) -> None:
 
 @dataclass
 class FeatureSettings:
-    """Where a table keeps its ids and features. Without `id_col`: `id`, or else row numbers."""
+    """Where a table keeps its ids and features. Without `id_col`: `id`, or else row numbers.
+
+    Without `features_col` they are the texts, or if there are none `features`.
+    """
 
     id_col: str | None = None
-    features_col: str | Sequence[str] = "features"
+    features_col: str | Sequence[str] | None = None
     skip_invalid: bool = False
+    text_col: str | Sequence[str] = ()
+    model: str | None = None
+
+    def __post_init__(self) -> None:
+        self.text_col = [self.text_col] if isinstance(self.text_col, str) else list(self.text_col)
+        self.model = str(self.model) if self.model else None  # it may be a Path
+        if self.features_col is None and not self.text_col:
+            self.features_col = FEATURES
 
 
 @dataclass

@@ -11,10 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd, row_norms
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -35,10 +32,6 @@ from sslspark.tasks.classes.output import PROBABILITIES
 UNLABELED = -1
 FLOATS = [np.float64, np.float32]
 
-# Wider sparse rows, such as TF-IDF's, are projected on their leading singular vectors. On two sets
-# of short texts that was as accurate as all the columns, and 128 vectors were not.
-WIDEST_SPARSE, COMPONENTS = 1_024, 256
-
 
 class _Propagation(ClassifierMixin, BaseEstimator):
     """A fitted one keeps its run in a temporary folder, and a pickled one carries that folder."""
@@ -47,7 +40,6 @@ class _Propagation(ClassifierMixin, BaseEstimator):
     memory: int | str | None
     unlabeled: Any = None  # these are what a model that was pickled without them has
     new_class: Sequence[Any] = ()
-    _axes: Matrix | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -60,15 +52,12 @@ class _Propagation(ClassifierMixin, BaseEstimator):
         rows, names = self._known(X, y)
         classes, codes = np.unique(names, return_inverse=True)
         labels = pa.table({"id": rows, "label": codes})
-        self._axes = _leading_axes(X) if sparse.issparse(X) and X.shape[1] > WIDEST_SPARSE else None
         options = {("fit" if k == "fit_term" else k): v for k, v in self.get_params().items()}
         options |= {"unlabeled": "none", "new_class": ()}  # every code is a class
         if isinstance(options["priors"], Mapping):
             codes_of = {name: code for code, name in enumerate(classes.tolist())}
             options["priors"] = {codes_of.get(k, k): v for k, v in options["priors"].items()}
-        self._result = run(
-            self._dense(X), labels=labels, method=self._method, probabilities=True, **options
-        )
+        self._result = run(X, labels=labels, method=self._method, probabilities=True, **options)
         self.classes_ = classes
         self.n_iter_ = self._result.facts.rounds
         self.transduction_, self.label_distributions_, self.novelty_ = self._read(self._result)
@@ -110,17 +99,10 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             )
         return known
 
-    def _dense(self, X: Any) -> Matrix:
-        """A projected row keeps its length, or rows of rare words would crowd near the origin."""
-        if self._axes is None:
-            return X.toarray() if sparse.issparse(X) else X
-        Z = X @ self._axes
-        return normalize(Z) * row_norms(X)[:, None]
-
     def _predict(self, X: Any) -> tuple[Vector, Matrix, Vector]:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=FLOATS, accept_sparse="csr", reset=False)
-        with predict(self._result, self._dense(X), probabilities=True) as predictions:
+        with predict(self._result, X, probabilities=True) as predictions:
             return self._read(predictions)
 
     def _read(self, scored: Scored) -> tuple[Vector, Matrix, Vector]:
@@ -149,10 +131,6 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             for name, content in files.items():
                 (workspace.location / "out" / name).write(content)
             self._result = Result(runtime, workspace.location / "out", workspace)
-
-
-def _leading_axes(X: Any) -> Matrix:
-    return randomized_svd(X, min(COMPONENTS, X.shape[0]), n_iter=5, random_state=0)[2].T
 
 
 class LabelSpreading(_Propagation):

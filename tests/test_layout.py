@@ -19,6 +19,7 @@ LAYERS = [
     {"field"},
     {"labels"},
     {"graph"},
+    {"encoder"},
     {"inputs"},
     {"runtime"},
     {"store"},

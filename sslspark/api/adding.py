@@ -8,6 +8,7 @@ from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list, runtime_for
 from sslspark.api.sources import Sources, gather_labels, require_run
 from sslspark.api.stored import destination, index_of
+from sslspark.encoder.rows import like_stored
 from sslspark.graph import grow
 from sslspark.inputs.columns import find, require
 from sslspark.inputs.features import FeatureTable, open_features
@@ -98,7 +99,7 @@ def _new_rows(
 ) -> FeatureTable:
     usual_id = run.graph.id_col if has_files else None
     new = open_features(opener, rows, predict.new_columns(run, given), label_col, usual_id)
-    new = predict.in_stored_order(new, run.graph.manifest.feature_cols)
+    new = like_stored(new, run.graph)
     return numbering.going_on(opener, run.graph, new) if new.numbered else new
 
 

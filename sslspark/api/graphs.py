@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from sslspark.api import jobs
 from sslspark.api.runtimes import runtime_for
 from sslspark.api.stored import Stored, destination
+from sslspark.encoder.rows import open_rows
 from sslspark.graph import build
 from sslspark.inputs import objects
 from sslspark.inputs.columns import find
 from sslspark.inputs.edges import open_edges
-from sslspark.inputs.features import open_features
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener, open_written
@@ -150,9 +150,9 @@ def knn_graph(
     settings = chosen.settings(GraphSettings)
     runtime = runtime_for(rows, out, spark=spark, memory=memory)
     with destination(runtime, out, GraphManifest, overwrite, rows) as to:
-        to.begin()
+        to.begin(jobs.identity(runtime, to, [rows], chosen, encoding, label_col))
         opener = Opener(runtime, to.scratch / "input", encoding)
-        table = open_features(opener, rows, chosen.settings(FeatureSettings), label_col or LABEL)
+        table = open_rows(opener, rows, chosen, label_col or LABEL)
         if label_col and find(table.others, label_col) is None:
             log.warning("there is no column %r, so propagate will need it in --labels", label_col)
         remembered = {"label_col": label_col, "unlabeled": unlabeled}

@@ -17,6 +17,7 @@ from sslspark.api.sources import (
     starts_afresh,
 )
 from sslspark.api.stored import destination, index_of
+from sslspark.encoder.rows import like_stored, open_rows
 from sslspark.errors import InputError
 from sslspark.graph import build
 from sslspark.inputs import objects
@@ -83,9 +84,8 @@ def run(
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
         with watch.stage("labels", "reading labels"):
-            columns = chosen.settings(FeatureSettings)
             usual_id = ID if as_list(labels) or as_list(guesses) else None
-            table = open_features(opener, rows, columns, chosen.get("label_col", LABEL), usual_id)
+            table = open_rows(opener, rows, chosen, chosen.get("label_col", LABEL), usual_id)
             own = TargetRows.of_input(table, runtime.NAME, RowIndex.of(rows, table))
             given = Sources(labels, guesses, test, discard_labels)
             found, column = gather_labels(opener, to, own, given, chosen)
@@ -191,7 +191,7 @@ def predict(
 
     A row that is much farther from the stored rows than they are from one another is `unreached`,
     and a row that has a label keeps it. The columns have the names that they had in the run,
-    unless `id_col` or `features_col` gives others.
+    unless `id_col`, `features_col` or `text_col` gives others.
 
     >>> with sslspark.predict(result, new_df) as predictions:
     ...     predictions.scored.column_names[:3]
@@ -199,12 +199,14 @@ def predict(
     """
     runtime = runtime_for(result, rows, out, spark=spark, memory=memory)
     stored = require_predictions(runtime, result)
-    columns = new_rows.new_columns(stored, Options.of(options, FeatureSettings))
+    given = Options.of(options, FeatureSettings)
+    columns = new_rows.new_columns(stored, given)
     with destination(runtime, out, PredictionManifest, overwrite, rows) as to:
-        to.begin()
+        to.begin(jobs.identity(runtime, to, [rows], given, encoding, stored.manifest.uid))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
         table = open_features(opener, rows, columns, new_rows.label_column(stored))
+        table = like_stored(table, stored.graph)
         new_rows.label_rows(work, stored, table, probabilities, to.staged)
         to.publish()
         return Predictions(runtime, to.out, *to.owned, index=RowIndex.of(rows, table))

@@ -22,7 +22,7 @@ def graph(manifest: GraphManifest, verbose: bool = False) -> list[str]:
         *_inputs(manifest),
         f"{manifest.rows:,} rows{f' ({among})' if among else ''}, "
         f"{manifest.layout.edges // 2:,} edges",
-        f"{_scale(manifest.scaling is not None)}, {_where(manifest)}",
+        f"{_scale(manifest.is_standardised)}, {_where(manifest)}",
         *[f"recall {manifest.recall:.3f}"] * verbose,
     ]
 

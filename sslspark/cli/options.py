@@ -13,14 +13,15 @@ from sslspark.errors import InputError
 from sslspark.settings import (
     ALPHA,
     EXPLAINED_ROWS,
+    FEATURES,
     FIT,
     ID,
     LABEL,
     MAX_UNREACHED,
+    MODEL,
     REMEMBERED,
     RISK,
     SHEET_ROWS,
-    FeatureSettings,
     GraphSettings,
     Options,
     SolveSettings,
@@ -55,8 +56,10 @@ COLUMNS = [
         "features-col",
         str,
         "NAMES",
-        f"a list or vector column, a,b,c or 'px_*' ({FeatureSettings.features_col})",
+        f"a vector column, columns a,b,c or 'px_*', or '*' for all ({FEATURES})",
     ),
+    Option("text-col", list, "NAME", "this column is text, to embed"),
+    Option("model", str, "NAME|DIR", f"a sentence model, on Hugging Face or in a folder ({MODEL})"),
     Option("skip-invalid", bool, "", "keep rows with bad features, with status invalid"),
 ]
 GRAPH = [

@@ -12,6 +12,7 @@ from sslspark.graph.adjacency import NO_FINGERPRINT, NO_VERTEX, Members
 from sslspark.graph.points import Ids, Invalid, Repeated, Scanned
 from sslspark.graph.shards import ShardMap
 from sslspark.inputs.ids import shown
+from sslspark.inputs.vectors import without_negative_zero
 from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
@@ -68,7 +69,7 @@ def deal_new(
         kind = np.finfo(shard_map.landmarks.dtype)
         with np.errstate(over="ignore"):
             X = rows.X.astype(kind.dtype).clip(kind.min, kind.max)
-        rows = rows._replace(X=points.without_negative_zero(X))
+        rows = rows._replace(X=without_negative_zero(X))
     yield from keys.deal(rows, rows.id, partitions)
     yield from keys.deal(Ids(rows.id), rows.id, partitions)
 

@@ -1,6 +1,6 @@
 """Build a graph into a folder, from features or from a user's edges."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from math import ceil
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sslspark.encoder import summary
+from sslspark.encoder.rows import store_axes
 from sslspark.errors import InputError
-from sslspark.graph import adjacency, carrying, edge_list, knn, points, scaling
+from sslspark.graph import adjacency, carrying, edge_list, knn
 from sslspark.graph.carrying import OWN_COLUMNS
-from sslspark.graph.points import InputStats, Invalid, Scanned, ScanReport
+from sslspark.graph.scanning import scan_features
 from sslspark.inputs.edges import EdgeTable
 from sslspark.inputs.features import FeatureTable
 from sslspark.progress import Stopwatch
-from sslspark.runtime.base import Batches, Messages, Rows, Runtime
-from sslspark.runtime.messages import Sends
+from sslspark.runtime.base import Messages, Rows, Runtime
 from sslspark.runtime.tables import Table
 from sslspark.settings import GraphSettings
 from sslspark.store import manifests
@@ -31,31 +32,8 @@ from sslspark.store.format import (
     Layout,
     Points,
     Scale,
-    Scaling,
 )
 from sslspark.store.location import Location
-
-
-def scan_features(
-    runtime: Runtime, rows: FeatureTable, metric: str, stored: GraphManifest | None = None
-) -> tuple[Messages, InputStats]:
-    """New rows must be like those of the `stored` graph, and are scaled as they were."""
-    dimensions = stored.dimensions if stored else None
-    scanned = runtime.scan(
-        partial(_scan, metric == "cosine", stored.scaling if stored else None), rows.points
-    )
-    scanned, reports = runtime.save(scanned, "scan")
-    return scanned, points.input_stats(reports, rows.settings.skip_invalid, dimensions)
-
-
-def _scan(
-    cosine: bool, stored: Scaling | None, batches: Batches
-) -> Sends[Scanned | Invalid | ScanReport]:
-    for message in points.scan_points(cosine, batches):
-        rows = message.body
-        if stored and isinstance(rows, Scanned) and rows.X.shape[1] == len(stored.centre):
-            message = message._replace(body=rows._replace(X=scaling.scaled(rows.X, stored, cosine)))
-        yield message
 
 
 def from_features(
@@ -68,9 +46,10 @@ def from_features(
     """`remembered` are options that the graph keeps for later commands."""
     watch = Stopwatch()
     with watch.stage("read", "reading features"):
-        scanned, stats = scan_features(runtime, rows, settings.metric)
+        scanned, (rows, stats, long_texts) = scan_features(runtime, rows, settings.metric)
     with watch.stage("neighbours", f"linking {stats.valid:,} rows to their neighbours"):
-        work = partial(knn.build, stats, settings)
+        linking = settings if rows.encoding.is_numbers else replace(settings, scale="none")
+        work = partial(knn.build, stats, linking)
         size = knn.working_bytes(stats, settings.neighbors)
         built, linked = runtime.run(work, scanned, "graph", size, knn.Linked)
         del scanned
@@ -78,6 +57,7 @@ def from_features(
         carried, columns = carrying.of_features(rows)
         write_tables(runtime, built, linked.layout, carried, folder)
         runtime.store(built, folder, Adjacency, Points, Landmarks, Scale)
+        store_axes(rows, folder)
     manifest = GraphManifest(
         runtime=runtime.NAME,
         settings=asdict(rows.settings) | asdict(settings) | remembered | {"id_col": rows.id_col},
@@ -90,6 +70,8 @@ def from_features(
         copies=stats.valid - linked.layout.vertices,
         feature_cols=rows.feature_cols,
         dimensions=stats.dimensions,
+        inputs=summary.lines(rows.encoding, stats.rows, long_texts),
+        encoding=rows.encoding,
         scaling=linked.scaling,
         recall=linked.recall,
         slack=linked.slack,

@@ -17,6 +17,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from sslspark import __version__
+from sslspark.encoder.rows import store_axes
 from sslspark.errors import InputError
 from sslspark.graph import adjacency, arrivals, build, carrying, knn, points, relink, shards
 from sslspark.graph.adjacency import NO_VERTEX, Members
@@ -24,6 +25,7 @@ from sslspark.graph.arrivals import Arrived, Claims, StoredRows
 from sslspark.graph.points import InputStats, Invalid, Scanned
 from sslspark.graph.recall import Probes
 from sslspark.graph.relink import Heirs, Moves
+from sslspark.graph.scanning import scan_features
 from sslspark.graph.search import Search
 from sslspark.graph.settling import Settling
 from sslspark.graph.shards import Dealt, Draw, Sample, ShardMap
@@ -74,7 +76,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
     stored, watch = graph.manifest, Stopwatch()
     with watch.stage("read", "reading features"):
         carried = carrying.with_rows(runtime, graph, rows)
-        scanned, stats = build.scan_features(runtime, rows, graph.settings.metric, stored)
+        scanned, (_, stats, _) = scan_features(runtime, rows, graph.settings.metric, graph)
         rows_in_all = stored.rows + stats.rows
         _refuse_too_many(rows_in_all)
     with watch.stage("neighbours", f"linking {stats.valid:,} new rows to their neighbours"):
@@ -98,6 +100,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         moves, _ = runtime.save(built.only(Moves), "moves")
         build.write_tables(runtime, built, grown.linked.layout, carried.table, folder)
         runtime.store(built, folder, Adjacency, Points, Landmarks, Scale)
+        store_axes(rows, folder)
     manifest = structs.replace(
         stored,
         format_version=FORMAT_VERSION,

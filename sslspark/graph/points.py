@@ -15,16 +15,19 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.inputs import vectors
 from sslspark.inputs.ids import shown
+from sslspark.inputs.vectors import without_negative_zero
 from sslspark.maths.arrays import Matrix, Vector, row_hashes, spans
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.settings import MAX_DIMENSIONS, MAX_ROWS
+from sslspark.store.format import FINGERPRINT
 
 MESSAGE_BYTES = 2**23
 LARGEST, SMALLEST = 1e150, 1e-150  # beyond these, squared distances leave float64
 
 NULL_ID = "null id"
+UNUSABLE = "unusable"  # as an encoder has found, so such rows are never refused
 FAULTS = {
     "null": "every row needs features, but id {id} has none",
     "not finite": "features must be finite and below 1e150, but id {id} has a null, a NaN or "
@@ -80,7 +83,7 @@ class InputStats:
 
 
 def scan_points(cosine: bool, batches: Batches) -> Sends[Scanned | Invalid | ScanReport]:
-    """A batch has `id`, and then the features."""
+    """A batch has `id`, the features, and from an encoder FINGERPRINT."""
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     digest, largest, itemsize = 0, 0.0, 4
@@ -89,7 +92,7 @@ def scan_points(cosine: bool, batches: Batches) -> Sends[Scanned | Invalid | Sca
         digest ^= keys.digest(ids)
         if ids.null_count:
             counts[NULL_ID] += ids.null_count
-        for kind, body, size in _sorted_by_kind(ids, vectors.as_vectors(batch.columns[1:]), cosine):
+        for kind, body, size in _sorted_by_kind(batch, cosine):
             if len(body.id):
                 counts[kind] += len(body.id)
                 examples.setdefault(kind, shown(body.id))
@@ -101,9 +104,15 @@ def scan_points(cosine: bool, batches: Batches) -> Sends[Scanned | Invalid | Sca
 
 
 def _sorted_by_kind(
-    ids: pa.Array, features: pa.Array, cosine: bool
+    batch: pa.RecordBatch, cosine: bool
 ) -> Iterator[tuple[str, Scanned | Invalid, float]]:
     """Rows by their fault or their length, with the size of their largest feature."""
+    prints = None
+    if FINGERPRINT in batch.schema.names:
+        yield UNUSABLE, Invalid(batch["id"].filter(batch[FINGERPRINT].is_null())), 0
+        batch = batch.filter(batch[FINGERPRINT].is_valid())
+        batch, prints = batch.drop_columns(FINGERPRINT), batch[FINGERPRINT].to_numpy()
+    ids, features = batch["id"], vectors.as_vectors(batch.columns[1:])
     lengths = vectors.lengths(features)
     yield "null", Invalid(ids.filter(lengths == 0)), 0
     for length in np.unique(lengths[lengths > 0]).tolist():
@@ -117,7 +126,8 @@ def _sorted_by_kind(
             X = without_negative_zero(vectors.dense(chosen, length))
             size = np.maximum(X.max(axis=1), -X.min(axis=1)).astype(np.float64)
             finite, zero = size < LARGEST, cosine & (size == 0)
-            rows = Scanned(own, keys.hashes(own), row_hashes(X).view(np.int64), X)
+            own_prints = row_hashes(X).view(np.int64) if prints is None else prints[alike[span]]
+            rows = Scanned(own, keys.hashes(own), own_prints, X)
             if not (good := finite & ~zero).all():
                 yield "not finite", Invalid(own.filter(~finite)), 0
                 yield "zero", Invalid(own.filter(zero)), 0
@@ -128,16 +138,14 @@ def _sorted_by_kind(
                 yield str(length), rows, size.max(initial=0)
 
 
-def without_negative_zero(X: Matrix) -> Matrix:
-    """So that equal rows have equal bytes."""
-    words = X.view(f"i{X.itemsize}")  # as a whole number, −0 is the least of all
-    return X + X.dtype.type(0) if words.min(initial=0) == np.iinfo(words.dtype).min else X
-
-
 def _unit(X: Matrix, size: Vector) -> Matrix:
     scaled = X / size[:, None]
     unit = scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
     return without_negative_zero(unit.astype(X.dtype))
+
+
+def have_gaps(reports: Inbox) -> bool:
+    return any("not finite" in json.loads(task.kinds) for task in reports.all(ScanReport))
 
 
 def input_stats(reports: Inbox, skip_invalid: bool, dimensions: int | None = None) -> InputStats:
@@ -160,7 +168,12 @@ def input_stats(reports: Inbox, skip_invalid: bool, dimensions: int | None = Non
             "Check the path and any filter."
         )
     usual = _right_length(counts, examples, dimensions)
-    faults = sorted(counts.keys() - {str(usual)})
+    faults = sorted(counts.keys() - {str(usual), UNUSABLE})
+    if not (usual or faults):
+        raise InputError(
+            f"some row must have features, but all {counts.total():,} have an empty text or, under "
+            "--skip-invalid, a gap. Check --text-col and --features-col."
+        )
     if faults and not (skip_invalid and usual):
         _refuse_fault(faults[0], counts, examples, usual)
     if 0 < (largest := max(task.largest for task in tasks)) < SMALLEST:
@@ -174,7 +187,7 @@ def input_stats(reports: Inbox, skip_invalid: bool, dimensions: int | None = Non
 
 
 def _right_length(counts: Counter[str], examples: dict[str, str], stored: int | None) -> int:
-    lengths = [int(kind) for kind in counts if kind not in FAULTS]
+    lengths = [int(kind) for kind in counts if kind.isdigit()]
     usual = max(lengths, key=lambda length: (counts[str(length)], length), default=0)
     if stored and usual and not counts[str(stored)]:
         raise InputError(

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sslspark.graph import points, scaling
+from sslspark.encoder import scaling
+from sslspark.graph import points
 from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.maths import cells, clumps
 from sslspark.maths.arrays import Matrix, Vector, distinct_rows, groups

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from sslspark.errors import InputError
 from sslspark.inputs.staging import column_of
+from sslspark.inputs.vectors import of_compressed
 
 TABLES = "a path, a pandas, Polars, Arrow or Spark table, or a NumPy array"
 
@@ -104,11 +106,15 @@ def as_column(value: Any, name: str) -> pa.ChunkedArray:
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
 
-def matrix_as_table(X: np.ndarray, features_col: str) -> pa.Table:
-    if X.ndim != 2 or X.dtype.kind not in "biuf" or X.itemsize > 8 or not X.shape[1]:
+def matrix_as_table(X: Any, features_col: str) -> pa.Table:
+    if X.ndim != 2 or X.dtype.kind not in "biuf" or X.dtype.itemsize > 8 or not X.shape[1]:
         raise InputError(
             "an array of features must be rows x features, of numbers, but this one has shape "
             f"{X.shape} and type {X.dtype}. Reshape it, or convert it."
         )
+    if is_sparse(X):
+        rows = sparse.csr_array(X, copy=True)
+        rows.sum_duplicates()
+        return pa.table({features_col: of_compressed(rows)})
     values = np.ravel(X).astype(X.dtype.newbyteorder("="), copy=False)
     return pa.table({features_col: pa.FixedSizeListArray.from_arrays(values, X.shape[1])})

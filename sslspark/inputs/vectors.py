@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from sslspark.inputs.cells import cast
 from sslspark.inputs.types import is_numeric
-from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.arrays import Matrix, Vector, rank_in_run
 
 FIT_FLOAT32 = (pa.float32(), pa.int8(), pa.int16(), pa.bool_())
 ML_VECTOR_FIELDS = ["type", "size", "indices", "values"]
@@ -67,19 +68,58 @@ def lengths(vectors: pa.Array) -> Vector:
     return pc.coalesce(size, pc.list_value_length(values)).fill_null(0).to_numpy()
 
 
+def usual_length(vectors: pa.Array) -> int:
+    """The commonest, or 0 if they are all null or empty."""
+    sizes = lengths(_unnested(vectors))
+    sizes, counts = np.unique(sizes[sizes > 0], return_counts=True)
+    return int(sizes[counts.argmax()]) if len(sizes) else 0
+
+
 def dense(vectors: pa.Array, length: int) -> Matrix:
     """Of vectors that all have this length. A null element becomes NaN."""
     if not pa.types.is_struct(vectors.type):
         values = vectors.flatten()
         return _numbers(values, _precision([values.type])).reshape(-1, length)
     _, size, indices, values = vectors.flatten()
-    sparse = size.is_valid().to_numpy(zero_copy_only=False)
+    is_sparse = size.is_valid().to_numpy(zero_copy_only=False)
     X = np.zeros((len(vectors), length))
-    X[~sparse] = _numbers(values.filter(~sparse).flatten(), pa.float64()).reshape(-1, length)
-    indices, values = indices.filter(sparse), values.filter(sparse)
-    rows = np.flatnonzero(sparse)[pc.list_parent_indices(indices).to_numpy()]
+    X[~is_sparse] = _numbers(values.filter(~is_sparse).flatten(), pa.float64()).reshape(-1, length)
+    indices, values = indices.filter(is_sparse), values.filter(is_sparse)
+    rows = np.flatnonzero(is_sparse)[pc.list_parent_indices(indices).to_numpy()]
     X[rows, indices.flatten().to_numpy()] = _numbers(values.flatten(), pa.float64())
     return X
+
+
+def compressed(vectors: pa.Array, length: int) -> sparse.csr_array:
+    """A row for each, whatever its own length. Nothing is made dense."""
+    is_listed, values = np.zeros(len(vectors), bool), vectors
+    if pa.types.is_struct(vectors.type):
+        _, size, indices, values = vectors.flatten()
+        is_listed = size.is_valid().to_numpy(zero_copy_only=False)
+    counts = pc.list_value_length(values).fill_null(0).to_numpy()
+    columns = rank_in_run(np.repeat(np.arange(len(counts)), counts))
+    if is_listed.any():
+        columns[np.repeat(is_listed, counts)] = indices.filter(is_listed).flatten().to_numpy()
+    entries = _numbers(values.flatten(), pa.float64()), columns, np.r_[0, np.cumsum(counts)]
+    return sparse.csr_array(entries, (len(vectors), max(length, columns.max(initial=0) + 1)))
+
+
+def of_compressed(X: sparse.csr_array) -> pa.Array:
+    """As Spark ML's sparse vectors."""
+    rows, offsets = X.shape[0], pa.array(X.indptr, pa.int32())
+    members = [
+        np.zeros(rows, np.int8),
+        np.full(rows, X.shape[1], np.int32),
+        pa.ListArray.from_arrays(offsets, pa.array(X.indices, pa.int32())),
+        pa.ListArray.from_arrays(offsets, X.data.astype(np.float64)),
+    ]
+    return pa.StructArray.from_arrays(members, ML_VECTOR_FIELDS)
+
+
+def without_negative_zero(X: Matrix) -> Matrix:
+    """So that equal rows have equal bytes."""
+    words = X.view(f"i{X.itemsize}")  # as a whole number, −0 is the least of all
+    return X + X.dtype.type(0) if words.min(initial=0) == np.iinfo(words.dtype).min else X
 
 
 def _precision(kinds: list[pa.DataType]) -> pa.DataType:

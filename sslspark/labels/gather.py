@@ -17,7 +17,7 @@ from sslspark.labels import classes, merge, outcomes, reading, repeats
 from sslspark.labels import guesses as guessing
 from sslspark.labels.answers import GIVEN, NO_LABEL, TEST, UNANSWERED
 from sslspark.labels.reading import Meaning, Meanings
-from sslspark.labels.rows import TargetRows, scan_fingerprints
+from sslspark.labels.rows import TargetRows
 from sslspark.labels.sources import Source, class_text, kind_of
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
@@ -94,7 +94,7 @@ def gather(
     every = [*sources, *([replaced] if replaced else [])]
     follows = rows.identity is not None and any(source.has_fingerprints for source in every)
     every = every if follows else [_by_id_alone(source) for source in every]
-    more = [runtime.scan(scan_fingerprints, rows.identity)] if follows else []
+    more = [rows.identity.scan(runtime)] if rows.identity and follows else []
     scanned = reading.scan(runtime, rows, every, *more)
 
     guessed = guessing.scan(runtime, guesses) if guesses else None

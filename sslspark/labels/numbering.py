@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.encoder.encoder import Encoder
 from sslspark.errors import InputError
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.opening import Opener
-from sslspark.labels.rows import Fingerprints, TargetRows, scan_fingerprints
+from sslspark.labels.rows import Fingerprints, Identity, TargetRows, scan_fingerprints
 from sslspark.maths.arrays import Vector, owner, scramble
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Inbox, Message, to_driver
-from sslspark.runtime.tables import Table
 
 Span = tuple[int, int]  # a file's first number, and its rows
 
@@ -47,7 +47,7 @@ def going_on(opener: Opener, graph: StoredGraph, rows: FeatureTable) -> FeatureT
     if stored and (identity := TargetRows.of_graph(graph).identity):
         known = dict(zip(_identities(runtime, identity, stored), stored, strict=True))
 
-    identities = _identities(runtime, rows.points, files_of(rows))
+    identities = _identities(runtime, Identity.of_input(rows), files_of(rows))
     fragments = []
     for fragment, content in zip(rows.dataset.fragments, identities, strict=True):
         first, count = known.pop(content, (number, fragment.rows))
@@ -72,17 +72,20 @@ def _greatest(batches: Batches) -> Iterator[Message]:
         yield to_driver(Greatest(np.max(ends)))
 
 
-def _identities(runtime: Runtime, identity: Table, files: list[Span]) -> list[tuple[int, int]]:
+def _identities(runtime: Runtime, identity: Identity, files: list[Span]) -> list[tuple[int, int]]:
     """Each file's digest, and its rows."""
     firsts, counts = np.array(files).T
-    reports = runtime.collect(runtime.scan(partial(_digests, firsts, counts), identity))
+    work = partial(_digests, identity.encoder, firsts, counts)
+    reports = runtime.collect(runtime.scan(work, identity.table))
     digests = np.sum([each.digests for each in reports.all(Digests)], axis=0)
     return list(zip(digests.tolist(), counts.tolist(), strict=True))
 
 
-def _digests(firsts: Vector, counts: Vector, batches: Batches) -> Iterator[Message]:
+def _digests(
+    encoder: Encoder | None, firsts: Vector, counts: Vector, batches: Batches
+) -> Iterator[Message]:
     digests = np.zeros(len(firsts), np.uint64)
-    for message in scan_fingerprints(batches):
+    for message in scan_fingerprints(encoder, batches):
         ids, fingerprints = Inbox(0, [message]).one(Fingerprints)
         file = owner(firsts, ids.to_numpy())
         line = ids.to_numpy() - firsts[file]

@@ -1,17 +1,20 @@
 """The rows that labels are matched to: an input's, or a stored graph's."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sslspark.encoder.encoder import Encoder
+from sslspark.encoder.rows import allowing_gaps, encoder_of
 from sslspark.graph.points import Invalid, Scanned, scan_points
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.maths.arrays import Vector
-from sslspark.runtime.base import Batches
+from sslspark.runtime.base import Batches, Messages, Runtime
 from sslspark.runtime.messages import Message, send
 from sslspark.runtime.tables import Table
 from sslspark.store.format import FINGERPRINT
@@ -24,12 +27,26 @@ class Fingerprints(NamedTuple):
     fingerprint: Vector
 
 
+class Identity(NamedTuple):
+    """`table` has `id`, and then FINGERPRINT or else the features, which may have an encoder."""
+
+    table: Table
+    encoder: Encoder | None = None
+
+    @classmethod
+    def of_input(cls, rows: FeatureTable) -> "Identity":
+        return cls(rows.points, encoder_of(allowing_gaps(rows)))
+
+    def scan(self, runtime: Runtime) -> Messages:
+        return runtime.scan(partial(scan_fingerprints, self.encoder), self.table)
+
+
 class TargetRows(NamedTuple):
-    """`table` has the user's columns. `identity` has `id`, then FINGERPRINT or the features."""
+    """`table` has the user's columns."""
 
     table: Table
     id_col: str
-    identity: Table | None
+    identity: Identity | None
     numbered: bool = False
     in_order: bool = False  # a read gives them in the order that the user did
     pandas_index: RowIndex | None = None
@@ -42,7 +59,8 @@ class TargetRows(NamedTuple):
         cls, rows: FeatureTable, runtime: str, index: RowIndex | None = None
     ) -> "TargetRows":
         table = rows.table.only(rows.others)
-        own = cls(table, rows.id_col, rows.points, rows.numbered, runtime == "embedded", index)
+        identity = Identity.of_input(rows)
+        own = cls(table, rows.id_col, identity, rows.numbered, runtime == "embedded", index)
         return own._replace(unlisted=rows.unlisted)
 
     @classmethod
@@ -50,7 +68,7 @@ class TargetRows(NamedTuple):
         stored = graph.manifest
         identity = None
         if graph.has_fingerprints:
-            identity = graph.vertices.select({"id": "id", FINGERPRINT: FINGERPRINT})
+            identity = Identity(graph.vertices.only(["id", FINGERPRINT]))
         return cls(
             table=graph.vertices.select(stored.columns),
             id_col=graph.id_col,
@@ -60,7 +78,7 @@ class TargetRows(NamedTuple):
             pandas_index=index,
             are_vertices=not graph.has_features,
             graph_uid=stored.uid,
-            unlisted=stored.feature_cols,
+            unlisted=[name for name in stored.feature_cols if name not in stored.columns],
         )
 
     @property
@@ -78,12 +96,12 @@ class TargetRows(NamedTuple):
         return self.table.select({"id": self.id_col})
 
 
-def scan_fingerprints(batches: Batches) -> Iterator[Message]:
-    """Of the rows of an `identity`."""
-    for batch in batches:
-        if FINGERPRINT in batch.schema.names:
-            stored = batch[FINGERPRINT].fill_null(INVALID).to_numpy()
-            yield send(0, Fingerprints(batch["id"], stored))
+def scan_fingerprints(encoder: Encoder | None, batches: Batches) -> Iterator[Message]:
+    """Of the rows of an Identity."""
+    for batch in encoder.pieces(batches) if encoder else batches:
+        if encoder or FINGERPRINT in batch.schema.names:
+            prints = encoder.fingerprints(batch) if encoder else batch[FINGERPRINT]
+            yield send(0, Fingerprints(batch["id"], prints.fill_null(INVALID).to_numpy()))
         else:
             for body in (message.body for message in scan_points(False, [batch])):
                 if isinstance(body, Scanned):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.errors import InputError
-from sslspark.graph.build import scan_features
+from sslspark.graph.scanning import scan_features
 from sslspark.inputs.columns import find
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredRun
@@ -41,9 +41,11 @@ def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
             f"new rows need a run that was made from features, but {run.folder} came from an "
             "edge list. Add the new rows' edges to the list, and propagate again."
         )
+    texts = graph.manifest.encoding.text_cols
     before = {
         "id_col": None if graph.id_col == ID else graph.id_col,
-        "features_col": graph.manifest.feature_cols,
+        "features_col": [name for name in graph.manifest.feature_cols if name not in texts],
+        "text_col": texts,
     }
     return Options(before | options).settings(FeatureSettings)
 
@@ -52,10 +54,10 @@ def label_rows(
     runtime: Runtime, run: StoredRun, rows: FeatureTable, probabilities: bool, folder: Location
 ) -> None:
     graph, stored, watch = run.graph, run.manifest, Stopwatch()
-    rows, top = in_stored_order(rows, graph.manifest.feature_cols), stored.settings["top"]
+    top = stored.settings["top"]
     with watch.stage("read", "reading features"):
         labels = _own_labels(runtime, run, rows)
-        scanned, stats = scan_features(runtime, rows, graph.settings.metric, graph.manifest)
+        scanned, (_, stats, _) = scan_features(runtime, rows, graph.settings.metric, graph)
     partitions = labels.partitions if labels else id_partitions(runtime, stats.rows)
 
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
@@ -110,14 +112,6 @@ def label_rows(
 def label_column(run: StoredRun) -> str:
     """What new rows call their labels."""
     return run.manifest.label_source or run.manifest.settings.get("label_col") or LABEL
-
-
-def in_stored_order(rows: FeatureTable, stored_cols: list[str]) -> FeatureTable:
-    """Features that are columns are matched by name, where the names are the stored ones."""
-    matched = [find(rows.feature_cols, name) for name in stored_cols]
-    if len(stored_cols) > 1 and set(matched) == set(rows.feature_cols):
-        return rows._replace(feature_cols=[name for name in matched if name])
-    return rows
 
 
 def _own_labels(runtime: Runtime, run: StoredRun, new: FeatureTable) -> Labels | None:

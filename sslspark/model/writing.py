@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from sslspark.encoder import leaks
 from sslspark.errors import InputError, some
 from sslspark.field.operator import Operator
 from sslspark.inputs.columns import find
@@ -76,6 +77,7 @@ def publish(
     manifest = _manifest(model, answers.fit, graph=link, seconds=watch.seconds, **written)
     manifests.seal(manifest, to.staged)
     _warn(manifest)
+    leaks.warn(model.runtime, graph.manifest, manifest, to.staged)
     if is_new:
         graph.folder.move_to(to.staged / INNER_GRAPH)
     elif link.path == INNER_GRAPH and not stays:
@@ -123,7 +125,7 @@ def _manifest(model: Model, fit: Fit, **more: Any) -> RunManifest:
         inputs=[*graph.inputs, *labels.readings],
         label_source=model.label_source,
         **ledger.facts(labels),
-        standardised=graph.scaling is not None,
+        standardised=graph.is_standardised,
         recall=graph.recall,
         rounds=len(fit.changes),
         changes=fit.changes,

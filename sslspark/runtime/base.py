@@ -10,6 +10,8 @@ A runtime moves bytes and holds no rule: none knows what an id, a label or an ed
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -80,6 +82,10 @@ class Runtime(ABC, Generic[M, T]):
 
     def copy(self, source: Location, target: Location) -> None:
         source.copy_to(target)
+
+    def ship(self, file: Path) -> Callable[[], Path]:
+        """Make one of the driver's files readable in every step. Gives how a step finds it."""
+        return partial(Path, file)
 
     # Steps
 

@@ -22,7 +22,7 @@ from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Sca
 from sslspark.runtime.embedded import PARTITION_BYTES
 from sslspark.runtime.messages import DRIVER, Inbox, sent_by
 from sslspark.runtime.tables import Dataset
-from sslspark.spark import places, shelf, single_task, tables, tasks
+from sslspark.spark import places, shelf, shipping, single_task, tables, tasks
 from sslspark.spark.cluster import capacity, maps_files, prepare
 from sslspark.spark.shelf import Shelf
 from sslspark.spark.tables import SparkTable, column, literal, quoted, spark_schema
@@ -122,6 +122,9 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
 
     def copy(self, source: Location, target: Location) -> None:
         places.copy(self.spark, source, target)
+
+    def ship(self, file: Path) -> Callable[[], Path]:
+        return shipping.ship(self.spark, file)
 
     def step(
         self,

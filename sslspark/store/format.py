@@ -6,7 +6,7 @@
       edges/        with the user's ids       _labels/    each label, and its source
       _shards/      Adjacency                 _scores/    Top, Field, Packed, PANEL
       _points/      Points, Landmarks, Scale  _guesses/   any guesses
-                                              _graph/     the graph, unless it lies elsewhere
+      _encoder/     Axes, in encoding.py      _graph/     the graph, unless it lies elsewhere
 
 A manifest's fields are stored by name, and a message's by position. A new field goes last and has
 a default, which is what an older folder reads as. Anything else here needs a new FORMAT_VERSION
@@ -22,6 +22,7 @@ from msgspec import Struct, field
 
 from sslspark import __version__
 from sslspark.maths.arrays import Matrix, Vector
+from sslspark.store.encoding import Encoding
 
 FORMAT_VERSION = 3
 FINDINGS_VERSION = 1  # findings of any other are learned afresh, and need no migration
@@ -186,11 +187,16 @@ class GraphManifest(Manifest, kw_only=True, tag="graph"):
     copies: int = 0  # rows that share a vertex with an earlier one
     feature_cols: list[str] = []
     dimensions: int = 0
-    scaling: Scaling | None = None
+    encoding: Encoding = Encoding()
+    scaling: Scaling | None = None  # of numbers that the encoding has left in their own units
     recall: float | None = None
     slack: list[float] | None = None  # between shards and between cells; None if exact
     waves: int = 1
     numbered_files: list[tuple[int, int]] = []  # each one's first number, and its rows
+
+    @property
+    def is_standardised(self) -> bool:
+        return self.scaling is not None or any(column.spread for column in self.encoding.columns)
 
     @property
     def invalid(self) -> int:

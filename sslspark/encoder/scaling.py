@@ -1,10 +1,13 @@
-"""Put columns that came in different units on one scale. It is all read off a sample of rows."""
+"""Put numbers that came in different units on one scale, for features that are only numbers.
+
+It is read off the sample that the graph draws for its shards, so it costs no pass over the rows.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from sslspark.graph.points import without_negative_zero
+from sslspark.inputs.vectors import without_negative_zero
 from sslspark.maths.arrays import Matrix, Vector, scramble, spans
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Scaling
@@ -27,7 +30,7 @@ def choose(sample: Matrix, settings: GraphSettings) -> Scaling | None:
         return None
     shuffled = np.argsort(scramble(np.arange(len(sample))))[:SAMPLE_ROWS]
     columns = np.ascontiguousarray(sample[shuffled].T)
-    found = zip(*map(_centres_and_spreads, _few_at_once(columns)), strict=True)
+    found = zip(*map(centres_and_spreads, _few_at_once(columns)), strict=True)
     centre, spread = map(np.concatenate, found)
     varies = spread > ROUNDING_STEPS * np.finfo(sample.dtype).eps * np.abs(centre)
     if settings.scale == "auto" and not _units_differ(columns[varies], spread[varies]):
@@ -52,7 +55,7 @@ def _few_at_once(columns: Matrix) -> Iterator[Matrix]:
     return (columns[span] for span in spans(len(columns), COLUMNS_AT_ONCE))
 
 
-def _centres_and_spreads(columns: Matrix) -> tuple[Vector, Vector]:
+def centres_and_spreads(columns: Matrix) -> tuple[Vector, Vector]:
     """Each column's median, and its standard deviation with outliers pulled in.
 
     Rows that sit at the median are not counted, so a one-hot or mostly empty column is measured

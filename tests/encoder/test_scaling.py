@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.decomposition import PCA
 
-from sslspark.graph import scaling
+from sslspark.encoder import scaling
 from sslspark.settings import GraphSettings
 
 from support import LocalGraph, cloud, command, dense_affinity, predictions, save, table

@@ -1,0 +1,186 @@
+"""Tell from a sample of rows what kind each column is, and measure it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import structs
+
+from sslspark.encoder import categories, dates, dense, gaps, models, numbers, sparse
+from sslspark.encoder.encoder import misfits_in, refusal
+from sslspark.errors import InputError, some
+from sslspark.inputs import staging, vectors
+from sslspark.inputs.features import FeatureTable
+from sslspark.inputs.sheets import LIKE_AN_ID
+from sslspark.inputs.types import is_whole
+from sslspark.runtime import keys
+from sslspark.runtime.base import Batches, Runtime
+from sslspark.runtime.messages import Sends, to_driver
+from sslspark.settings import MAX_DIMENSIONS, MODEL
+from sslspark.store import encoding as kinds
+from sslspark.store.encoding import Column, Encoding
+
+SAMPLE_ROWS, SAMPLE_BYTES = 20_000, 2**26
+UNIQUE = 0.95  # of an identifier's values. The rest may be repeats by mistake
+WORDS_IN_TEXT = 3  # in the mean. "New York" is a category
+WORD_BREAK = r" |[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{3}"  # these scripts have no spaces
+WIDEST_FROM_SCIPY = 1_024  # that is made dense. Spark's sparse vectors are, up to MAX_DIMENSIONS
+
+
+class Sampled(NamedTuple):
+    rows: pa.StructArray
+
+
+def needs_sample(rows: FeatureTable) -> bool:
+    """One vector is used as it is, and so are numbers, unless a pattern took a doubtful one."""
+    types = {field.name: field.type for field in rows.table.only(rows.feature_cols).schema}
+    if rows.text_cols or not all(map(vectors.is_number, types.values())):
+        first, *others = types
+        return bool(others) or not vectors.is_vector(types[first]) or _is_wide(rows, first)
+    filled = {name for each in rows.dataset.fragments for name in each.schema.names}
+    return any(
+        name not in filled or (is_whole(types[name]) and LIKE_AN_ID.fullmatch(name))
+        for name in rows.matched
+    )
+
+
+def _is_wide(rows: FeatureTable, name: str) -> bool:
+    """Whether a column holds sparse vectors that are not to be made dense, by its first rows."""
+    if not pa.types.is_struct(rows.table.type_of(name)):
+        return False
+    first = next(staging.batches_of(rows.dataset))
+    values = getattr(first[name], "storage", first[name]) if name in first.schema.names else None
+    widest = WIDEST_FROM_SCIPY if rows.is_from_scipy else MAX_DIMENSIONS
+    return values is not None and vectors.usual_length(values) > widest
+
+
+def fit(runtime: Runtime, rows: FeatureTable, keeps_units: bool) -> FeatureTable:
+    """The same rows with an encoding, and with only the features that it uses."""
+    unknown = [name for name in rows.feature_cols if name not in rows.text_cols]
+    sample = _draw(runtime, rows, unknown) if unknown else pa.record_batch({})
+    columns, axes = [], {}
+    for place, name in enumerate(unknown):
+        values = sample[str(place)]
+        if _is_wide(rows, name):
+            column, axes[place] = sparse.fit(name, values)
+        else:
+            column = _column(name, values, name in rows.matched, rows.table.rows)
+        columns.append(column)
+    columns += [_text(name, rows.table.type_of(name)) for name in rows.text_cols]
+
+    types = map(rows.table.type_of, rows.feature_cols)
+    are_plain = all(vectors.is_number(kind) or vectors.is_vector(kind) for kind in types)
+    encoding = Encoding(columns, None, bool(rows.text_cols) or not are_plain, len(sample))
+    if not encoding.is_mixed:  # among numbers, a boolean is one too
+        as_numbers = (
+            numbers.fit(c.name, sample[str(place)]) if c.kind == kinds.BOOLEAN else c
+            for place, c in enumerate(columns)
+        )
+        encoding = structs.replace(encoding, columns=list(as_numbers))
+    if keeps_units or encoding.is_numbers or len(encoding.used) == 1 == len(axes):
+        encoding = structs.replace(encoding, columns=list(map(_in_own_units, encoding.columns)))
+    _check(encoding, sample)
+    if encoding.text_cols:
+        model = models.fetch(rows.settings.model or MODEL).model
+        encoding = structs.replace(encoding, model=model)
+    return rows.encoded_by(encoding, [column.name for column in columns], axes)
+
+
+def _draw(runtime: Runtime, rows: FeatureTable, names: list[str]) -> pa.RecordBatch:
+    """Rows are drawn and ordered by the hashes of their ids, so their own order does not matter."""
+    first = next(staging.batches_of(rows.dataset))
+    size = sum(first[name].nbytes for name in names if name in first.schema.names)
+    row_bytes = 2 ** (size // max(1, len(first))).bit_length()
+    share = min(SAMPLE_ROWS, SAMPLE_BYTES // row_bytes + 100) / rows.table.rows
+    table = rows.table.select({"id": rows.id_col} | {str(i): n for i, n in enumerate(names)})
+    drawn = runtime.collect(runtime.scan(partial(_sample, share), table)).joined(Sampled).rows
+    return pa.RecordBatch.from_struct_array(drawn.take(np.argsort(keys.hashes(drawn.field("id")))))
+
+
+def _sample(share: float, batches: Batches) -> Sends[Sampled]:
+    for batch in batches:
+        if len(drawn := batch.filter(keys.hashes(batch["id"]) <= share * 2.0**63)):
+            yield to_driver(Sampled(drawn.to_struct_array()))
+
+
+def _column(name: str, values: pa.Array, may_leave_out: bool, rows: int) -> Column:
+    """A column that was asked for by name is used, or else refused."""
+    kind = values.type
+    if vectors.is_vector(kind) and vectors.usual_length(values):
+        return dense.fit(name, values)
+    if values.null_count < len(values) and not gaps.is_single(kind):
+        return _left_out(name, kinds.UNREADABLE, may_leave_out, f"is of type {kind}")
+    known = gaps.written(values).drop_null() if values.null_count < len(values) else []
+    if not len(known):
+        return _left_out(name, kinds.EMPTY, may_leave_out, "is empty")
+    distinct = len(pc.unique(known))
+    if may_leave_out and distinct == 1 and len(known) == len(values) > 1:
+        return Column(name, kinds.CONSTANT)
+
+    is_unique = distinct >= UNIQUE * len(known) and distinct > 1
+    if kind == pa.bool_():
+        return categories.fit(name, values)
+    if dates.is_date(kind) or (kind == pa.string() and dates.are_written(known)):
+        return dates.fit(name, values)
+    if vectors.is_number(kind) or numbers.are_written(known):
+        is_id = is_unique and (is_whole(kind) or kind == pa.string()) and LIKE_AN_ID.fullmatch(name)
+        if may_leave_out and (is_id or _counts_rows(values, rows)):
+            return Column(name, kinds.IDENTIFIER)
+        return numbers.fit(name, values)
+    words = 1 + pc.mean(pc.count_substring_regex(known, WORD_BREAK)).as_py()
+    if words >= WORDS_IN_TEXT and distinct > min(categories.MOST, len(known) / 2):
+        return Column(name, kinds.TEXT)
+    if is_unique and (may_leave_out or distinct > categories.MOST):
+        return _left_out(name, kinds.IDENTIFIER, may_leave_out, "has another value in each row")
+    return categories.fit(name, values)
+
+
+def _counts_rows(values: pa.Array, rows: int) -> bool:
+    """Whether they are row numbers, from 0 or from 1."""
+    if not pa.types.is_integer(values.type) or len(values.unique()) < len(values):
+        return False
+    return pc.min(values).as_py() >= 0 and pc.max(values).as_py() <= rows
+
+
+def _left_out(name: str, why: str, is_allowed: bool, fault: str) -> Column:
+    if not is_allowed:
+        raise InputError(
+            f"a feature must be a number, a category, a date, a text or a vector, but {name!r} "
+            f"{fault}. Leave it out of --features-col, or if it is text name it with --text-col."
+        )
+    return Column(name, why)
+
+
+def _text(name: str, kind: pa.DataType) -> Column:
+    if not gaps.is_single(kind):
+        raise InputError(
+            f"--text-col must name columns of text, but {name!r} is of type {kind}. If it holds "
+            "vectors, name it with --features-col."
+        )
+    return Column(name, kinds.TEXT)
+
+
+def _in_own_units(column: Column) -> Column:
+    is_single = column.kind in (kinds.NUMBER, kinds.DATE)
+    return structs.replace(column, spread=0.0, width=1 if is_single else column.width)
+
+
+def _check(encoding: Encoding, sample: pa.RecordBatch) -> None:
+    """A stray among numbers or dates is refused even under --skip-invalid: it may be no stray."""
+    if not encoding.used:
+        reasons = [f"{column.name}: {column.kind}" for column in encoding.columns]
+        raise InputError(
+            f"rows need some feature, but every column is left out: {some(reasons)}. Name the "
+            "features with --features-col, or a text with --text-col."
+        )
+    if (width := sum(column.width for column in encoding.columns)) > MAX_DIMENSIONS:
+        raise InputError(
+            f"a row may have at most {MAX_DIMENSIONS:,} features, but these columns come to "
+            f"{width:,}. Name fewer with --features-col."
+        )
+    for place, column in enumerate(encoding.columns):
+        if column.kind in (kinds.NUMBER, kinds.DATE) and sample[str(place)].type == pa.string():
+            for misfit in misfits_in(place, column, sample["id"], sample[str(place)]):
+                raise refusal(encoding, misfit)

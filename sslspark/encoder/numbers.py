@@ -1,0 +1,71 @@
+"""Numbers. A gap takes the median, and beside other kinds of column a flag as well."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sslspark.encoder import gaps, scaling
+from sslspark.inputs import cells, vectors
+from sslspark.inputs.cells import Mask
+from sslspark.inputs.table_text import NOT_A_MEASURE
+from sslspark.maths.arrays import Matrix, Vector
+from sslspark.store.encoding import NUMBER, Column
+
+HOLDS = "finite numbers"
+PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# What a spreadsheet makes of a number: 1,200.13, $5, (12), 7% or #DIV/0!
+DRESSED = r"[-+(]*[$€£¥]? ?-?\d[\d.,' ]* ?[$€£¥%)]*$|#[A-Z/0]+[!?]?$|#+$"
+MOSTLY = 0.8
+FEW_LEVELS = 12  # such as 1, 2, 3 and 4+, which are a category
+LINEAR_SPREADS = 2  # farther from the median a value grows as its logarithm
+
+
+def are_written(text: pa.Array) -> bool:
+    """Whether texts, with no gaps, are numbers but for a few strays. Codes such as 007 are not."""
+    is_plain, is_dressed = cells.matches(text, PLAIN), cells.matches(text, DRESSED)
+    if np.mean(is_plain | is_dressed) < MOSTLY or cells.matches(text, NOT_A_MEASURE).any():
+        return False
+    strays = text.filter(~is_plain)
+    are_levels = len(strays) and cells.matches(strays, r"[<>]?=?\d+ ?[+a-z-]|[<>]").all()
+    return not (are_levels and len(text.unique()) <= FEW_LEVELS)
+
+
+def fit(name: str, values: pa.Array) -> Column:
+    return measured(Column(name, NUMBER), _read(values))
+
+
+def measured(column: Column, x: Vector) -> Column:
+    """With the centre and the spread of these values, and a place for a flag if some are NaN."""
+    known = x[np.isfinite(x)]
+    (centre,), (spread,) = scaling.centres_and_spreads(known[None] if len(known) else np.eye(1))
+    width = 1 + (len(known) < len(x))
+    return Column(
+        column.name, column.kind, width, float(centre), float(spread) or 1, pattern=column.pattern
+    )
+
+
+def faults(column: Column, values: pa.Array) -> Mask:
+    if vectors.is_number(values.type):
+        return np.isinf(_read(values))
+    return cells.mask(gaps.written(values).is_valid()) & ~np.isfinite(_read(values))
+
+
+def encode(column: Column, values: pa.Array) -> Matrix:
+    return on_one_scale(column, _read(values))
+
+
+def on_one_scale(column: Column, x: Vector) -> Matrix:
+    """An outlier is drawn in, so that it neither sets a distance alone nor loses its order."""
+    is_gap = ~np.isfinite(x)
+    x = np.where(is_gap, column.centre, x)
+    if column.spread:
+        x = LINEAR_SPREADS * np.arcsinh((x - column.centre) / (LINEAR_SPREADS * column.spread))
+    return np.column_stack([x, is_gap][: column.width])
+
+
+def _read(values: pa.Array) -> Vector:
+    """NaN for a gap, and for what is no number."""
+    if not vectors.is_number(values.type):
+        text = gaps.written(values)
+        values = pc.if_else(pc.match_substring_regex(text, f"^{PLAIN}"), text, None)
+    return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
