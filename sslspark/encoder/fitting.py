@@ -12,13 +12,13 @@ from sslspark.encoder import categories, dates, dense, gaps, models, numbers, sp
 from sslspark.encoder.encoder import misfits_in, refusal
 from sslspark.errors import InputError, some
 from sslspark.inputs import staging, vectors
-from sslspark.inputs.features import FeatureTable
+from sslspark.inputs.features import FeatureTable, not_a_number
 from sslspark.inputs.sheets import LIKE_AN_ID
 from sslspark.inputs.types import is_whole
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Sends, to_driver
-from sslspark.settings import MAX_DIMENSIONS, MODEL
+from sslspark.settings import FEATURES, MAX_DIMENSIONS, MODEL
 from sslspark.store import encoding as kinds
 from sslspark.store.encoding import Column, Encoding
 
@@ -36,8 +36,16 @@ class Sampled(NamedTuple):
 def needs_sample(rows: FeatureTable) -> bool:
     """One vector is used as it is, and so are numbers, unless a pattern took a doubtful one."""
     types = {field.name: field.type for field in rows.table.only(rows.feature_cols).schema}
-    if rows.text_cols or not all(map(vectors.is_number, types.values())):
+    if rows.text_cols:
+        return True
+    if not all(map(vectors.is_number, types.values())):
         first, *others = types
+        if types == {FEATURES: pa.string()}:  # most likely vectors, written in some other way
+            raise InputError(
+                f"the column {FEATURES!r} must hold vectors, but it is {FEATURES}: string."
+                f"{not_a_number(rows.dataset, FEATURES)} Write them as [0.1, 0.2], or if they are "
+                "text name the column with --text-col."
+            )
         return bool(others) or not vectors.is_vector(types[first]) or _is_wide(rows, first)
     filled = {name for each in rows.dataset.fragments for name in each.schema.names}
     return any(
