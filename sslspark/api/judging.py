@@ -140,7 +140,10 @@ def _compared(
     }
     with working(runtime, folder, "comparing with the truth", encoding) as opener:
         if truth is not None:
-            source = replace(open_source(opener, truth, rows, wanted), is_test=True)
+            source = open_source(opener, truth, rows, wanted)
+            # With a line for every row it is a column, whose blanks were never drawn.
+            is_sample = bool(source.table and source.table.rows < stored.rows)
+            source = replace(source, is_test=is_sample)
         elif run and (tests := ledger.test_sample(run, opener.scratch)):
             source = replace(tests, name="the run's test sample")
         else:

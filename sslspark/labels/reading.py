@@ -264,7 +264,12 @@ def deal(
 def _interpreted(meanings: Meanings, written: Written) -> tuple[Annotations, pa.Array | None]:
     rank, size = written.rank, len(written.id)
     meaning = meanings.by_rank[rank]
-    places = [meaning.labels.get(text, meaning.blank) for text in written.values.to_pylist()]
+    # A placeholder such as −1 says that a row was never asked about, unless a sheet marks it.
+    placeholder = NO_LABEL if written.role is None else meaning.blank
+    places = [
+        meaning.labels.get(text, placeholder if text.strip() else meaning.blank)
+        for text in written.values.to_pylist()
+    ]
     label = np.array(places, np.int16)[written.code]
     source = meaning.origins[np.zeros(size, int) if written.source is None else written.source]
     role = np.full(size, meaning.role, np.int8)

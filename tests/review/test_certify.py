@@ -74,7 +74,6 @@ def test_the_promise_holds_where_the_sample_also_calibrates(run, out):
     assert broken <= stats.binom.isf(0.01, trials, 0.1)
 
 
-@pytest.mark.portable
 @pytest.mark.usefixtures("in_stages")
 def test_a_run_is_measured_on_its_test_rows(where, run, tmp_path, out):
     shutil.copytree(run, out)
@@ -133,6 +132,15 @@ def test_a_half_done_sheet_is_a_smaller_sample(run, tmp_path):
     rows = pd.read_csv(path)
     rows.assign(label=rows.label[:150]).sort_values("id").to_csv(path, index=False)
     assert sslspark.evaluate(run, path) == sslspark.evaluate(run, sample(tmp_path, ids[:150]))
+
+
+def test_a_placeholder_and_a_columns_gap_are_no_part_of_the_sample(run):
+    is_gap, ids = np.arange(len(X)) % 4 == 0, FREE[:200]
+    column = sslspark.evaluate(run, pa.array(TRUTH, mask=is_gap))
+    marked = sslspark.evaluate(
+        run, pa.table({"id": ids, "truth": np.where(is_gap, -1, TRUTH)[ids]})
+    )
+    assert (column["rows"], marked["rows"]) == (np.sum(~is_gap & ~KNOWN), np.sum(~is_gap[ids]))
 
 
 def test_the_whole_truth_gives_the_exact_shares(run):

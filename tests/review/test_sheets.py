@@ -62,7 +62,6 @@ def test_test_rows_are_never_offered(where, how):
     assert sorted(sheet.id) == list(range(20, 30))
 
 
-@pytest.mark.portable
 @pytest.mark.usefixtures("in_stages")
 def test_find_ranks_by_the_dense_solve(where, tmp_path, out):
     points, truth, known = cloud()
