@@ -140,10 +140,7 @@ def _compared(
     }
     with working(runtime, folder, "comparing with the truth", encoding) as opener:
         if truth is not None:
-            source = open_source(opener, truth, rows, wanted)
-            # With a line for every row it is a column, whose blanks were never drawn.
-            is_sample = bool(source.table and source.table.rows < stored.rows)
-            source = replace(source, is_test=is_sample)
+            source = replace(open_source(opener, truth, rows, wanted), is_test=True)
         elif run and (tests := ledger.test_sample(run, opener.scratch)):
             source = replace(tests, name="the run's test sample")
         else:
@@ -152,7 +149,7 @@ def _compared(
                 "in a sheet from `suggest` with --random, and give it with --truth."
             )
         labels = gather_beside(opener.runtime, rows, source, stored, scored)
-        return comparing.compare(opener.runtime, scored, stored, labels, source.name)
+        return comparing.compare(opener.runtime, scored, stored, labels, source)
 
 
 def _scored(runtime: Runtime, result: Any) -> tuple[Location, ScoredManifest]:

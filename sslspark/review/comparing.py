@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.labels.gather import Labels
 from sslspark.labels.merge import Merged
-from sslspark.labels.sources import class_array
+from sslspark.labels.sources import Source, class_array
 from sslspark.maths import promise, sampling
 from sslspark.maths.arrays import NONE, Matrix, Vector, groups
 from sslspark.runtime import keys
@@ -91,7 +91,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels, source: str
+    runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels, source: Source
 ) -> Comparison:
     """After `--open`, the true classes that the run lacks are one, which status `other` names."""
     names = truth.names
@@ -102,15 +102,20 @@ def compare(
     columns = {"id": run.id_col} | {name: name for name in ("prediction", "confidence", "status")}
     work = partial(_scan, class_array(truth.names, truth.type), len(names), truth.partitions)
     said = runtime.scan(work, scored.select(columns))
-    match = partial(_match, merged, _last_answered(runtime, truth), truth.partitions)
+    # With a line for every row it is a column, whose blanks were never drawn.
+    is_column = source.table and source.table.rows >= run.rows and not source.origins
+    last = None if is_column else _last_answered(runtime, truth)
+    match = partial(_match, merged, last, truth.partitions)
     matched = runtime.step(match, truth.partitions, said + truth.messages)
     reports = runtime.collect(runtime.step(_add_up, truth.partitions, matched))
     if Cases not in reports or (reports.joined(Cases).truth == BLANK).all():
         raise InputError(
             f"the truth must cover rows that had no given label, but none is in "
-            f"{source}. Check its ids and --truth-col."
+            f"{source.name}. Check its ids and --truth-col."
         )
-    return Comparison(source, names, reports.joined(Cases), reports.one(Census), reports.one(Tried))
+    return Comparison(
+        source.name, names, reports.joined(Cases), reports.one(Census), reports.one(Tried)
+    )
 
 
 def _last_answered(runtime: Runtime, truth: Labels) -> int | None:
@@ -161,8 +166,8 @@ def _match(
     if Said not in inbox or Merged not in inbox:
         return
     rows, truth = inbox.joined(Said), inbox.joined(Merged)
-    if last is not None:
-        truth = take(truth, sampling.was_reached(keys.hashes(truth.id), last))
+    counts = truth.label >= 0 if last is None else sampling.was_reached(keys.hashes(truth.id), last)
+    truth = take(truth, counts)
     place = pc.index_in(rows.id, truth.id).fill_null(NONE).to_numpy()
     rows, label = take(rows, place != NONE), truth.label[place[place != NONE]]
     label = np.where(label < 0, BLANK, merged[label.clip(0)])
@@ -171,9 +176,9 @@ def _match(
     bins = rows.bin[is_predicted], rows.bin[is_predicted & is_wrong]
     yield send(0, Tried(*(np.bincount(each, minlength=len(promise.EDGES)) for each in bins)))
     cases = np.column_stack([label, rows.said, _level(rows.bin)])
-    cases, counts = np.unique(cases, axis=0, return_counts=True)
+    cases, sizes = np.unique(cases, axis=0, return_counts=True)
     for partition, these in groups(cases[:, 0] % partitions):
-        yield send(partition, Cases._make([*cases[these].T, counts[these]]))
+        yield send(partition, Cases._make([*cases[these].T, sizes[these]]))
 
 
 def _add_up(inbox: Inbox[Cases | Tried | Census]) -> Sends[Cases | Tried | Census]:
