@@ -128,12 +128,12 @@ def _compared(
 ) -> Comparison:
     folder, stored = _scored(runtime, result)
     run = StoredRun(runtime, folder, stored) if isinstance(stored, RunManifest) else None
-    scored, identity = open_written(runtime, folder), None
+    scored, in_order = open_written(runtime, folder), stored.runtime == runtime.NAME == "embedded"
+    rows = TargetRows(scored, stored.id_col, None, stored.numbered, in_order, index_of(result))
     if run and stored.numbered:
         with suppress(InputError):  # the graph may be gone
-            identity = TargetRows.of_graph(run.graph).identity
-    in_order = stored.runtime == runtime.NAME == "embedded"
-    rows = TargetRows(scored, stored.id_col, identity, stored.numbered, in_order, index_of(result))
+            linked = TargetRows.of_graph(run.graph)
+            rows = rows._replace(identity=linked.identity, unlisted=linked.unlisted)
     wanted = {
         "--id-col": names_in_a_file(stored.id_col, ID, scored.names),
         "--truth-col": [truth_col] if truth_col else ["truth", stored.label_col, LABEL],
