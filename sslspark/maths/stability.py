@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Vector
+from sslspark.maths.sampling import ONE_IN
 
 GROWTH, LEAST_GROWTH = 1.25, 25  # by which the labels must have grown: a factor, and a count
 SETTLED = 0.99  # Cohen's kappa
@@ -25,6 +26,14 @@ class Change(NamedTuple):
 def is_due(labels_before: int, labels: int) -> bool:
     """Whether enough labels have come for their effect to be judged."""
     return labels >= max(GROWTH * labels_before, labels_before + LEAST_GROWTH)
+
+
+def were_spread(labels: int, drawn: int) -> bool:
+    """Whether new labels came from all over the data, as those of `suggest` do, by their draws.
+
+    More of one class, or of one corner, may change nothing where others would.
+    """
+    return drawn >= labels / (2 * ONE_IN)
 
 
 def change(before: Vector, after: Vector) -> Change:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.inputs.folders import StoredRun
+from sslspark.labels.gather import Labels
 from sslspark.maths import stability
 from sslspark.maths.arrays import Vector
 from sslspark.model.fitted import pack, unpack
@@ -34,21 +35,26 @@ class Panel(NamedTuple):
 
 class Baseline(NamedTuple):
     labels: int
+    drawn: int  # of those, at random
     panel: Panel
 
 
-def follow(earlier: StoredRun | None, now: Baseline, folder: Location) -> Stability | None:
+def follow(
+    earlier: StoredRun | None, labels: Labels, panel: Panel, folder: Location
+) -> Stability | None:
     """Store the baseline for the next run, and give the latest finding.
 
     The `earlier` run's baseline stands until the labels have grown enough to be judged.
     """
-    kept, found = now, None
-    if earlier and (earlier.folder / PANEL).exists():
+    kept = now = Baseline(sum(labels.counts), labels.outcome.random, panel)
+    found = None
+    if earlier and earlier.manifest.retired == labels.retired and (earlier.folder / PANEL).exists():
         then = unpack((earlier.folder / PANEL).read(), Baseline)
         _, before, after = np.intersect1d(then.panel.key, now.panel.key, return_indices=True)
         if stability.is_due(then.labels, now.labels) and len(before):
-            change = stability.change(then.panel.said[before], now.panel.said[after])
-            found = Stability(then.labels, now.labels, *change)
+            changed, is_settled = stability.change(then.panel.said[before], panel.said[after])
+            is_settled &= stability.were_spread(now.labels - then.labels, now.drawn - then.drawn)
+            found = Stability(then.labels, now.labels, changed, is_settled)
         elif now.labels >= then.labels:
             kept, found = then, earlier.manifest.stability
     (folder / PANEL).write(pack(kept).tobytes())

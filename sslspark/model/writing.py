@@ -105,8 +105,7 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
     if not answers.fit.lack:
         runtime.store(messages, folder, Top, Packed, *[Field] * model.plan.keeps_field)
         earlier = None if model.moves else model.run  # new rows may need new labels
-        now = panel.Baseline(sum(labels.counts), predictions)
-        counts["stability"] = panel.follow(earlier, now, folder)
+        counts["stability"] = panel.follow(earlier, labels, predictions, folder)
     return counts | {"id_col": id_col, "label_col": label_col}
 
 

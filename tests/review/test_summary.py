@@ -56,26 +56,23 @@ def test_the_smallest_classes_are_shown_and_the_method_only_when_asked(tmp_path,
         assert (word in brief, word in full) == (False, True)
 
 
-@pytest.mark.parametrize("data", [clusters, cloud])
-def test_labels_have_stopped_helping_once_they_change_nothing(where, data):
+@pytest.mark.parametrize(
+    ("data", "role", "is_settled"),
+    [(clusters, "random", True), (clusters, "given", False), (cloud, "random", False)],
+)
+def test_labels_have_stopped_helping_once_fair_ones_change_nothing(data, role, is_settled):
     points, truth, _ = data(600)
     result = sslspark.run(points, labels=answers(np.arange(12), truth), method="spreading")
     before = result.to_pandas().prediction
     result = sslspark.propagate(result, answers(np.arange(30), truth))
     assert result.manifest["stability"] is None
 
-    result = sslspark.propagate(result, answers(np.arange(40), truth), spark=where)
-    changed = np.mean(
-        result.to_pandas().sort_values("id").prediction.to_numpy()[40:] != before[40:]
-    )
-    expected = {
-        "labels_before": 12,
-        "labels": 40,
-        "changed": changed,
-        "is_settled": data is clusters,
-    }
+    more = answers(np.arange(30, 40), truth).append_column("row_role", [[role] * 10])
+    result = sslspark.propagate(result, more)
+    changed = np.mean((result.to_pandas().prediction != before)[40:])
+    expected = {"labels_before": 12, "labels": 40, "changed": changed, "is_settled": is_settled}
     assert result.manifest["stability"] == expected
-    assert ("stopped helping" in result.summary) == (data is clusters)
+    assert ("stopped helping" in result.summary) == is_settled
 
 
 def test_check_fails_a_run_that_is_sure_of_nothing():
