@@ -89,7 +89,7 @@ def wide(rows: int, dimensions: int) -> Path:
 
 
 def embedded(name: str) -> Path:
-    """A file in the folder EMBEDDINGS, with `features` and `truth`. docs/embed.py makes such."""
+    """A file in the folder EMBEDDINGS, with `truth` and all-MiniLM-L6-v2's unit `features`."""
     return Path(os.environ["EMBEDDINGS"]) / f"{name}.parquet"
 
 

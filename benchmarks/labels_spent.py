@@ -1,6 +1,6 @@
 """Accuracy against labels spent: `python benchmarks/labels_spent.py BANKING77.parquet`.
 
-The file has `features` and `truth`: Banking77 (PolyAI, CC BY 4.0), as docs/embed.py embeds it.
+The file has `features` and `truth`: Banking77 (PolyAI, CC BY 4.0), embedded by all-MiniLM-L6-v2.
 Each curve starts from one label a class, and the published labels answer each batch.
 """
 

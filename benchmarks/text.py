@@ -42,7 +42,9 @@ def main(source: str, folder: Path) -> None:
         shutil.copy(hf_hub_download(name, file), folder / Path(file).name)
     pq.write_table(texts := pq.read_table(source, columns=["text"]), rows := folder / "in.parquet")
     peer = seconds("-c", FASTEMBED, rows, folder)
-    own = seconds("-m", "sslspark", "graph", rows, folder / "g", "--text-col", "text", "--overwrite")
+    own = seconds(
+        "-m", "sslspark", "graph", rows, folder / "g", "--text-col", "text", "--overwrite"
+    )
     print(f"{len(texts):,} texts: graph {own:.1f} s, fastembed {peer:.1f} s: {peer / own:.2f}x")
 
 

@@ -3,11 +3,8 @@
 import doctest
 import inspect
 import re
-import runpy
 import shlex
-import sys
 from functools import cached_property
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +14,7 @@ import pytest
 import sslspark
 import sslspark.sklearn
 
+import tiny_model
 from support import ROOT, clusters, command, load, save, table
 
 X, TRUTH, KNOWN = clusters()
@@ -89,31 +87,23 @@ def test_the_python_page_on_spark(spark, names, tmp_path):
 
 
 def test_the_tutorial(tmp_path, monkeypatch):
-    """Each sheet is filled in from the text. A text's embedding is stood in for by its cluster."""
+    """Each sheet is filled in from the text, whose words tell its topic."""
     monkeypatch.chdir(tmp_path)
-    classes, rng = ["refund", "delivery", "login"], np.random.default_rng(0)
+    monkeypatch.setattr("sslspark.encoder.fitting.MODEL", str(tiny_model.write(tmp_path / "model")))
+    rows = pd.DataFrame(zip(*tiny_model.messages(630), strict=True), columns=["text", "label"])
+    rows["label"] = rows["label"].replace("fruit", "refund")
+    topic_of = dict(rows.to_numpy())
+    rows[:600][["text"]].to_csv("messages.csv", index=False)
+    rows[600:][["text"]].to_csv("new.csv", index=False)
+    rows[:90].assign(label=rows["label"][:9]).to_csv("some_labels.csv", index=False)
+    rows[:600][["label"]].to_csv("guesses.csv", index_label="id")
 
-    def encode(texts, **_):
-        return 15 * np.eye(6)[list(map(classes.index, texts))] + rng.standard_normal(
-            (len(texts), 6)
-        )
-
-    encoder = SimpleNamespace(SentenceTransformer=lambda _: SimpleNamespace(encode=encode))
-    monkeypatch.setitem(sys.modules, "sentence_transformers", encoder)
-    pd.DataFrame({"text": classes * 200}).to_csv("messages.csv", index=False)
-    save(tmp_path / "new.parquet", {"text": classes * 10, "features": list(encode(classes * 10))})
-    (tmp_path / "classes.txt").write_text("\n".join(classes))
-
-    for program, line in re.findall(
-        r"^(sslspark|python) (.*)", (ROOT / "docs/tutorial.md").read_text(), re.M
-    ):
-        if program == "python":
-            monkeypatch.setattr(sys, "argv", shlex.split(line))
-            runpy.run_path(ROOT / sys.argv[0])
-        elif (facts := command(None, *shlex.split(line)).facts).get("output", "").endswith("xlsx"):
-            rows = pd.read_excel(facts["output"], dtype=str)
-            rows.assign(label=rows["text"]).to_excel(facts["output"], index=False)
+    for line in re.findall(r"^sslspark (.*)", (ROOT / "docs/tutorial.md").read_text(), re.M):
+        if (facts := command(None, *shlex.split(line)).facts).get("output", "").endswith("xlsx"):
+            sheet = pd.read_excel(facts["output"], dtype=str)
+            sheet.assign(label=sheet["text"].map(topic_of)).to_excel(facts["output"], index=False)
     assert [each["share"] for each in facts["shares"]] == pytest.approx([1 / 3] * 3, abs=0.01)
     out, guessed = load(tmp_path / "out"), load(tmp_path / "guessed")
     assert (len(out), out["label"].null_count, guessed["label"].null_count) == (630, 460, 600)
-    assert (out["prediction"], guessed["prediction"]) == (out["text"], guessed["text"])
+    for table_of_run in out, guessed, load(tmp_path / "labelled"):
+        assert table_of_run["prediction"].to_pylist() == rows["label"][: len(table_of_run)].tolist()
