@@ -58,6 +58,7 @@ class _Params(
     noveltyCol = _param("noveltyCol", "if set, a column for novelty", TypeConverters.toString)
     unlabeled = _param("unlabeled", "the value that means no label, or none", str)
     newClass = _param("newClass", "classes that only look like slips", TypeConverters.toListString)
+    sentenceModel = _param("sentenceModel", "embeds featuresCol, as text", TypeConverters.toString)
     skipInvalid = _param("skipInvalid", "keep rows with bad features", TypeConverters.toBoolean)
 
     def __init__(self, **params: Any) -> None:
@@ -246,6 +247,8 @@ class _Estimator(Estimator, _Params, DefaultParamsReadable, DefaultParamsWritabl
         }
         solving |= {"fit": self._value("fitTerm"), "max_rounds": self.getMaxIter()}
         solving["new_class"] = self._value("newClass")
+        if model := self._value("sentenceModel"):
+            linking |= {"text_col": "features", "model": model}
         result = run(
             rows, method=self._method, skip_invalid=self._value("skipInvalid"), **linking, **solving
         )

@@ -10,7 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -23,10 +25,21 @@ from sklearn.utils.validation import (
 from sslspark.api.labelling import predict, run
 from sslspark.api.results import Result, Scored
 from sslspark.errors import InputError
+from sslspark.inputs import objects
+from sslspark.inputs.columns import without_clashes
 from sslspark.labels import vectors
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.runtime.embedded import EmbeddedRuntime
-from sslspark.settings import ALPHA, FIT, GraphSettings, LabelSettings, SolveSettings, memory_bytes
+from sslspark.settings import (
+    ALPHA,
+    FIT,
+    ID,
+    LABEL,
+    GraphSettings,
+    LabelSettings,
+    SolveSettings,
+    memory_bytes,
+)
 from sslspark.tasks.classes.output import PROBABILITIES
 
 UNLABELED = -1
@@ -48,12 +61,13 @@ class _Propagation(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sets `classes_`, and for X's rows `transduction_`, `label_distributions_`, `novelty_`."""
-        X = validate_data(self, X, dtype=FLOATS, accept_sparse="csr")
+        X = self._validated(X, _is_mixed(X), reset=True)
         rows, names = self._known(X, y)
         classes, codes = np.unique(names, return_inverse=True)
         labels = pa.table({"id": rows, "label": codes})
         options = {("fit" if k == "fit_term" else k): v for k, v in self.get_params().items()}
         options |= {"unlabeled": "none", "new_class": ()}  # every code is a class
+        options["features_col"] = "*" if isinstance(X, pa.Table) else None
         if isinstance(options["priors"], Mapping):
             codes_of = {name: code for code, name in enumerate(classes.tolist())}
             options["priors"] = {codes_of.get(k, k): v for k, v in options["priors"].items()}
@@ -99,9 +113,17 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             )
         return known
 
+    def _validated(self, X: Any, is_mixed: bool, reset: bool) -> Any:
+        """A frame's every column is a feature, even one that is called `id` or `label`."""
+        if not is_mixed:
+            return validate_data(self, X, dtype=FLOATS, accept_sparse="csr", reset=reset)
+        validate_data(self, X, skip_check_array=True, reset=reset)
+        table = objects.as_arrow(pd.DataFrame(X).reset_index(drop=True), "X")
+        return table.rename_columns([*without_clashes(table.column_names, [ID, LABEL]).values()])
+
     def _predict(self, X: Any) -> tuple[Vector, Matrix, Vector]:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=FLOATS, accept_sparse="csr", reset=False)
+        X = self._validated(X, self._result.facts.settings.get("features_col") == "*", reset=False)
         with predict(self._result, X, probabilities=True) as predictions:
             return self._read(predictions)
 
@@ -131,6 +153,11 @@ class _Propagation(ClassifierMixin, BaseEstimator):
             for name, content in files.items():
                 (workspace.location / "out" / name).write(content)
             self._result = Result(runtime, workspace.location / "out", workspace)
+
+
+def _is_mixed(X: Any) -> bool:
+    """Whether it is a pandas frame with categories, dates or text."""
+    return isinstance(X, pd.DataFrame) and not all(map(is_numeric_dtype, X.infer_objects().dtypes))
 
 
 class LabelSpreading(_Propagation):

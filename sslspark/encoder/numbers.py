@@ -14,20 +14,23 @@ from sslspark.store.encoding import NUMBER, Column
 HOLDS = "finite numbers"
 PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # What a spreadsheet makes of a number: 1,200.13, $5, (12), 7% or #DIV/0!
-DRESSED = r"[-+(]*[$€£¥]? ?-?\d[\d.,' ]* ?[$€£¥%)]*$|#[A-Z/0]+[!?]?$|#+$"
+GROUPED = r"(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?"
+DRESSED = rf"[-+(]*[$€£¥]? ?-?{GROUPED} ?[$€£¥%)]*$|#[A-Z/0]+[!?]?$|#+$"
 MOSTLY = 0.8
+CODES = 0.02  # of the values. With more leading zeros than this they are codes, and not slips
 FEW_LEVELS = 12  # such as 1, 2, 3 and 4+, which are a category
 LINEAR_SPREADS = 2  # farther from the median a value grows as its logarithm
 
 
 def are_written(text: pa.Array) -> bool:
     """Whether texts, with no gaps, are numbers but for a few strays. Codes such as 007 are not."""
-    is_plain, is_dressed = cells.matches(text, PLAIN), cells.matches(text, DRESSED)
-    if np.mean(is_plain | is_dressed) < MOSTLY or cells.matches(text, NOT_A_MEASURE).any():
+    distinct = text.unique()
+    share = max(cells.matches(each, f"{PLAIN}|{DRESSED}").mean() for each in (text, distinct))
+    if share < MOSTLY or cells.matches(text, NOT_A_MEASURE).mean() > CODES:
         return False
-    strays = text.filter(~is_plain)
+    strays = distinct.filter(~cells.matches(distinct, PLAIN))
     are_levels = len(strays) and cells.matches(strays, r"[<>]?=?\d+ ?[+a-z-]|[<>]").all()
-    return not (are_levels and len(text.unique()) <= FEW_LEVELS)
+    return not (are_levels and len(distinct) <= FEW_LEVELS)
 
 
 def fit(name: str, values: pa.Array) -> Column:

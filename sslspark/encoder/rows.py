@@ -76,8 +76,7 @@ def _check_plain(rows: FeatureTable) -> None:
         example = not_a_number(rows.dataset, wrong[0].name) if wrong[0].type == "string" else ""
         raise InputError(
             f"new rows need numbers or a vector, as the run's rows had, but {wrong[0].name!r} is "
-            f"of type {wrong[0].type}.{example} Mend it, or name "
-            "other columns with --features-col."
+            f"of type {wrong[0].type}.{example} Mend it, or change --features-col."
         )
 
 

@@ -73,7 +73,8 @@ def _delimiter(lines: Sequence[str], sought: Sought) -> str:
     alike = {each: max(cut[each].values(), default=0) for each in cut}
     best = max(DELIMITERS, key=alike.__getitem__)
     is_common = 2 * cut[best].total() > len(widths[best]) and best != "\t"
-    return best if is_common or alike[best] >= alike[SPACES] else SPACES
+    is_prose = widths[SPACES][:1] == [1] and 2 * alike[SPACES] < len(widths[SPACES])  # one column
+    return best if is_common or is_prose or alike[best] >= alike[SPACES] else SPACES
 
 
 def _records(lines: Sequence[str], delimiter: str) -> Iterator[Line]:

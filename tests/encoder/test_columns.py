@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,7 @@ from sslspark.encoder import dates, fitting, leaks
 from sslspark.encoder.rows import encoder_of, open_rows
 from sslspark.errors import InputError
 from sslspark.settings import Options
+from sslspark.sklearn import LabelSpreading
 
 import tiny_model
 from support import clusters, command, load, opener, predictions, refusal
@@ -103,6 +106,8 @@ def test_the_order_of_rows_does_not_change_a_sampled_encoding(monkeypatch):
         ([f"{n / 7:.2f}" for n in range(29)] + ["NA"], "number"),
         ([f"{day}/12/2020" for day in range(1, 31)], "date"),
         (list(range(30, 0, -1)), "identifier"),
+        ([f"1.{n % 4}.{n % 3}" for n in range(30)], "category"),
+        ([f"{n}.5" for n in range(18)] + ["-"] * 12, "number"),
         ([["a"]] * 30, "unreadable"),
         (["New York", "Los Angeles", "Rio de Janeiro"] * 10, "category"),
         (tiny_model.messages(30)[0], "text"),
@@ -179,6 +184,12 @@ def test_wide_sparse_rows_keep_their_distances_and_the_graph_keeps_their_axes(tm
     first = sslspark.run(counts[:90], labels=pd.DataFrame({"id": range(9), "label": TRUTH[:9]}))
     grown = sslspark.add(first, counts[90:105])
     assert sslspark.predict(grown, counts[105:]).to_pandas()["prediction"].tolist() == TRUTH[105:]
+
+
+def test_an_estimator_takes_a_mixed_frame():
+    X = customers().drop(columns="label").rename(columns={"plan": "label", "customer": "id"})
+    model = pickle.loads(pickle.dumps(LabelSpreading().fit(X[:100], customers()["label"][:100])))
+    assert model.predict(X[100:]).tolist() == TRUTH[100:]
 
 
 def test_only_a_copy_of_the_label_gives_it_away():

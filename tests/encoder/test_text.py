@@ -116,6 +116,26 @@ def test_new_rows_need_the_same_model_wherever_it_lies(csv, out, tmp_path):
     assert predictions(tmp_path / "new")[:90] == TOPICS
 
 
+def test_one_column_of_sentences_is_not_cut_at_its_spaces(tmp_path, out):
+    texts = [" ".join(TEXTS[: 1 + row % 4]) for row in range(12)]
+    pd.DataFrame({"text": texts}).to_csv(tmp_path / "in.csv", index=False)
+    assert "--text-col" in refusal(None, "graph", tmp_path / "in.csv", out)
+
+
+def test_pyspark_ml_takes_text_and_wide_sparse_vectors(spark, model):
+    from pyspark.ml.feature import HashingTF
+
+    from sslspark.ml import LabelSpreading
+
+    labels = [topic if row < 30 else None for row, topic in enumerate(TOPICS)]
+    columns = zip(TEXTS, map(str.split, TEXTS), labels, TOPICS, strict=True)
+    rows = spark.createDataFrame(list(columns), ["text", "words", "label", "truth"])
+    rows = HashingTF(inputCol="words", outputCol="features").transform(rows)
+    for params in {}, {"featuresCol": "text", "sentenceModel": str(model)}:
+        said = LabelSpreading(**params).fit(rows).transform(rows).select("prediction", "truth")
+        assert all(prediction == truth for prediction, truth in said.collect())
+
+
 def test_mistakes_say_what_to_do(model, csv, out, features, tmp_path, monkeypatch):
     graph = None, "graph", csv, out, "--text-col", "text", "--model"
     assert "--text-col" in refusal(*graph[:4])
