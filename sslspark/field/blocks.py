@@ -42,7 +42,7 @@ LARGEST_BLOCK = 2**31  # less than this travels in one Arrow batch, whose limit 
 WORTH_A_CORE = 2**23
 UNEVEN = 1.5  # how far over its budget a block may be, before all are cut again
 GHOST_EDGES = 1.0  # of a block's mean own: with more, ghosts cost as much traffic as they spare
-SIDE_BY_SIDE = 2  # how far over its budget a block may be, to solve several problems at once
+SIDE_BY_SIDE = 3  # how far over its budget a block may be, to solve several problems at once
 UNSEEN_EDGE = 1e-10  # of a row's degree: conjugate gradients in float64 cannot resolve less
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sslspark.runtime import wire
+from sslspark.runtime import files, wire
 from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Scan, Step, total
 from sslspark.runtime.embedded import PARTITION_BYTES
 from sslspark.runtime.messages import DRIVER, Inbox, sent_by
@@ -51,6 +52,7 @@ TABLE_OPTIONS = {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}
 # Spark 3.5 bounds an Arrow batch by rows alone, so all of a scan's messages may reach a single
 # task in one. A batch must stay under 2 GiB.
 SINGLE_TASK_SCAN_BYTES = 2**30
+TICKETS_AT_ONCE = 16  # partitions whose cached tickets one task hands out
 SHELF = "_shelf"  # readers of Parquet skip a name that begins so
 
 
@@ -149,8 +151,10 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
     @contextmanager
     def cached(self, messages: SparkMessages, partitions: int) -> Iterator[SparkMessages]:
         """Tickets are shuffled anew at each step. Whole messages are cogrouped where they lie."""
-        rows = _delivered(messages, partitions)
-        rows = (rows.drop("key") if self.shelf else rows.sortWithinPartitions("key")).persist()
+        if self.shelf:
+            rows = messages.rows.coalesce(ceil(partitions / TICKETS_AT_ONCE)).persist()
+        else:
+            rows = _delivered(messages, partitions).sortWithinPartitions("key").persist()
         try:
             rows.count()  # only a filled cache tells the planner how it is partitioned
             yield SparkMessages(rows)
@@ -172,7 +176,8 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         rows, folder = messages.rows, self.folder / name
         if self.shelf:
             rows = messages.onto(Shelf(Path(str(folder / SHELF)), saved=True))
-        writer = rows.observe(seen, lines).where(~is_report).write.partitionBy("tag")
+        writer = rows.observe(seen, lines).where(~is_report).write
+        writer = writer if self.shelf else writer.partitionBy("tag")  # tickets need no more files
         writer.options(**PARQUET_OPTIONS).parquet(folder.url)
         self._clear_shelf()
 
@@ -202,7 +207,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         (self.folder / name).delete()
 
     def checkpoint(self, key: str, saved: SparkMessages, facts: Any, force: bool = False) -> None:
-        recorded = {"saved": saved.saved, "facts": to_plain(facts)}
+        recorded = {"saved": saved.saved, "mapped": bool(self.shelf), "facts": to_plain(facts)}
         (self.folder / f"{key}.json").write(json.dumps(recorded))
 
     def restore(self, key: str, kind: type[Facts]) -> tuple[SparkMessages, Facts] | None:
@@ -210,7 +215,8 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         if not file.exists():
             return None
         recorded = json.loads(file.read())
-        if not (self.folder / recorded["saved"]).exists():
+        is_alike = recorded.get("mapped") == bool(self.shelf)
+        if not (is_alike and (self.folder / recorded["saved"]).exists()):
             return None
         return self._saved(recorded["saved"]), from_plain(recorded["facts"], kind)
 
@@ -252,11 +258,16 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             for tag, place in targets.items():
                 (self.folder / saved.saved / f"tag={tag}").move_to(place)
             return
-        task: Any = partial(tasks.store, Path(str(self.folder / saved.saved / "_stored")))
-        rows = _delivered(saved.only(*kinds), self.cores).mapInArrow(task, COLUMNS)
-        for tag, draft in self.collect(SparkMessages(rows)).all(tasks.Written):
-            for file in LocalLocation.at(draft).children():
-                file.move_to(targets[tag] / file.name)  # type: ignore[arg-type]
+        self._write_by_tasks(tasks.store, _delivered(saved.only(*kinds), self.cores), targets)
+
+    def _write_by_tasks(self, task: Any, rows: DataFrame, targets: dict[str, Location]) -> None:
+        """A task may be tried twice, so it writes a draft. The one that it reports is kept."""
+        drafts = self.folder / "drafts"
+        written = rows.mapInArrow(partial(task, Path(str(drafts))), COLUMNS)
+        for tag, draft in self.collect(SparkMessages(written)).all(tasks.Written):
+            for file in (drafts / Path(draft).name).children():
+                file.move_to(targets[tag] / file.name)
+        drafts.delete()
 
     def load(self, folder: Location, *kinds: type) -> SparkMessages:
         def of(kind: type) -> SparkMessages:
@@ -294,8 +305,14 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         )
 
     def write(self, rows: Rows, folder: Location) -> None:
-        writer = self.to_frame(rows).write.option("parquet.enable.dictionary", "false")
-        writer.parquet(folder.url)
+        if self.shelf and isinstance(folder, LocalLocation):
+            inboxes = _delivered(rows.messages.for_step(rows.work), rows.partitions)
+            task = partial(tasks.write, rows._replace(messages=None))
+            self._write_by_tasks(task, inboxes, {"": folder})
+            files.finish_table(folder.path, rows.schema)
+        else:
+            writer = self.to_frame(rows).write.option("parquet.enable.dictionary", "false")
+            writer.parquet(folder.url)
 
     def attach(
         self, rows: Rows, table: SparkTable, columns: Sequence[str], folder: Location

@@ -42,7 +42,7 @@ class Outbox(NamedTuple):
 
 
 class Written(NamedTuple):
-    """A folder with one file of messages to store. Only those that the driver hears of count."""
+    """A folder with one finished file. Only those that the driver hears of count."""
 
     tag: str
     folder: str
@@ -109,6 +109,15 @@ def table(rows: Rows, batches: Batches) -> Batches:
     if messages := received(batches):
         for columns in rows.work(Inbox(messages[0].to, messages)):
             yield as_batch(columns, rows.schema)
+
+
+def write(rows: Rows, drafts: Path, batches: Batches) -> Batches:
+    """As `table`, but into a file: the JVM would take the rows apart and write them one by one."""
+    if messages := received(batches):
+        partition, folder = messages[0].to, drafts / uuid.uuid4().hex
+        parts = (as_batch(each, rows.schema) for each in rows.work(Inbox(partition, messages)))
+        files.write_part(folder, partition, rows.schema, parts)
+        yield from wire.to_rows([to_driver(Written("", str(folder)))], first_mark=partition)
 
 
 def store(drafts: Path, batches: Batches) -> Batches:
