@@ -6,14 +6,17 @@ The steps are planned as for stages, and run on the embedded runtime, where they
 
 import sys
 from collections import Counter
-from contextlib import suppress
 
 import inputs
 
 import sslspark
+from sslspark.field.blocks import Block, Border, Cut, cut
+from sslspark.field.problem import Method
 from sslspark.field.rounds import Halo
 from sslspark.maths.solvers import State
 from sslspark.runtime.embedded import EmbeddedRuntime
+from sslspark.settings import SolveSettings
+from sslspark.store.format import Adjacency
 
 sent = Counter()
 step = EmbeddedRuntime.step
@@ -22,8 +25,8 @@ step = EmbeddedRuntime.step
 def counted(runtime, work, partitions, messages, cogrouped=None):
     if cogrouped:
         halos, state = messages.only(Halo), messages.only(State)
-        sent.update(exchanges=1, messages=len(halos.held), halo=halos.size, state=state.size)
-        sent["blocks"], sent["edges"] = partitions, cogrouped.size
+        sent.update(exchanges=1, halo=halos.size, state=state.size)
+        sent["blocks"] = partitions
     else:
         sent.update(others=1, other=messages.for_step(work).size)
     return step(runtime, work, partitions, messages, cogrouped)
@@ -39,15 +42,17 @@ def solve(graph: sslspark.Graph) -> None:
 
 
 def blocks(graph: sslspark.Graph) -> None:
-    rows, rounds = graph.manifest["rows"], 2
+    runtime, layout, columns = graph.runtime, graph.facts.layout, 10
+    edges = runtime.load(graph.folder, Adjacency)
     for count in 8, 32, 128, 512, 1024:
-        sent.clear()
-        with suppress(sslspark.NotConverged):
-            sslspark.propagate(graph, method="spreading", blocks=count, max_rounds=rounds)
+        how = Cut(layout, Method.of(SolveSettings()), columns, count)
+        messages, division = cut(runtime, how, edges)
+        borders = runtime.collect(messages.only(Border)).all(Border)
+        halo = 4 * columns * sum(len(each.ghosts) + len(each.rows) for each in borders)
         print(
-            f"{count:5} blocks: {rounds // sent['exchanges']} rounds an exchange; each writes to "
-            f"{sent['messages'] / sent['exchanges'] / count:.0f} others; bytes a row: halo "
-            f"{sent['halo'] / sent['exchanges'] / rows:.0f}, edges {sent['edges'] / rows:.0f}",
+            f"{count:5} blocks: rounds an exchange {division.reach}; each writes to "
+            f"{len(borders) / count:.0f} others; bytes a row: halo {halo / layout.vertices:.0f}, "
+            f"edges {messages.only(Block).size / layout.vertices:.0f}",
             flush=True,
         )
 
