@@ -95,8 +95,8 @@ def _loop(source: Path, name: str, beside: float) -> None:
 
 
 def loop() -> None:
-    """Ratios are to the script's whole job."""
-    _loop(inputs.shifted(15), "loop", show("script", peer("script", inputs.shifted(15))).seconds)
+    """Ratios are to the HNSW script's whole job."""
+    _loop(inputs.shifted(15), "loop", show("hnsw", peer("hnsw", inputs.shifted(15))).seconds)
 
 
 def small_loop() -> None:
