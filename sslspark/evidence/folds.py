@@ -24,11 +24,15 @@ class Drawn(Labelled):
     """Those of the Labelled rows that were drawn at random, and as SKIPPED any that got a `?`."""
 
 
-class Tested(Labelled):
+class Tested(NamedTuple):
     """The test sample, which never spreads.
 
     A label is NONE if the row's true class has no label, and SKIPPED if the row has no answer.
     """
+
+    vertex: Vector
+    label: Vector
+    sheet_order: Vector
 
 
 class Seeds(NamedTuple):

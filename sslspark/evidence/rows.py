@@ -59,8 +59,17 @@ class SampledSources(PageSources):
     pass
 
 
+class Votes(NamedTuple):
+    """At the Watched vertices: the rows that have each label, and those of them drawn at random."""
+
+    vertex: Vector
+    label: Vector
+    rows: Vector
+    drawn: Vector
+
+
 Page: TypeAlias = PageVertices | PageScores | PageSources
-Sample: TypeAlias = SampledVertices | SampledScores | SampledSources
+Sample: TypeAlias = SampledVertices | SampledScores | SampledSources | Votes
 
 
 def is_sampled(plan: Plan, vertex: Vector, inbox: Inbox) -> Vector:
@@ -81,6 +90,7 @@ class ScoredRows:
     sources: Sources
     parts: Sequence[PageScores]
     means: Means
+    votes: Votes | None = None  # in the sample
 
     @classmethod
     def of_page(cls, plan: Plan, means: Means, inbox: Inbox[Page]) -> "ScoredRows":
@@ -90,7 +100,8 @@ class ScoredRows:
     @classmethod
     def of_sample(cls, plan: Plan, means: Means, inbox: Inbox[Sample]) -> "ScoredRows":
         vertices, sources = inbox.joined(SampledVertices), SampledSources.read(inbox)
-        return cls(plan, *vertices, sources, inbox.all(SampledScores), means)
+        votes = inbox.joined(Votes) if Votes in inbox else None
+        return cls(plan, *vertices, sources, inbox.all(SampledScores), means, votes)
 
     @cached_property
     def is_drawn(self) -> Vector:
@@ -129,7 +140,8 @@ class ScoredRows:
         return sparse.csr_array((self.sources.value, entries), shape)[rows].toarray()
 
     def lift(self, name: str, fold: int = NONE) -> Matrix:
-        """Zeros in a row that no label reaches."""
+        """Zeros in a row that no label reaches. A layer that no label shapes serves every fold."""
+        fold = fold if (name, 0) in self.means else NONE
         means = self.means[name, fold]
         lift = np.zeros((len(self.vertex), len(means)))
         for part in self.parts:
@@ -142,9 +154,7 @@ class ScoredRows:
 
     def held_out(self, name: str, rows: Vector) -> Matrix:
         """The lift of some rows that have a fold, each from the layer that hides its label."""
-        if (name, 0) not in self.means:  # then no label shapes it
-            return self.lift(name)[rows]
-        lift = np.empty((len(rows), len(self.means[name, NONE])))
+        lift = np.empty((len(rows), self.plan.columns))
         for fold, these in groups(self.fold[rows]):
             lift[these] = self.lift(name, fold)[rows[these]]
         return lift

@@ -176,7 +176,7 @@ class Book:
         found = self._resolved(known, counts, [*map(class_text, new)])
         places = {text: found.meaning[1].get(text, SKIPPED) for text in counts}
         meant = {t: "" if p == SKIPPED else class_text(found.names[p]) for t, p in places.items()}
-        if set(meant.values()) - {"", *known} and self.model.task.assumed.knows_shares:
+        if set(meant.values()) - {"", *known} and self.model.task.assumed.rule == "known":
             raise InputError(
                 "this run's priors give a share for each class, so it cannot take a new one. "
                 'Open the session with priors="auto".'

@@ -116,6 +116,11 @@ def sigmoid(x: Vector) -> Vector:
         return 1 / (1 + np.exp(-x))
 
 
+def logit(chance: Any) -> Any:
+    """Log odds: the inverse of `sigmoid`."""
+    return np.log(chance) - np.log1p(-chance)
+
+
 def log(x: Matrix) -> Matrix:
     """The logarithm, with 0 taken as the least positive number."""
     return np.log(np.maximum(x, np.finfo(x.dtype).tiny))

@@ -1,18 +1,30 @@
-"""Weigh several members' log scores by how well their sum foretells held-out labels."""
+"""Weigh several members' log scores by how well their sum foretells held-out labels.
+
+    P(class | row) = softmax(power · Σ weightₘ Lₘ + log prior)
+
+and a share `noise` of the labels is taken to say nothing of their rows.
+"""
 
 from functools import reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, row_maxima, shares, softmax
-from sslspark.maths.sizes import STRAY
+from sslspark.maths.arrays import Matrix, Vector, logit, row_maxima, shares, sigmoid, softmax
 
 KNEE = 4.0  # log scores this far below a row's best count half as much again
 RIVALS = 12  # classes of a held-out row that enter the likelihood
 FREEDOM, RELATIVE_FREEDOM = 0.25, 0.6  # a weight's prior spread: this, and this much of its mean
-TOLL = 4.0  # log likelihood that a member with no usual weight must bring, for each unit of weight
 LEAST_WEIGHT = 0.02  # a member with less is not worth its cost
+USUAL_POWER = 2.0
+USUAL_NOISE, MOST_NOISE = 0.02, 0.1  # more mistakes than that are the run's, and not the labeller's
+
+
+class Weighing(NamedTuple):
+    weights: Vector  # which sum to 1
+    power: float = USUAL_POWER
+    noise: float = USUAL_NOISE
 
 
 def tempered(L: Matrix) -> Matrix:
@@ -21,43 +33,50 @@ def tempered(L: Matrix) -> Matrix:
 
 
 def combine(members: list[Matrix], weights: Vector) -> Matrix:
-    """The weighted sum of tempered log scores. A member alone keeps its own."""
-    if len(members) == 1:
-        return members[0]
-    return reduce(add, (w * tempered(L) for L, w in zip(members, weights.tolist(), strict=True)))
+    return reduce(add, (w * L for L, w in zip(members, weights.tolist(), strict=True)))
 
 
-def fit_weights(members: list[Matrix], label: Vector, weight: Vector, usual: Vector) -> Vector:
-    """Non-negative weights that sum to 1, from held-out log scores and their weighted labels.
+def fit(members: list[Matrix], label: Vector, prior: Vector, usual: Vector) -> Weighing:
+    """From held-out log scores, their labels, those labels' shares, and the usual weights.
 
-    They are the most probable ones, under a prior that is centred on `usual`. If they do no better
-    than the first member alone, it has all the weight.
+    With the labels' own shares as the `prior`, the sum is a likelihood, which suits any other.
     """
+    if len(members) == 1:
+        return _most_probable(members, label, prior, np.ones(1))._replace(weights=np.ones(1))
+    # Labels that the usual blend gets right only reward the boldest member, so mistakes decide.
+    mistakes = np.sum((USUAL_POWER * combine(members, usual) + np.log(prior)).argmax(1) != label)
+    weights = shares(
+        mistakes * _most_probable(members, label, prior, usual).weights + 2 * shares(usual)
+    )
+    weights = shares(weights * (weights >= LEAST_WEIGHT))
+    return fit([combine(members, weights)], label, prior, usual)._replace(weights=weights)
+
+
+def _most_probable(members: list[Matrix], label: Vector, prior: Vector, usual: Vector) -> Weighing:
     from scipy.optimize import minimize
 
-    members = [tempered(member) for member in members]
-    rivals = np.argsort(-np.sum(members, axis=0), axis=1, kind="stable")[:, :RIVALS]
+    at_first = combine(members, usual)
+    rivals = np.argsort(-(at_first + np.log(prior)), axis=1, kind="stable")[:, :RIVALS]
     L = np.stack([np.take_along_axis(member, rivals, axis=1) for member in members], axis=2)
-    Y, spread = rivals == label[:, None], FREEDOM + RELATIVE_FREEDOM * usual
-    stray, toll = STRAY / members[0].shape[1], TOLL * (usual == 0)
+    Y, offset, by_chance = rivals == label[:, None], np.log(prior)[rivals], prior[label]
 
-    def misfit(point: Vector) -> tuple[float, Vector]:
-        """−log likelihood and its gradient. The sum is raised to a power, which is fitted too."""
-        log_power, w = point[0], point[1:]
-        P = softmax(np.exp(log_power) * (L @ w))
-        own = (P * Y).sum(axis=1)
-        pull = (P - Y) * (weight * own / (own + stray))[:, None]
-        slope = np.exp(log_power) * np.einsum("ij,ijk->k", pull, L)
-        return log_power**2 / 2 - weight @ np.log(own + stray), np.r_[slope @ w + log_power, slope]
+    # Harmonic scores may differ only in their third digit, and then need a far higher power.
+    contrast = max(np.median(np.ptp(at_first, axis=1)), 1e-3)
+    centre = np.r_[np.log(max(USUAL_POWER, 1 / contrast)), logit(USUAL_NOISE), usual]
+    spread = np.r_[1, 1, FREEDOM + RELATIVE_FREEDOM * usual]
 
     def cost(point: Vector) -> tuple[float, Vector]:
-        (value, gradient), moved = misfit(point), (point[1:] - usual) / spread
-        prior = moved @ moved / 2 + toll @ point[1:]
-        return value + prior, gradient + np.r_[0, moved / spread + toll]
+        """−log posterior and its gradient, at (log power, log odds of noise, weights)."""
+        power, noise, w = np.exp(point[0]), sigmoid(point[1]), point[2:]
+        P = softmax(power * (L @ w) + offset)
+        meant = (1 - noise) * (P * Y).sum(axis=1)
+        likelihood, moved = meant + noise * by_chance, (point - centre) / spread
+        is_meant = meant / likelihood
+        slope = power * np.einsum("ij,ijk->k", (P - Y) * is_meant[:, None], L)
+        gradient = np.r_[slope @ w, np.sum(noise - 1 + is_meant), slope]
+        return moved @ moved / 2 - np.log(likelihood).sum(), gradient + moved / spread
 
-    bounds = [(-3, 3)] + [(0, None)] * len(usual)
-    best = minimize(cost, np.r_[0, usual], jac=True, bounds=bounds, method="L-BFGS-B")
-    alone = np.eye(len(usual))[0]
-    plain = min(misfit(np.r_[log_power, alone])[0] for log_power in np.linspace(-2, 3, 21))
-    kept = best.x[1:] * (shares(best.x[1:]) >= LEAST_WEIGHT)
-    return shares(kept) if kept.any() and best.fun < plain else alone
+    bounds = [(-3, 9), (-9, logit(MOST_NOISE))] + [(0, None)] * len(usual)
+    best = minimize(cost, centre, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-6).x
+    power = max(np.exp(best[0]) * best[2:].sum(), 0.05)  # above 0 even where scores say nothing
+    return Weighing(shares(best[2:]), float(power), float(sigmoid(best[1])))

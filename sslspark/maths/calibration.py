@@ -1,51 +1,60 @@
-"""From scores to the chance that a prediction is right."""
-
-from typing import NamedTuple
+"""From scores to the chance that a prediction is right, and its correction by a random sample."""
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, log, shares, sigmoid
+from sslspark.maths.arrays import Matrix, Vector, logit, sigmoid, softmax
 
 LEAST_LABELS = 10  # held-out labels below which nothing is fitted
-POWERS = np.geomspace(1 / 4, 4096, 57)
-SHIFTS = np.linspace(-3, 3, 41)
-POWER_SPREAD = 2.0  # of log(power), about 0: few labels leave the power near 1
-SHIFT_SPREAD = 0.5
-SURPRISE = 0.01  # no held-out label is taken as less likely, so a wrong one cannot dominate
+SURE = 1e-4  # the sample's map treats a confidence this near 0 or 1 as hardly nearer
+SLOPES, SHIFTS = np.geomspace(1 / 8, 8, 41), np.linspace(-6, 6, 81)
+LEEWAY = 0.3  # of log slope and of shift, within which the map is most likely to lie
 
 
-class Calibrator(NamedTuple):
-    """Raise the scores to `power`, renormalise, and add `shift` to the first class's log odds."""
+def chances(scores: Matrix, power: float, classes: int = 0) -> Matrix:
+    """Each row's scores, best first, raised to `power` and renormalised. Zeros stay zeros.
 
-    power: float = 1.0
-    shift: float = 0.0
-
-    def chances(self, scores: Matrix) -> Matrix:
-        """Each row is sorted, best first, and stays so. A row of zeros stays one."""
-        odds = (scores / np.maximum(scores[:, :1], np.finfo(scores.dtype).tiny)) ** self.power
-        odds, runner_up = odds.astype(float), odds[:, 1:2].max(axis=1, initial=0)
-        odds[:, 0] *= np.maximum(np.exp(self.shift), (1 + 1e-6) * runner_up)
-        return shares(odds)
-
-
-def _log_odds(scores: Matrix, power: float) -> Vector:
-    relative = scores[:, 1:] / np.maximum(scores[:, :1], np.finfo(scores.dtype).tiny)
-    return -log((relative**power).sum(axis=1, dtype=np.float64))
-
-
-def fit(scores: Matrix, right: Vector, weight: Vector) -> Calibrator:
-    """The most probable calibrator, given held-out scores and whether their first class was right.
-
-    The likelihood is that of the first class being right or wrong, which is what confidence
-    claims, rather than that of the whole distribution.
+    If there are more `classes` than scores, the others share what the scores leave of 1.
     """
-    sign = np.where(right, 1.0, -1.0)[:, None]
+    best = np.maximum(scores[:, :1], np.finfo(scores.dtype).tiny)
+    odds = ((scores / best) ** power).astype(float)
+    total = odds.sum(axis=1, keepdims=True)
+    if (others := classes - scores.shape[1]) > 0:
+        each = np.clip((1 - scores.sum(axis=1, keepdims=True)) / others, 0, scores[:, -1:])
+        total += others * (each / best) ** power
+    return odds / np.where(total > 0, total, 1)
 
-    def costs(power: float) -> Vector:
-        said = sigmoid(sign * (_log_odds(scores, power)[:, None] + SHIFTS))
-        prior = (np.log(power) / POWER_SPREAD) ** 2 + (SHIFTS / SHIFT_SPREAD) ** 2
-        return prior / 2 - weight @ np.log(SURPRISE + (1 - 2 * SURPRISE) * said)
 
-    table = np.array([costs(power) for power in POWERS])
-    power, shift = np.unravel_index(table.argmin(), table.shape)
-    return Calibrator(float(POWERS[power]), float(SHIFTS[shift]))
+def after_sample(confidence: Vector, slope: float, shift: float) -> Vector:
+    """Platt's (1999) map: a line in log odds. It rises strictly, and so keeps the rows' order."""
+    if (slope, shift) == (1, 0):
+        return confidence
+    return sigmoid(slope * log_odds(confidence) + shift)
+
+
+def before_sample(confidence: Vector, slope: float, shift: float) -> Vector:
+    """The inverse of `after_sample`."""
+    if (slope, shift) == (1, 0):
+        return confidence
+    with np.errstate(divide="ignore"):
+        within = sigmoid((logit(confidence) - shift) / slope)
+    return np.clip((within - SURE) / (1 - 2 * SURE), 0, 1)
+
+
+def log_odds(confidence: Vector) -> Vector:
+    return logit(SURE + (1 - 2 * SURE) * confidence)
+
+
+def fit_to_sample(
+    confidence: Vector, agree: Vector, differ: Vector, noise: float, by_chance: float
+) -> tuple[float, float]:
+    """The slope and shift, from how many random rows at each confidence agree with their labels.
+
+    A share `noise` of the labels says nothing, and agrees only `by_chance`. The prior is for no
+    change, with heavy tails: a few rows move little, and many overrule it.
+    """
+    right = sigmoid(SLOPES[:, None, None] * log_odds(confidence) + SHIFTS[:, None])
+    agrees = (1 - noise) * right + noise * by_chance
+    distance = (np.log(SLOPES)[:, None] ** 2 + SHIFTS**2) / LEEWAY**2
+    log_posterior = np.log(agrees) @ agree + np.log1p(-agrees) @ differ - 1.5 * np.log1p(distance)
+    posterior = softmax(log_posterior.ravel()).reshape(distance.shape)
+    return float(posterior.sum(axis=1) @ SLOPES), float(posterior.sum(axis=0) @ SHIFTS)

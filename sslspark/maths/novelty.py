@@ -2,42 +2,40 @@
 
 A row's *support* says how much label mass reached it. If every class has labels, a hidden label
 has the support of any other row, and its rank among them is uniform. If some classes have none,
-hidden labels crowd toward the top. So the labelled classes together are treated as one class of
-`sizes`, and a row outside its curve of membership is *strange*.
+hidden labels crowd toward the top. The row at rank r is then of a labelled class with chance
+
+    1 / (1 + (r / edge)^sharpness)
+
+and this curve, over its area, is the density of the hidden labels' ranks.
 
 Labels from one corner of each class crowd toward the top too, but the rest of the class is then
-close behind. So a strange row is novel only if its support is also well under a hidden label's.
+close behind. So a row is novel only if its support is also well under a hidden label's.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths import sizes
-from sslspark.maths.arrays import Matrix, Vector, log, row_maxima, sigmoid, softmax
+from sslspark.maths.arrays import Matrix, Vector, log, logit, row_maxima, shares, sigmoid, softmax
+from sslspark.maths.blend import USUAL_NOISE
 
-LOG_EDGES = np.arange(np.log(1e-5), np.log(1.5), 0.04)
-SHARPNESS = (1, 1.5, 2.5, 4, 8, 16, 40)
-ALL_LABELLED = 0.7  # the prior chance that every class has a label
+EDGES = np.geomspace(1e-5, 1.5, 300)
+SHARPNESS = (1, 2, 4, 8, 16)
+ALL_LABELLED = 0.8  # the prior chance that every class has a label
 LEAST = 0.002  # the novelty of the last row even then, so that novelty always ranks the rows
-GOOD_TURING = 2 / 3  # labels that `suggest` chose miss fewer classes than random ones
-KNOTS = np.unique(np.r_[np.geomspace(1e-4, 0.1, 25), np.linspace(0.1, 1, 37)])  # ranks
-BEYOND = 0.25  # the slope of the log odds outside the knots
 LEEWAY, STEEPEST = 0.8, 3.0  # how far support varies within a class, and the log odds' slope there
 
 
 class Curve(NamedTuple):
-    """At rising values of support: the log odds that a row is strange, and that it is novel."""
+    """The log odds that a row is novel, at rising values of support."""
 
     support: Vector
-    strange: Vector
-    novel: Vector
+    log_odds: Vector
 
-    def at(self, support: Vector) -> Matrix:
-        """Both, strictly falling, so that novelty keeps the rows' order near 0 and near 1."""
+    def at(self, support: Vector) -> Vector:
+        """Strictly falling, even past its ends, so that novelty keeps the rows' order."""
         outside = support - np.clip(support, self.support[0], self.support[-1])
-        inside = [np.interp(support, self.support, each) for each in (self.strange, self.novel)]
-        return inside - BEYOND * np.arcsinh(outside)
+        return np.interp(support, self.support, self.log_odds) - np.arcsinh(outside) / 4
 
 
 def support(lift: Matrix, size: Vector) -> Vector:
@@ -48,11 +46,12 @@ def support(lift: Matrix, size: Vector) -> Vector:
 def unseen_share(given: Vector) -> float:
     """The share of rows in classes that the labels have missed, from each class's label count.
 
-    Of random labels it is the share p that are alone in their class (Good 1953). But people also
-    give each class one label on purpose, and then p is near 1. So p counts as far as it is not.
+    Of random labels it is the share p that are alone in their class (Good 1953), and of those that
+    `suggest` chose, less. People also give each class one label on purpose, and then p is near 1.
+    So p counts as far as it is not.
     """
     alone = np.count_nonzero(given == 1) / max(given.sum(), 1)
-    return float(GOOD_TURING * alone * (1 - alone))
+    return float(2 / 3 * alone * (1 - alone))
 
 
 def fit_curve(
@@ -63,24 +62,36 @@ def fit_curve(
     A share `unseen` is novel whatever those say, and the more so the less its support. In an open
     world, other classes are known to exist, however near they lie.
     """
-    prior = softmax(np.tile(sizes.log_prior(LOG_EDGES), len(SHARPNESS)))
-    fit = np.hstack([weight @ np.log(sizes.likelihood(rank, LOG_EDGES, k)) for k in SHARPNESS])
+    knots = np.r_[EDGES[EDGES < 1], 1]
+    known, seen = _membership(knots), np.bincount(_nearest(knots, rank), weight, len(knots))
+    density = known / (np.gradient(knots) @ known)
+    fit = seen @ np.log((1 - USUAL_NOISE) * density + USUAL_NOISE)
+    prior = shares(
+        np.tile(np.sqrt(np.minimum(EDGES, 1)), len(SHARPNESS))
+    )  # few rows are seldom all
     # Uniform ranks have a likelihood of 1.
-    closed = -np.inf if open_world else np.log(ALL_LABELLED / (1 - ALL_LABELLED))
-    posterior = softmax(np.r_[fit + np.log(prior), closed])[:-1]
-    posterior *= open_world or len(rank) > 0  # with no evidence, claim no novelty
+    closed = -np.inf if open_world else logit(ALL_LABELLED)
+    novel = (1 - known) @ softmax(np.r_[fit + np.log(prior), closed])[:-1]
 
-    past_edge = np.log(KNOTS)[:, None] - LOG_EDGES
-    strange = np.hstack([sizes.membership(-past_edge, k) for k in SHARPNESS]) @ posterior
-    at = np.quantile(population, 1 - KNOTS)
-    usual = np.inf if open_world or not len(own) else np.median(own)
-    novel = np.minimum(strange, sigmoid(STEEPEST * (usual - LEEWAY - at)))
-    both = (1 - 2 * LEAST) * np.maximum([strange, novel], 2 * unseen * KNOTS) + LEAST * KNOTS
+    at = np.quantile(population, 1 - knots)
+    if not open_world:
+        usual = np.median(own) if len(own) else -np.inf  # with no evidence, claim no novelty
+        novel = np.minimum(novel, sigmoid(STEEPEST * (usual - LEEWAY - at)))
+    novel = (1 - 2 * LEAST) * np.maximum(novel, 2 * unseen * knots) + LEAST * knots
     at, first = np.unique(at, return_index=True)
-    return Curve(at, *np.log(both / (1 - both))[:, first])
+    return Curve(at, logit(novel[first]))
 
 
-def with_isolation(log_odds: Matrix, degree: Vector, faint_degree: float) -> Matrix:
+def _membership(rank: Vector) -> Matrix:
+    """The curve at each rank (a row), for each sharpness and edge (a column)."""
+    return np.hstack([1 / (1 + (rank[:, None] / EDGES) ** k) for k in SHARPNESS])
+
+
+def _nearest(knots: Vector, rank: Vector) -> Vector:
+    return np.searchsorted(np.sqrt(knots[1:] * knots[:-1]), rank)
+
+
+def with_isolation(log_odds: Vector, degree: Vector, faint_degree: float) -> Vector:
     """An outlier takes its neighbours' support, however far they are. Its degree gives it away."""
     isolation = np.log1p(np.square(faint_degree / degree)) if faint_degree else 0
     known = -np.logaddexp(0, log_odds) - isolation

@@ -1,98 +1,94 @@
-"""How much each class's scores count when a row's classes are compared.
+"""Each class's share of the rows, and the bias on its log scores that follows from that.
 
-The papers take the largest raw score, which favours whichever class was given more labels.
-Every rule here first divides each class by its total over all rows (Zhu's class mass
-normalisation), and then weighs the classes.
+The papers take the largest raw score, which favours whichever class was given more labels. Here
+the scores L are calibrated log likelihoods, so Bayes's rule adds each class's log share to them.
 """
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, per_unit, shares, softmax
+from sslspark.maths import sizes
+from sslspark.maths.arrays import Matrix, Vector, log, per_unit, shares, softmax
 from sslspark.maths.sizes import Sizes
 
-CATCH_ALL = 0.75  # a class surely holds this much of the rows
-FLOOD_POWER = 3  # sharpens scores, so that their mean is near the predicted share but smooth
-FLOOD_MARGIN = 0.5  # standard errors over its size that a class may be predicted
-SIZE_ERROR = 0.1  # of a log size, however many labels there are
-BIAS_SPREAD = 0.5  # of a log weight, where classes are of one size
-MATCHING_ROUNDS = 60
+MISFIT = 3.0  # the mean squared z at which labels are as likely a random sample as not
+SHARP = 3.0  # a power at which a class's mean chance is nearly its share of first places
 MATCHED = 0.02  # a predicted share this near the known one is left alone
 
 
-def class_weights(rule: str | Vector, sample: Matrix, given: Vector) -> Vector:
-    """A weight for each class, by a named rule or to match known shares.
+def from_scores(L: Matrix) -> Vector:
+    """The shares that two steps of EM find, from equal ones (Saerens et al. 2002).
 
-    `sample` has rows of scores that are already divided by class mass, and `given` counts each
-    class's labels.
+    More steps would follow the errors of the scores, and let one class swallow its neighbour.
     """
-    if not isinstance(rule, str):
-        return _matching(sample, rule)
-    if rule == "auto":
-        return _estimated(sample, given)
-    return shares(1.0 * given) if rule == "labels" else np.ones(len(given))
+    likelihood, share = softmax(L), np.ones(L.shape[1], np.float32)
+    for _ in range(2):
+        share = share * (per_unit(likelihood @ share) @ likelihood) / len(L)
+    return share
 
 
-def _mean_share(sample: Matrix, weights: Vector) -> Vector:
-    """The mean over rows of the weighted, normalised scores."""
-    return weights * (per_unit(sample @ weights) @ sample) / len(sample)
+def randomness(L: Matrix, hidden: Matrix, label: Vector, given: Vector) -> float:
+    """How far the labels look like a random sample, from 0 to 1.
+
+    If they are one, each class's mean chance is the same on the `hidden` labels as on the rows.
+    """
+    prior = log(given + 0.5).astype(np.float32)
+    of_rows, of_labels = softmax(L + prior), softmax(hidden + prior)
+    stands_for = shares(given[label] / np.bincount(label)[label])
+    gap = of_rows.mean(axis=0) - stands_for @ of_labels
+    variance = (of_rows.var(axis=0) + of_labels.var(axis=0)) / (2 * len(label))
+    misfit = np.mean(gap**2 / (variance + 1e-9))
+    return float(1 / (1 + (misfit / MISFIT) ** 2))
 
 
-def _estimated(sample: Matrix, given: Vector) -> Vector:
-    """Believe the estimated shares if they are very uneven; else, as far as the labels agree."""
-    count = len(given)
-    estimate = _mean_share(sample, _mean_share(sample, np.ones(count)))
-    present = estimate > 0
-    L = np.log(present.sum() * np.where(present, estimate, 1 / present.sum()))
-    agreed = np.median([np.zeros(count), L, np.log(count * shares(given + 1.0))], axis=0)
-    belief = np.clip(4 * L[present].std() - 1, 0, 1)
-    return np.exp(belief * L + (1 - belief) * agreed)
+def estimated_bias(L: Matrix, given: Vector, random: float) -> Vector:
+    """Log shares: the labels' own as far as they are `random`, and otherwise the scores'."""
+    counted = sizes.pooled(Sizes(np.log(given + 0.5), 1 / (given + 0.5)))
+    share = softmax(random * counted.log + (1 - random) * log(from_scores(L)))
+    # Mean chances should then be those shares too, as closely as the labels give them.
+    return _toward(L, np.log(share), Sizes(np.log(share), 1 / ((given + 1) * random + 1e-3)), 1.0)
 
 
-def _matching(sample: Matrix, wanted: Vector) -> Vector:
-    """Scale the columns until the mean normalised row equals the wanted shares."""
-    weights = wanted = shares(np.where(sample.any(axis=0), wanted, 0))
-    for _ in range(300):
-        reached = _mean_share(sample, weights)
-        if np.allclose(reached, wanted, rtol=1e-5, atol=0):
+def without_flooding(L: Matrix, bias: Vector, size: Sizes, power: float) -> Vector:
+    """`bias`, lowered for each class that is predicted more often than its size allows.
+
+    Overlap makes a size too large and never too small, so it serves only as a bound.
+    """
+    # However small the classes look, every row must fit in one.
+    room = size.log - min(np.log(size.share.sum()), 0) + np.sqrt(size.variance) / 2
+    scale, freedom = SHARP / power, SHARP**2 * (0.25 + size.log.var())
+    return _toward(scale * L, scale * bias, Sizes(room, size.variance), freedom, most=0) / scale
+
+
+def _toward(L: Matrix, bias: Vector, wanted: Sizes, freedom: float, most: float = np.inf) -> Vector:
+    """`bias`, moved by at `most` so that each class's mean chance is nearer its `wanted` share.
+
+    A move, of variance `freedom`, and a miss are both penalised, by Gauss-Newton steps. So a class
+    that lies apart, whose share no modest move would change, keeps its rows.
+    """
+    chances, move = softmax(L + bias.astype(np.float32)), np.zeros(len(bias))
+    for _ in range(20):
+        P = shares(chances * softmax(move).astype(np.float32))
+        total = P.sum(axis=0, dtype=float) + 1e-9
+        slope = 1 - np.einsum("ij,ij->j", P, P) / total  # of the log share, in the move
+        gradient = slope * (wanted.log - np.log(total / len(P))) / wanted.variance - move / freedom
+        step = np.clip(0.7 * gradient / (slope**2 / wanted.variance + 1 / freedom), -3, 3)
+        move = np.minimum(move + step, most)
+        if np.abs(step[move < most]).max(initial=0) < 0.01:
             break
-        weights = weights * wanted * per_unit(reached)
-        # Shares that separate components cannot give would drive a weight to 0.
-        weights = np.maximum(weights / weights.max(), 1e-12)
-    return weights
+    return bias + move
 
 
-def background(sizes: Sizes, given: Vector) -> Vector:
-    """The lift that a catch-all class has everywhere, and 0 for any other.
+def background(size: Sizes, given: Vector) -> Vector:
+    """The lift that a catch-all class has everywhere, and 0 for any but a sure majority.
 
     A few labels cannot cover a class that is most of the data. Its score then only says how near
     the nearest of them is, and a rare class should be judged by its own score. So this
     fades with the chance that a region as large as another class holds one of its labels.
     """
-    least, most = np.exp(sizes.log - sizes.error), np.exp(sizes.log + sizes.error)
-    share = least / (least + most.sum() - most)
-    uncovered = np.exp(-given * (sizes.share.sum() - sizes.share) / max(len(share) - 1, 1))
-    return np.where((share >= CATCH_ALL) & (len(share) > 1), uncovered * share * sizes.share, 0)
-
-
-def against_flooding(L: Matrix, weight: Vector, room: Sizes) -> Vector:
-    """Biases ≤ 0 for log scores L, which keep each class's weighted share of rows within `room`.
-
-    Overlap makes a size too large and never too small, so it serves only as a bound. A bias and an
-    excess are both penalised, by Gauss-Newton steps. So a class that lies apart, whose share no
-    modest bias would change, keeps its rows.
-    """
-    bound = room.log + FLOOD_MARGIN * room.error
-    variance, bias_variance = room.error**2 + SIZE_ERROR**2, BIAS_SPREAD**2 + room.log.var()
-    sharp, weight = softmax(FLOOD_POWER * L).astype(np.float32), weight.astype(np.float32)
-    bias = np.zeros(L.shape[1])
-    for _ in range(25):
-        P = shares(sharp * np.exp(FLOOD_POWER * bias).astype(np.float32))
-        share = weight @ P + 1e-9
-        slope = FLOOD_POWER * (1 - weight @ P**2 / share)  # of the log share, in the bias
-        gradient = slope * (bound - np.log(share)) / variance - bias / bias_variance
-        step = gradient / (slope**2 / variance + 1 / bias_variance)
-        bias = np.minimum(bias + np.clip(0.7 * step, -1, 1), 0)
-    return bias
+    error, others = np.sqrt(size.variance), max(len(given) - 1, 1)
+    least, most = np.exp(size.log - error), np.exp(size.log + error)
+    majority = np.maximum(2 * least / (least + most.sum() - most) - 1, 0)
+    return majority * np.exp(-given * (1 - shares(size.share)) / others)
 
 
 def matching_biases(L: Matrix, wanted: Vector) -> Vector:
@@ -105,7 +101,7 @@ def matching_biases(L: Matrix, wanted: Vector) -> Vector:
     counts = np.outer([1 - MATCHED, 1 + MATCHED], wanted * len(L))
     fewest, most = np.clip([np.floor(counts[0]), np.ceil(counts[1])], 0, len(L)).astype(int)
     bias = np.zeros(len(classes))
-    for _ in range(MATCHING_ROUNDS):
+    for _ in range(60):
         biased = L + bias
         first = biased.argmax(axis=1)
         won = np.bincount(first, minlength=len(classes))

@@ -92,7 +92,8 @@ class Model:
         settings, graph = self.plan.settings, self.graph
         locally_scaled = graph.has_features and graph.settings.sigma is None
         assumed = Assumed(known_priors(settings.priors, self.labels), settings.open, locally_scaled)
-        return Classes(plan=self.plan, guess_sources=self.labels.guess_sources, assumed=assumed)
+        guessed, has_tests = self.labels.guess_sources, bool(self.labels.outcome.tested)
+        return Classes(plan=self.plan, guess_sources=guessed, has_tests=has_tests, assumed=assumed)
 
     def output(self, calibration: Calibration, probabilities: bool = False) -> Output:
         names, settings = class_array(self.labels.classes, self.labels.type), self.plan.settings

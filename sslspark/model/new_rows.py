@@ -22,7 +22,8 @@ from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
 from sslspark.settings import GraphSettings
-from sslspark.store.format import Landmarks, Points, Scale, Top
+from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
+from sslspark.tasks.classes import copies
 
 SAME = 1e-3  # d² / σ² below which a new row is taken for a stored one, and gets its scores
 REACH_OF_GAP, REACH_OF_SIGMA = 1.5, 1.2
@@ -39,6 +40,7 @@ class Voters:
     classes: int
     pages: int
     top: int
+    calibration: Calibration
 
 
 class NewIds(NamedTuple):
@@ -102,7 +104,7 @@ def predict(
     new = runtime.map(partial(_deal, search), scanned)
     new, reports = runtime.save(runtime.step(_gather, search.partitions, new), "new")
     points.refuse_repeats(reports)
-    by_shard = runtime.step(partial(_to_shards, search.starts), voters.pages, messages.only(Top))
+    by_shard = runtime.step(partial(_to_shards, voters), voters.pages, messages.only(Top))
     stored = runtime.step(partial(_lend, search), shards, by_shard + messages.only(Points, Scale))
     stored, _ = runtime.save(stored, "lent")
 
@@ -157,14 +159,13 @@ def _gather(inbox: Inbox) -> Iterator[Message]:
         yield send(inbox.partition, NewIds(rows.id))
 
 
-def _to_shards(starts: Vector, inbox: Inbox) -> Iterator[Message]:
-    """A page's best classes, for the shards that hold its rows. A given label is certain."""
+def _to_shards(voters: Voters, inbox: Inbox) -> Iterator[Message]:
+    """A page's best classes, for the shards that hold its rows."""
     page = inbox.one(Top)
-    order, scores = page.order[:, :KEPT].copy(), page.scores[:, :KEPT].copy()
-    given = page.given != NONE
-    order[given, 0], scores[given] = page.given[given], np.eye(scores.shape[1])[0]
-    for shard, these in groups(owner(starts, page.key)):
-        yield send(shard, take(page._replace(order=order, scores=scores), these))
+    page = page._replace(order=page.order[:, :KEPT], scores=page.scores[:, :KEPT])
+    page = copies.as_given(page, voters.calibration)
+    for shard, these in groups(owner(np.array(voters.starts), page.key)):
+        yield send(shard, take(page, these))
 
 
 def _lend(search: Search, inbox: Inbox) -> Iterator[Message]:

@@ -19,6 +19,7 @@ from sslspark.labels.guesses import Guessed
 from sslspark.labels.ledger import Ledger
 from sslspark.labels.merge import Merged
 from sslspark.labels.rows import INVALID
+from sslspark.maths import sampling
 from sslspark.maths.arrays import NONE, Vector, groups
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
@@ -156,7 +157,8 @@ def _place(
     vertex = np.r_[rows.vertex, NONE][row]
     role = np.where(vertex == NONE, GIVEN, merged.role)
     yield from to_owners(starts, take(Drawn(vertex, said), role == RANDOM))
-    yield from to_owners(starts, take(Tested(vertex, said), role == TEST))
+    tested = Tested(vertex, said, sampling.sheet_order(keys.hashes(merged.id)))
+    yield from to_owners(starts, take(tested, role == TEST))
     yield from _place_guesses(placing, rows, inbox)
 
 

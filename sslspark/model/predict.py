@@ -62,7 +62,9 @@ def label_rows(
 
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
         search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
-        voters = new_rows.Voters(graph.settings, *search, len(stored.classes), stored.pages, top)
+        voters = new_rows.Voters(
+            graph.settings, *search, len(stored.classes), stored.pages, top, stored.calibration
+        )
         scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
         work = partial(new_rows.predict, voters, stats, partitions)
         voted, _ = runtime.run(

@@ -17,7 +17,7 @@ import numpy as np
 from sslspark.evidence.layers import Layers
 from sslspark.evidence.member import TrainingSet, View
 from sslspark.evidence.plan import Plan
-from sslspark.evidence.rows import Means, Sample, ScoredRows, Watched, is_sampled
+from sslspark.evidence.rows import Means, Sample, ScoredRows, Votes, Watched, is_sampled
 from sslspark.maths import linear
 from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.maths.linear import Projection
@@ -72,8 +72,8 @@ class MemberState(NamedTuple):
 
 
 def train(runtime: Runtime, task: Task, layers: Layers, by_shard: Messages) -> Messages:
-    """From the layers' Sample, and the shards' Points and Watched, to a Packed Fitted."""
-    sample, means = layers.messages, layers.means
+    """From the layers' Sample, and the shards' Points, Watched and Votes, to a Packed Fitted."""
+    sample, means = layers.messages + by_shard.only(Votes), layers.means
     if not any(member.reads_features for member in task.members):
         return runtime.save(runtime.step(partial(_conclude, task, means), 1, sample), "fitted")[0]
     features = runtime.step(partial(_features, task.plan), task.plan.layout.shards, by_shard)
@@ -142,7 +142,7 @@ def _conclude(
     else:
         first = task.first_readout(sample)
     parts, asked = inbox.all(FoldScores), task.asked(sample)
-    lifts = {name: sample.lift(name)[asked] for name in sample.layers} if len(asked) else {}
+    lifts = {name: sample.lift(name)[asked] for name in sample.layers}
     unhidden = {str(part.name): part.scores for part in parts if part.fold == NONE}
     hidden = held_out(task, sample, np.flatnonzero(sample.fold != NONE), parts)
     readout = task.readout(

@@ -203,4 +203,4 @@ def _warn(run: RunManifest) -> None:
             "classes with no label, which no row can get: %s", some(run.classes_without_labels)
         )
     if run.rounds and not run.calibration.calibrated:
-        log.warning("too few labels to calibrate on: confidence is only the top score")
+        log.warning("too few labels to calibrate on: confidence is only a rough guide")

@@ -14,9 +14,8 @@ from sslspark.field.operator import Operator
 from sslspark.inputs.folders import StoredRun
 from sslspark.labels.answers import GIVEN, TEST, marks_of
 from sslspark.labels.sources import class_array
-from sslspark.maths import suspicion
+from sslspark.maths import calibration, suspicion
 from sslspark.maths.arrays import NONE, Vector, scramble
-from sslspark.maths.calibration import Calibrator
 from sslspark.maths.decisions import KEPT
 from sslspark.maths.suspicion import Verdicts
 from sslspark.model import fitting, training
@@ -69,8 +68,7 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
         inputs = [model.stored(Adjacency, *[Points] * plan.reads_features)]
     if task.guess_sources:
         inputs.append(runtime.load(run.folder, Top))
-    calibrator = Calibrator(run.manifest.calibration.power, run.manifest.calibration.shift)
-    work = partial(suspects, task, calibrator, n, is_judged=is_judged)
+    work = partial(suspects, task, run.manifest.calibration.power, n, is_judged=is_judged)
     rows, found, *_ = choosing.choose(model, work, size, *inputs)
 
     look = second_look.choose(runtime, run, labels, n, rows.id[: n // 2])
@@ -97,7 +95,7 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
 
 def suspects(
     task: Classes,
-    calibrator: Calibrator,
+    power: float,
     most: int,
     runtime: Runtime,
     messages: Messages,
@@ -116,7 +114,7 @@ def suspects(
             offered = _judge_afresh(task, most, runtime, messages)
         if task.guess_sources:
             pages = guesses.by_page(runtime, plan, messages) + messages.only(Top)
-            offered += runtime.step(partial(_guesses, calibrator, most), plan.pages, pages)
+            offered += runtime.step(partial(_guesses, power, most), plan.pages, pages)
         gathered = runtime.step(partial(_gather, plan.columns, most), 1, offered)
         found += runtime.collect(gathered).all(Suspects)
     columns = {name: column.tolist() for name, column in stack(found)._asdict().items()}
@@ -132,19 +130,20 @@ def _judge_afresh(task: Classes, most: int, runtime: Runtime, messages: Messages
     return runtime.step(partial(_judge_sample, task, most), 1, found.packed) + others
 
 
-def _guesses(calibrator: Calibrator, most: int, inbox: Inbox[Guess | Top]) -> Sends[Suspects]:
+def _guesses(power: float, most: int, inbox: Inbox[Guess | Top]) -> Sends[Suspects]:
     if Guess in inbox:
         guess, top = guesses.overruled(inbox)
         is_guess = top.order[:, :KEPT] == guess.label[:, None]
-        chances = calibrator.chances(top.scores[:, :KEPT])
+        chances = calibration.chances(top.scores[:, :KEPT], power)
         doubt = suspicion.SUREST * (1 - np.sum(chances * is_guess, axis=1))
         found = Suspects(guess.vertex, guess.label, top.order[:, 0], doubt, guess.source)
         yield send(0, take(found, top.given == NONE).worst(most))
 
 
 def _judge_sample(task: Classes, most: int, inbox: Inbox[Packed]) -> Sends[Verdicts | FairVerdicts]:
-    if len((hidden := Fitted.read(task, inbox).readout.hidden).vertex):
-        verdicts = suspicion.judge(*hidden)
+    readout = Fitted.read(task, inbox).readout
+    if len(readout.hidden.vertex):
+        verdicts = readout.verdicts(readout.hidden)
         yield send(0, _candidates(verdicts, most))
         at_random = np.argsort(scramble(verdicts.vertex + 1))
         yield send(0, take(FairVerdicts(*verdicts), at_random[:FAIR_LABELS]))
@@ -157,12 +156,12 @@ def _judge_others(
     page = ScoredRows.of_page(task.plan, means, inbox)
     rows = np.flatnonzero((page.fold != NONE) & ~np.isin(page.vertex, readout.hidden.vertex))
     if len((hidden := readout.judged(page, training.held_out(task, page, rows, []))).vertex):
-        yield send(0, _candidates(suspicion.judge(*hidden), most))
+        yield send(0, _candidates(readout.verdicts(hidden), most))
 
 
 def _candidates(verdicts: Verdicts, most: int) -> Verdicts:
     """The least plausible, and some to spare: suspicion orders them a little differently."""
-    order = np.lexsort((verdicts.vertex, verdicts.plausible[:, suspicion.USUAL_POWER]))
+    order = np.lexsort((verdicts.vertex, verdicts.plausible))
     return take(verdicts, order[: most + SPARE])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from sslspark.errors import InputError
 from sslspark.maths import promise
-from sslspark.maths.arrays import Vector
+from sslspark.maths.calibration import before_sample
 from sslspark.review.comparing import Comparison
 from sslspark.store.format import Calibration, RunManifest
 
@@ -28,7 +28,8 @@ def certificate(
     nothing = {"threshold": None, "rows": 0, "share": 0.0, "needed": None, **facts}
     if not predicted:
         return nothing
-    levels = promise.Levels.of(counts, _before_the_sample(calibration, promise.EDGES))
+    before = before_sample(promise.EDGES, calibration.slope, calibration.shift)
+    levels = promise.Levels.of(counts, before)
     if kept := promise.promise(levels, accuracy, risk):
         return nothing | kept._asdict() | {"share": kept.rows / predicted}
     sampled = promise.needed(levels, accuracy, risk)
@@ -36,10 +37,6 @@ def certificate(
         return nothing
     rows = max(sampled * found.census.said.sum() / predicted, size + 1)
     return nothing | {"needed": ROUNDED_TO * ceil(rows / ROUNDED_TO)}
-
-
-def _before_the_sample(calibration: Calibration, confidence: Vector) -> Vector:
-    return confidence
 
 
 def require_current_tests(run: RunManifest) -> None:

@@ -25,7 +25,7 @@ from sslspark.maths.arrays import Matrix, Vector
 from sslspark.store.encoding import Encoding
 
 FORMAT_VERSION = 3
-FINDINGS_VERSION = 1  # findings of any other are learned afresh, and need no migration
+FINDINGS_VERSION = 2  # findings of any other are learned afresh, and need no migration
 
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
 VERTICES, EDGES, LABELS, INNER_GRAPH = "vertices", "edges", "_labels", "_graph"
@@ -106,6 +106,7 @@ class Top(NamedTuple):
     scores: Matrix
     given: Vector
     novelty: Vector | None = None  # as log odds
+    agreement: Vector | None = None  # the chance that a copy has that label; NaN for the usual one
 
 
 class Field(NamedTuple):
@@ -204,9 +205,18 @@ class GraphManifest(Manifest, kw_only=True, tag="graph"):
 
 
 class Calibration(Struct):
+    """From scores to confidence. Hidden labels give `power`, `noise` and `copies`.
+
+    Rows drawn at random then correct its log odds by `slope` and `shift`, which keeps its order.
+    """
+
     calibrated: bool
     held_out: int
     power: float
+    noise: float = 0.02  # the share of the labels that seem to be wrong
+    copies: float = 0.98  # the usual chance that a copy of a labelled row is of the same class
+    sample: int = 0  # random rows
+    slope: float = 1.0
     shift: float = 0.0
 
 

@@ -13,7 +13,7 @@ from sslspark.evidence.rows import Means, ScoredRows
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.store import format
-from sslspark.store.format import Calibration, GuessSource, HeldOut, Top
+from sslspark.store.format import Accuracy, Calibration, GuessSource, HeldOut, Top
 
 Readout = TypeVar("Readout")
 
@@ -34,6 +34,7 @@ class Figures(Struct, kw_only=True):
     blend: list[format.Member] = []
     held_out_accuracy: float | None = None
     held_out: HeldOut | None = None
+    accuracy: Accuracy | None = None
     class_weights: list[float] | None = None
     class_factors: list[float] | None = None
     guesses: list[GuessSource] = []
@@ -51,6 +52,7 @@ class Task(ABC, Generic[Readout]):
 
     plan: Plan
     guess_sources: Sequence[str] = ()
+    has_tests: bool = False
     folds: Folds = NO_FOLDS  # until `seeded` has counted the labels
 
     @abstractmethod

@@ -3,10 +3,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import f1_score
 
-from sslspark.maths import calibration, metrics, priors
+from sslspark.maths import calibration, metrics
+from sslspark.maths.arrays import logit, sigmoid
 from sslspark.maths.decisions import best_first
-
-from support import normalised
 
 
 @pytest.mark.parametrize("keep", [1, 4, 9, 20])
@@ -17,19 +16,22 @@ def test_best_first_is_a_sort(keep):
     np.testing.assert_allclose(top, -np.sort(-scores)[:, :keep], rtol=1e-6)
 
 
-@pytest.mark.parametrize("power", [0.6, 3, 12])
-def test_the_power_that_made_the_outcomes_is_recovered(power):
-    rng = np.random.default_rng(0)
-    scores = -np.sort(-rng.dirichlet([2] * 4, 20_000))
-    right = rng.random(len(scores)) < normalised(scores**power)[:, 0]
-    calibrator = calibration.fit(scores, right, np.ones(len(right)))
-    assert calibrator == (pytest.approx(power, rel=0.2), pytest.approx(0, abs=0.16))
+@pytest.mark.parametrize(("slope", "shift"), [(1, 0), (0.5, -2), (2, 1)])
+def test_the_map_that_made_a_noisy_sample_is_recovered_and_can_be_undone(slope, shift):
+    confidence = sigmoid(np.linspace(-6, 8, 50))
+    agree = 200 * (0.92 * sigmoid(slope * logit(confidence) + shift) + 0.08 / 10)
+    found = calibration.fit_to_sample(confidence, agree, 200 - agree, 0.08, 1 / 10)
+    assert found == (pytest.approx(slope, rel=0.1), pytest.approx(shift, abs=0.15))
+    confidence = np.linspace(0, 1, 1001)
+    mapped = calibration.after_sample(confidence, *found)
+    assert (np.diff(mapped) > 0).all()
+    np.testing.assert_allclose(calibration.before_sample(mapped, *found), confidence, atol=1e-6)
 
 
-def test_known_shares_are_matched():
-    sample, wanted = np.random.default_rng(0).dirichlet([1] * 3, 500), np.array([0.9, 0.08, 0.02])
-    weights = priors.class_weights(wanted, sample, np.ones(3))
-    np.testing.assert_allclose(normalised(sample * weights).mean(axis=0), wanted, rtol=1e-3)
+def test_classes_past_those_that_are_kept_count_against_a_chance():
+    scores = np.r_[0.1, np.full(99, 0.9 / 99)][None]
+    expected = scores**2 / np.sum(scores**2)
+    np.testing.assert_allclose(calibration.chances(scores[:, :32], 2, 100), expected[:, :32])
 
 
 @pytest.mark.parametrize(("hits", "trials"), [(0, 7), (5, 9), (80, 100)])

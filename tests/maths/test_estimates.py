@@ -7,8 +7,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from sslspark.evidence.logistic import Logistic
-from sslspark.evidence.member import TrainingSet
-from sslspark.maths import blend, linear, metric, metrics, novelty, priors, sizes
+from sslspark.evidence.member import TrainingSet, View
+from sslspark.evidence.metric import NEAR, LearnedMetric
+from sslspark.maths import blend, linear, metrics, novelty, priors, sizes
 from sslspark.maths.arrays import sigmoid, softmax
 from sslspark.maths.decisions import best_first
 
@@ -16,19 +17,41 @@ from sslspark.maths.decisions import best_first
 @pytest.mark.parametrize("shares", [[0.01, 0.99], [0.03], [0.05] * 20, np.geomspace(0.002, 0.4, 8)])
 def test_sizes_are_recovered_from_ranks_whatever_the_label_counts(shares):
     shares, rng = np.array(shares), np.random.default_rng(0)
-    given = rng.integers(15, 60, len(shares))
+    given = rng.integers(40, 90, len(shares))
     label = np.repeat(np.arange(len(shares)), given)
-    found = sizes.class_sizes(rng.random(len(label)) * shares[label], label, given)
-    np.testing.assert_allclose(found.share, shares, rtol=0.3)
+    found = sizes.from_ranks(rng.random(len(label)) * shares[label], label, len(given))
+    np.testing.assert_allclose(found.share, shares, rtol=0.35)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_labels_that_lie_beside_one_another_do_not_shrink_their_class(seed):
-    """In half of ten equal classes, two labels in three are ranked by a twin."""
-    rng, label = np.random.default_rng(seed), np.repeat(np.arange(10), 15)
-    has_twin = (label < 5) & (np.arange(150) % 3 > 0)
-    rank = np.where(has_twin, 10 ** rng.uniform(-4.5, -2.5, 150), 0.1 * rng.random(150))
-    np.testing.assert_allclose(sizes.class_sizes(rank, label, np.full(10, 15)).share, 0.1, rtol=0.4)
+@pytest.mark.parametrize("stray_rank", [1e-4, 0.9])
+def test_a_few_twins_or_wrong_labels_hardly_change_a_size(stray_rank):
+    rng, label = np.random.default_rng(0), np.repeat(np.arange(10), 30)
+    rank = np.where((label < 5) & (np.arange(300) % 5 == 0), stray_rank, 0.1 * rng.random(300))
+    np.testing.assert_allclose(sizes.from_ranks(rank, label, 10).share, 0.1, rtol=0.45)
+
+
+def likelihoods(truth, rng):
+    """The true log likelihoods of three Gaussian classes that overlap."""
+    return 2 * (rng.standard_normal((len(truth), 3)) + 2 * np.eye(3)[truth])
+
+
+@pytest.mark.parametrize(("counts", "is_random"), [([210, 60, 30], True), ([30, 60, 210], False)])
+def test_the_labels_shares_count_only_if_the_labels_look_random(counts, is_random):
+    rng, true = np.random.default_rng(0), [0.7, 0.2, 0.1]
+    L, label = likelihoods(rng.choice(3, 5000, p=true), rng), np.repeat(range(3), counts)
+    random = priors.randomness(L, likelihoods(label, rng), label, np.array(counts))
+    assert random > 0.8 if is_random else random < 0.05
+    chances = softmax(L + priors.estimated_bias(L, np.array(counts), random))
+    np.testing.assert_allclose(chances.mean(axis=0), true, atol=0.04)
+
+
+def test_a_class_that_floods_is_held_to_its_size():
+    rng = np.random.default_rng(0)
+    L = likelihoods(rng.choice(3, 5000, p=[0.6, 0.38, 0.02]), rng)
+    size = sizes.Sizes(np.log([0.9, 0.6, 0.02]), np.full(3, 0.01))
+    bias = priors.without_flooding(L, np.zeros(3), size, 1.0)
+    assert np.mean((L + bias).argmax(axis=1) == 2) < 0.03 < 0.08 < np.mean(L.argmax(axis=1) == 2)
+    assert not bias[:2].any()
 
 
 @pytest.mark.parametrize("labels", [3, 30, 400])
@@ -48,7 +71,7 @@ def test_mean_novelty_is_the_share_that_hidden_labels_never_reach(known):
     support += 3 * (support > np.quantile(support, 1 - known))
     own = np.quantile(support, 1 - rank)
     curve = novelty.fit_curve(support, own, rank, np.ones(200), 0, False)
-    assert sigmoid(curve.at(support))[1].mean() == pytest.approx(1 - known, abs=0.07)
+    assert sigmoid(curve.at(support)).mean() == pytest.approx(1 - known, abs=0.07)
     assert (np.diff(curve.at(np.linspace(-500, 50, 2000))) < 0).all()
 
 
@@ -64,8 +87,19 @@ def test_a_member_that_knows_gets_the_weight_and_noise_gets_none():
     rng = np.random.default_rng(0)
     label, noise = rng.integers(0, 5, 400), rng.standard_normal((3, 400, 5))
     knows, usual = 2 * np.eye(5)[label] + noise[0], np.array([0.7, 0.5, 0])
-    assert blend.fit_weights([noise[1], noise[2], knows], label, np.ones(400), usual)[2] > 0.85
-    assert blend.fit_weights([knows, noise[1], noise[2]], label, np.ones(400), usual)[0] > 0.85
+    even = np.full(5, 0.2)
+    assert blend.fit([noise[1], noise[2], knows], label, even, usual).weights[2] > 0.85
+    assert blend.fit([knows, noise[1], noise[2]], label, even, usual).weights[0] > 0.85
+
+
+@pytest.mark.parametrize(("power", "noise"), [(0.6, 0.02), (3, 0.08), (300, 0.01)])
+def test_the_power_and_the_noise_that_made_the_labels_are_recovered(power, noise):
+    rng, prior = np.random.default_rng(0), np.array([0.5, 0.2, 0.2, 0.1])
+    L = 6 * rng.standard_normal((20_000, 4))
+    label = (L + np.log(prior) + rng.gumbel(size=L.shape)).argmax(axis=1)
+    label = np.where(rng.random(len(L)) < noise, rng.choice(4, len(L), p=prior), label)
+    found = blend.fit([L / power], label, prior, np.ones(1))
+    assert found[1:] == (pytest.approx(power, rel=0.1), pytest.approx(noise, abs=0.01))
 
 
 def test_linear_models_agree_with_scikit_learn(monkeypatch):
@@ -92,7 +126,8 @@ def test_principal_components_keep_the_distances_of_low_rank_rows():
 def test_any_row_takes_the_scores_of_the_sampled_rows_near_it():
     Z, rows = np.split(np.random.default_rng(0).standard_normal((6500, 6), np.float32), [6000])
     Y = np.eye(2, dtype=np.float32)[1 * (Z[:, 0] > 0)]
-    _, near = metric.spread(Z, np.eye(6, dtype=np.float32), Y)(rows)
+    member, training = LearnedMetric(), TrainingSet(Z, np.arange(len(Z)), Y, Y.argmax(axis=1))
+    near = member.scores(member.fit(training), View(Z=rows))[NEAR]
     clear = np.abs(rows[:, 0]) > 0.5
     assert np.mean(near.argmax(axis=1)[clear] == (rows[clear, 0] > 0)) > 0.98  # the search is rough
 

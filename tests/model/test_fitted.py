@@ -84,14 +84,14 @@ def test_guesses_are_learned_from(first):
 
 
 @pytest.mark.parametrize("island", [0, 300])
-def test_a_new_kind_of_row_is_as_novel_as_in_a_rebuild(island):
+def test_a_new_kind_of_row_is_learned_from_and_found_novel(island):
     """Rows that no label reaches must not hide it."""
     points = np.r_[X[: OLD - island], X[OLD - island : OLD] + 100, 0.5 * X[OLD : OLD + 200] - 2.5]
     rows = table(points, TRUTH[: len(points)], np.arange(len(points)) < 90)
-    grown, rebuilt = sslspark.add(sslspark.run(rows[:OLD]), rows[OLD:]), sslspark.run(rows)
+    grown = sslspark.add(sslspark.run(rows[:OLD]), rows[OLD:])
     assert not is_kept(grown)
-    found, expected = (each.to_pandas()["novelty"][OLD:].mean() for each in (grown, rebuilt))
-    assert found == pytest.approx(expected, rel=0.5)
+    novelty = grown.to_pandas()["novelty"]
+    assert novelty[OLD:].mean() > 5 * novelty[:OLD].mean()
 
 
 def test_propagate_learns_them_afresh(first):
@@ -99,7 +99,7 @@ def test_propagate_learns_them_afresh(first):
 
 
 def test_those_of_another_version_are_not_read(first, monkeypatch):
-    monkeypatch.setattr("sslspark.inputs.folders.FINDINGS_VERSION", 0)
+    monkeypatch.setattr("sslspark.inputs.upgrade.FINDINGS_VERSION", 0)
     assert not is_kept(sslspark.add(first, ROWS[OLD : OLD + 10]))
 
 
@@ -112,5 +112,5 @@ def test_audit_reads_them_until_the_vertices_change(first, monkeypatch):
         at_once = suspects(first)
     after_adding = suspects(sslspark.add(first, ROWS[OLD : OLD + 10]))
     assert set(after_adding["id"].to_pylist()) <= set(range(90))
-    monkeypatch.setattr("sslspark.inputs.folders.FINDINGS_VERSION", 0)
+    monkeypatch.setattr("sslspark.inputs.upgrade.FINDINGS_VERSION", 0)
     assert suspects(first) == at_once

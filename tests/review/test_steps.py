@@ -6,11 +6,11 @@ from sklearn.datasets import load_digits
 from sslspark.evidence import folds
 from sslspark.graph import shards
 from sslspark.graph.points import Scanned
-from sslspark.maths.calibration import Calibrator
+from sslspark.maths.calibration import chances
 from sslspark.model import new_rows
 from sslspark.review import audit, picks
 from sslspark.settings import GraphSettings
-from sslspark.store.format import Landmarks, Points, Scale, Top
+from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
 
 from support import LocalGraph, cloud, clusters, dense_affinity, dense_top, normalised, scanned
 
@@ -61,7 +61,7 @@ def test_audit_puts_flipped_labels_first(digits):
     given = np.where(np.isin(np.arange(len(DIGIT)), flipped), (DIGIT + 3) % 10, DIGIT)
     labelled = digits.with_labels(given, known)
     found = audit.suspects(
-        digits.task(DIGIT, "auto", "auto", audits=True), Calibrator(), 10, digits.runtime, labelled
+        digits.task(DIGIT, "auto", "auto", audits=True), 1.0, 10, digits.runtime, labelled
     )
     vertices, (_, suggested, suspicion, _) = found.vertices, found.columns.values()
     assert np.isin(digits.ids[vertices], flipped).sum() >= 8
@@ -81,8 +81,8 @@ def test_confidence_is_the_chance_of_being_right(cheap, monkeypatch):
     def error(said):
         return np.abs(np.bincount((said * 10).astype(int), right - said)).sum() / len(said)
 
-    calibrator = Calibrator(facts.figures.calibration.power, facts.figures.calibration.shift)
-    assert error(calibrator.chances(ranked)[:, 0]) < 0.06 < error(ranked[:, 0])
+    power = facts.figures.calibration.power
+    assert error(chances(ranked, power)[:, 0]) < 0.06 < error(ranked[:, 0])
 
 
 def test_too_few_labels_are_not_calibrated_on():
@@ -96,11 +96,15 @@ def test_new_rows_get_the_weighted_mean_of_their_neighbours(shard_rows, monkeypa
     monkeypatch.setattr(shards, "SHARD_ROWS", shard_rows)
     X, truth, known = cloud(400)
     graph, new = LocalGraph.of_points(X), np.r_[cloud(600, seed=1)[0] / 2, X, [[50, 0, 0]]]
-    scores, _ = graph.label(truth, known)
-    scores[known] = np.eye(3)[truth[known]]
+    scores, facts = graph.label(truth, known)
+    found, is_given = facts.figures.calibration, np.eye(3, dtype=bool)[truth[known]]
+    others = (1 - found.copies) * normalised(
+        (normalised(scores[known] ** found.power) + 1e-9) * ~is_given
+    )
+    scores[known] = normalised(np.where(is_given, found.copies, others) ** (1 / found.power))
 
     messages, stats = scanned(new)
-    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 2, 3, 1, 0)
+    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 2, 3, 1, 0, found)
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     voted, _ = new_rows.predict(model, stats, 3, graph.runtime, messages + stored)
     top = graph.runtime.collect(voted).joined(Top)
@@ -129,7 +133,9 @@ def test_new_rows_from_one_region_are_shared_out(monkeypatch):
 
     monkeypatch.setattr(new_rows, "_gather", measured)
     messages, stats = scanned(new)
-    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 1, 3, 1, 0)
+    model = new_rows.Voters(
+        GraphSettings(), graph.layout.starts, None, 1, 3, 1, 0, Calibration(False, 0, 1.0)
+    )
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     new_rows.predict(model, stats, 3, graph.runtime, messages + stored)
     assert sum(sizes) == 200

@@ -7,14 +7,10 @@ from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 
 import sslspark
-from sslspark.evidence import logistic as regression
 from sslspark.evidence import plan
-from sslspark.evidence.spreading import FAR
 from sslspark.graph import shards
-from sslspark.maths.calibration import Calibrator
 from sslspark.review import audit
 from sslspark.settings import Options, SolveSettings
-from sslspark.tasks.classes import blend
 
 from support import LocalGraph, cloud, clusters, command, predictions, save, table
 
@@ -79,7 +75,7 @@ def test_audit_judges_labels_outside_the_sample_too(monkeypatch):
     graph, given = LocalGraph.of_points(X), (truth + flipped) % 3
     labelled = graph.with_labels(given, np.arange(600) < 580)
     found = audit.suspects(
-        graph.task(truth, "auto", "auto", audits=True), Calibrator(), 12, graph.runtime, labelled
+        graph.task(truth, "auto", "auto", audits=True), 1.0, 12, graph.runtime, labelled
     )
     assert sorted(graph.ids[found.vertices]) == list(range(0, 600, 50))
 
@@ -159,9 +155,3 @@ def test_one_huge_row_does_not_upset_the_models_in_or_out_of_the_sample(sample_r
     scores, facts = LocalGraph.of_points(X, scale="none").label(truth, known, "auto", method="auto")
     assert np.mean(scores.argmax(axis=1) == truth) > 0.9
     assert min(member.held_out_accuracy for member in facts.figures.blend) > 0.7
-
-
-def test_a_row_unlike_the_hidden_labels_goes_by_spreading():
-    chosen = blend.Blend({FAR: 0.2, regression.NAME: 0.8}, [0, 0], [])
-    members = {FAR: np.array([[0.0, -1]] * 2), regression.NAME: np.array([[-1.0, 0]] * 2)}
-    assert chosen.log_scores(members, np.array([-5, 2])).argmax(axis=1).tolist() == [1, 0]

@@ -142,3 +142,12 @@ def test_guesses_whose_bytes_are_no_text_are_refused():
     guesses = pa.table({"id": [0, 1], "label": [b"oak", b"\xff\xfe"]})
     with pytest.raises(sslspark.InputError, match="text"):
         sslspark.run(np.eye(3), guesses=guesses)
+
+
+@pytest.mark.parametrize("guessed", [[6], [6, 9, 12], range(6, 90, 3), [6, 7]])
+@pytest.mark.parametrize("labels", [6, 30])
+def test_guesses_do_not_speak_against_classes_that_they_never_name(guessed, labels):
+    X, truth, _ = clusters(90)
+    guesses = pa.table({"id": list(guessed), "label": truth[guessed]})
+    with sslspark.run(table(X, truth, np.arange(90) < labels), guesses=guesses) as result:
+        assert result.to_arrow()["prediction"].to_pylist() == truth.tolist()

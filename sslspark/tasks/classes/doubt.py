@@ -2,17 +2,16 @@
 
 import numpy as np
 
+from sslspark.maths import calibration
 from sslspark.maths.arrays import Vector, sigmoid
-from sslspark.maths.calibration import Calibrator
+from sslspark.maths.blend import USUAL_POWER
 from sslspark.maths.decisions import KEPT
 from sslspark.store.format import Top
-
-MARGIN_POWER = 2.0
 
 
 def doubt(top: Top) -> Vector:
     """1 − the margin between a row's two best classes. A novel row has no margin."""
-    chances = Calibrator(MARGIN_POWER).chances(top.scores[:, :KEPT])
+    chances = calibration.chances(top.scores[:, :KEPT], USUAL_POWER)
     margin = chances[:, 0] - chances[:, 1:].max(axis=1, initial=0)
     if top.novelty is not None:
         margin *= sigmoid(-top.novelty)

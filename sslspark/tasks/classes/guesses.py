@@ -9,7 +9,7 @@ from sslspark.evidence.folds import Seeds
 from sslspark.evidence.plan import Plan
 from sslspark.evidence.spreading import NEAR_REACH, Spreading
 from sslspark.field.sources import Sources
-from sslspark.maths.arrays import NONE, Vector, shares
+from sslspark.maths.arrays import NONE, Vector, per_unit, shares
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver, to_owners
 from sslspark.store.format import Top
@@ -18,6 +18,7 @@ GUESSES, NEAR_GUESSES = "guesses", "short guesses"
 ORIGIN = 1  # of their Sources
 UNCHECKED, PRIOR_LABELS = 0.5, 2  # the belief in a source before any label, and what that is worth
 USELESS = 0.1  # a source that is believed less is left out
+SCARCE = 0.1  # of a typical class's guesses: a class with fewer is not raised to its equal
 NEAR_ALPHA = 0.5  # so short a reach that a row keeps mostly its own guess
 
 
@@ -68,6 +69,11 @@ def members(plan: Plan, belief: float) -> list[Spreading]:
         Spreading(GUESSES, belief, far, origin=ORIGIN),
         Spreading(NEAR_GUESSES, 0.05 * belief, near, origin=ORIGIN),
     ]
+
+
+def trust(count: Vector, given: Vector) -> Vector:
+    """How much each class's guesses say: little if they are few beside its labels, or others'."""
+    return count * per_unit(count + given + SCARCE * count @ shares(count))
 
 
 def _agreement(

@@ -8,14 +8,57 @@ import pyarrow as pa
 
 from sslspark.inputs.columns import without_clashes
 from sslspark.maths import calibration
-from sslspark.maths.arrays import NONE, Matrix, Vector, shares, sigmoid, spans
+from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, sigmoid, spans
 from sslspark.maths.decisions import KEPT
+from sslspark.runtime.messages import take
 from sslspark.store.format import DECISIONS, STATUSES, Calibration, Top
+from sslspark.tasks.classes import copies
 
 SCORES_AT_ONCE = 2**19
 PROBABILITIES = "probabilities"
 LABELED, PREDICTED, UNREACHED, INVALID, OTHER = range(len(STATUSES))
 NO_TOP = Top(np.zeros(1), np.zeros((1, 1), int), np.zeros((1, 1)), np.full(1, NONE))
+
+
+class Answers(NamedTuple):
+    """What a Top says of an unlabelled row at each of its vertices."""
+
+    order: Matrix
+    chances: Matrix  # of those classes, if the row is of a labelled one
+    novelty: Vector
+    confidence: Vector  # 0 if no label reaches it
+
+    @classmethod
+    def of(cls, top: Top, found: Calibration, classes: int) -> "Answers":
+        top = copies.as_given(
+            top._replace(order=top.order[:, :KEPT], scores=top.scores[:, :KEPT]), found
+        )
+        chances, novelty = (
+            calibration.chances(top.scores, found.power, classes),
+            np.zeros(len(top.key)),
+        )
+        if top.novelty is not None:
+            novelty = sigmoid(top.novelty.astype(float))
+        confidence = calibration.after_sample(
+            chances[:, 0] * (1 - novelty), found.slope, found.shift
+        )
+        return cls(top.order, chances, novelty, confidence * (chances[:, 0] > 0))
+
+    @property
+    def is_novel(self) -> Vector:
+        return self.novelty > 0.5
+
+    def probabilities(self, classes: int) -> Matrix:
+        """Of every class. What the confidence lacks of the first one's chance goes to all alike."""
+        first, rows = self.chances[:, 0], np.arange(len(self.order))
+        rest = np.maximum(1 - self.chances.sum(axis=1), 0) / max(classes - self.order.shape[1], 1)
+        dense = np.repeat(rest[:, None], classes, axis=1)
+        dense[rows[:, None], self.order] = self.chances
+        raised = np.maximum(self.confidence - first, 0) * per_unit(1 - first)
+        dense *= 1 - raised[:, None]
+        dense[rows, self.order[:, 0]] += raised
+        kept = np.minimum(self.confidence * per_unit(first), 1 - calibration.SURE)[:, None]
+        return kept * dense + (1 - kept) / classes
 
 
 class Output(NamedTuple):
@@ -52,40 +95,38 @@ class Output(NamedTuple):
     def decisions(self, top: Top | None, place: Vector, label: Vector, invalid: Vector) -> list:
         """The columns of `fields`. Row i has the scores `top[place[i]]`, or none at NONE.
 
-        A row's own label is final, and so is one that was given to a copy of it.
+        A row's own label is final.
         """
-        top = top or NO_TOP
-        has_scores = place != NONE
-        order, scores = top.order[place], top.scores[place] * has_scores[:, None]
-        is_alone = ~has_scores & ~invalid & (label >= 0)  # labelled, with no edges
-        order[is_alone, 0], scores[is_alone, 0] = label[is_alone], 1
+        has_scores, is_labelled = place != NONE, (label >= 0) & ~invalid
+        top = take(top or NO_TOP, place)
+        top.scores[~has_scores], top.given[~has_scores] = 0, NONE
+        is_alone = ~has_scores & is_labelled  # with no edges
+        top.order[is_alone, 0], top.scores[is_alone, 0] = label[is_alone], 1
 
-        given = np.where(label >= 0, label, np.where(has_scores, top.given[place], NONE))
-        is_blank = invalid | ((scores[:, 0] == 0) & (given == NONE))
-        is_rated = ~is_blank & ((given != NONE) | (top.novelty is not None))
-        novelty = np.zeros(len(place))
-        if top.novelty is not None:
-            novelty = np.where(given == NONE, sigmoid(top.novelty[place].astype(float)), 0)
-        is_other = self.open_world & ~is_blank & (novelty > 0.5)
+        answers = Answers.of(top, self.calibration, self.scored)
+        is_blank = invalid | ((answers.chances[:, 0] == 0) & ~is_labelled)
+        is_rated = ~is_blank & (is_labelled | (top.given != NONE) | (top.novelty is not None))
+        is_other = self.open_world & ~is_blank & ~is_labelled & answers.is_novel
         is_unnamed = is_blank | is_other
-
-        calibrator = calibration.Calibrator(self.calibration.power, self.calibration.shift)
-        chances = calibrator.chances(scores[:, :KEPT])
         status = np.select(
-            [invalid, label >= 0, is_blank, is_other],
+            [invalid, is_labelled, is_blank, is_other],
             [INVALID, LABELED, UNREACHED, OTHER],
             PREDICTED,
         )
-        shown = min(self.top or self.scored, order.shape[1])
+        shown = min(self.top or self.scored, top.order.shape[1])
         columns = [
-            self.names(np.where(is_unnamed, NONE, np.where(given != NONE, given, order[:, 0]))),
-            pa.array(np.where(given != NONE, 1.0, chances[:, 0] * (1 - novelty)), mask=is_unnamed),
-            _entries(self, order[:, :shown], scores[:, :shown], is_alone, is_blank),
+            self.names(np.select([is_unnamed, is_labelled], [NONE, label], answers.order[:, 0])),
+            pa.array(np.where(is_labelled, 1.0, answers.confidence), mask=is_unnamed),
+            _entries(self, top.order[:, :shown], top.scores[:, :shown], is_alone, is_blank),
             pa.array(STATUSES).take(status),
-            pa.array(novelty, mask=~is_rated),
+            pa.array(answers.novelty * ~is_labelled, mask=~is_rated),
         ]
         if self.probabilities:
-            dense = _probabilities(self, order[:, :KEPT], chances, np.where(invalid, NONE, given))
+            dense, is_known = (
+                answers.probabilities(self.scored),
+                is_labelled & (label < self.scored),
+            )
+            dense[is_known] = np.arange(self.scored) == label[is_known, None]
             offsets = np.arange(len(dense) + 1, dtype=np.int32) * self.scored
             columns.append(pa.ListArray.from_arrays(offsets, dense.ravel()))
         return columns
@@ -100,13 +141,3 @@ def _entries(
     entries = pa.StructArray.from_arrays(pairs, ["label", "score"])
     offsets = np.r_[0, np.cumsum(counts)].astype(np.int32)
     return pa.ListArray.from_arrays(offsets, entries, mask=pa.array(is_blank))
-
-
-def _probabilities(output: Output, order: Matrix, chances: Matrix, given: Vector) -> Matrix:
-    """Of each class, if the row is of a labelled one. Even, for an unreached row."""
-    is_reached = chances[:, 0] > 0
-    dense = np.repeat(1.0 * ~is_reached[:, None], output.scored, axis=1)
-    dense[np.flatnonzero(is_reached)[:, None], order[is_reached]] = chances[is_reached]
-    is_known = (given != NONE) & (given < output.scored)
-    dense[is_known] = np.arange(output.scored) == given[is_known, None]
-    return shares(dense)

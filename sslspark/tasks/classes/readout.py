@@ -1,4 +1,8 @@
-"""The read-out for classes: a rule for lifts, the members' blend, and its calibration."""
+"""The read-out for classes: each row's scores are softmax(Σ weightₘ Lₘ + bias).
+
+Hidden labels give the weights, and the power that makes chances of the scores. The bias follows
+from each class's share of the rows.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,18 +12,18 @@ import numpy as np
 
 from sslspark.evidence.rows import ScoredRows, is_reached
 from sslspark.evidence.spreading import FAR
-from sslspark.maths import blend, calibration, metrics, novelty, priors
-from sslspark.maths.arrays import NONE, Matrix, Vector, shares, softmax
-from sslspark.maths.decisions import best_first
+from sslspark.maths import blend, novelty, priors, suspicion
+from sslspark.maths.arrays import NONE, Matrix, Vector, log, shares
+from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.runtime.messages import take
-from sslspark.store.format import Calibration, Member
 from sslspark.tasks.base import Figures, Scored
-from sslspark.tasks.classes.blend import NEVER, Blend, held_out_figures
+from sslspark.tasks.classes.blend import NEVER, Blend
+from sslspark.tasks.classes.copies import Copies
 from sslspark.tasks.classes.guesses import GUESSES
-from sslspark.tasks.classes.rule import Assumed, Rule, label_weights, rows_for_each, worth
+from sslspark.tasks.classes.random_rows import Judged
+from sslspark.tasks.classes.rule import Assumed, Rule
 
 FRINGE = 0.05  # of the reached rows: those with least support, where a new kind would show
-MOST_FRINGE = 0.055  # three standard errors above that, on a full sample
 
 
 class Hidden(NamedTuple):
@@ -34,122 +38,120 @@ class Hidden(NamedTuple):
 class Readout:
     """A change to these fields, at any depth, needs a new FINDINGS_VERSION."""
 
+    given: Vector  # counts each class's labels
     rule: Rule
     floors: dict[str, float | None]  # each member's
     blend: Blend
     figures: Figures = field(default_factory=Figures)
     hidden: Hidden | None = None  # in the sample, by their vertices when this was fitted
+    drawn: Judged | None = None  # those of them that were drawn at random
+    copies: Copies | None = None
     fringe_support: float = np.inf  # that the rows of the fringe are under
 
     def members(self, scores: Mapping[str, Matrix]) -> dict[str, Matrix]:
-        """Each one's log scores."""
-        return {n: self.rule.of_member(n, scores[n], self.floors[n]) for n in scores}
+        """Each one's log scores. Spreading alone keeps them as the papers have them."""
+        members = {n: self.rule.log_scores(n, scores[n], self.floors[n]) for n in scores}
+        if len(self.floors) == 1:
+            return members
+        return {name: blend.tempered(L) for name, L in members.items()}
 
-    def log_scores(self, scores: Mapping[str, Matrix], degree: Vector) -> tuple[Matrix, Matrix]:
-        """The blend's, and each row's strangeness and novelty."""
-        unlike = self.rule.strangeness_and_novelty(scores[self.rule.supporter], degree)
-        return self.blend.log_scores(self.members(scores), unlike[0]), unlike
+    def log_scores(self, scores: Mapping[str, Matrix]) -> Matrix:
+        used = {name: scores[name] for name in scores if name in self.blend.uses}
+        return self.blend.log_scores(self.members(used))
+
+    def novelty(self, scores: Mapping[str, Matrix], degree: Vector) -> Vector:
+        return self.rule.novelty(scores[self.rule.supporter], degree)
 
     def judged(self, rows: ScoredRows, hidden: Scored) -> Hidden:
-        L, _ = self.log_scores(hidden.scores, rows.degree[hidden.rows])
-        found = Hidden(rows.vertex[hidden.rows], rows.label[hidden.rows], L.astype(np.float32))
+        L = self.log_scores(hidden.scores).astype(np.float32)
+        found = Hidden(rows.vertex[hidden.rows], rows.label[hidden.rows], L)
         return take(found, is_reached(hidden.scores[FAR]))
 
+    def verdicts(self, hidden: Hidden) -> suspicion.Verdicts:
+        """Among labelled rows, each class is as likely as its share of the labels."""
+        L = self.blend.power * (hidden.log_scores - self.blend.bias) + log(1.0 * self.given)
+        return suspicion.judge(hidden.vertex, hidden.label, L)
+
+    def _support(self, sample: ScoredRows) -> Vector:
+        """Of the unlabelled rows that a label reaches."""
+        lift = sample.lift(FAR)
+        return novelty.support(lift[sample.is_free & is_reached(lift)], self.rule.size.share)
+
+    def with_fringe(self, sample: ScoredRows) -> "Readout":
+        support = self._support(sample)
+        fringe = float(np.quantile(support, FRINGE)) if len(support) else np.inf
+        return replace(self, fringe_support=fringe)
+
     def holds_for(self, sample: ScoredRows) -> bool:
-        """Whether the labels reach the rows as well as they did."""
-        support = _support(self.rule, sample)
-        return bool(np.sum(support < self.fringe_support) <= MOST_FRINGE * len(support))
+        """Whether the labels reach the rows as well as they did, within four standard errors."""
+        if self.copies:  # whose vertices have moved
+            return False
+        support = self._support(sample)
+        expected = FRINGE * len(support)
+        return bool(np.sum(support < self.fringe_support) <= expected + 4 * np.sqrt(expected))
 
 
-def fit(
-    first: Readout,
-    assumed: Assumed,
-    given: Vector,
-    usual: dict[str, float],
-    sample: ScoredRows,
-    hidden: Scored,
-    asked: Scored,
+def weighed(
+    readout: Readout, usual: Mapping[str, float], sample: ScoredRows, hidden: Scored
 ) -> Readout:
-    """`given` counts each class's labels, and `usual` has each member's usual weight."""
-    reached = is_reached(hidden.scores[FAR])
-    label = sample.label[hidden.rows][reached]
-    members = {name: L[reached] for name, L in first.members(hidden.scores).items()}
-    weights = _weights(first, given, usual, label, members)
-    is_guessed = sample.means.get((GUESSES, NONE), 0 * given) > 0
-    chosen = Blend(
-        weights={name: w for name, w in weights.items() if w},
-        bias=np.where((given > 0) | is_guessed, 0, NEVER).tolist(),
-        only_guessed=np.flatnonzero(is_guessed & (given == 0)).tolist(),
-    )
-    readout = replace(first, blend=chosen)
-    if assumed.knows_shares:
-        readout = _matched(readout, assumed, given, sample, asked)
-
-    judged, support = readout.judged(sample, hidden), _support(first.rule, sample)
-    listed = [Member(name, w, _accuracy(label, members[name])) for name, w in weights.items()]
-    return replace(
-        readout,
-        figures=_figures(first.rule, judged, listed),
-        hidden=judged,
-        fringe_support=float(np.quantile(support, FRINGE)) if len(support) else np.inf,
-    )
-
-
-def _weights(
-    first: Readout,
-    given: Vector,
-    usual: dict[str, float],
-    label: Vector,
-    members: dict[str, Matrix],
-) -> dict[str, float]:
+    """With the members' weights, and as yet no bias."""
+    given, reached = readout.given, is_reached(hidden.scores[FAR])
+    label, members = sample.label[hidden.rows][reached], readout.members(hidden.scores)
     centre = np.array([usual[name] for name in members])
-    if len(label) >= calibration.LEAST_LABELS and len(members) > 1:
-        # Half way between counting each label once and each class by its size.
-        counted = worth(np.sqrt(rows_for_each(first.rule.size, label)))
-        weights = blend.fit_weights([*members.values()], label, counted, centre)
+    if len(label) >= LEAST_LABELS:
+        found = blend.fit(
+            [L[reached] for L in members.values()], label, shares(given + 0.5), centre
+        )
     else:
         centre[0] *= given.any()
-        weights = shares(centre * [name == FAR or GUESSES in name for name in members])
-    return dict(zip(members, weights.tolist(), strict=True))
+        found = blend.Weighing(shares(centre * [name in sample.layers for name in members]))
+    weights = {name: w for name, w in zip(members, found.weights.tolist(), strict=True) if w}
+    is_guessed = sample.means.get((GUESSES, NONE), 0 * given) > 0
+    bias = np.where((given > 0) | is_guessed, 0, NEVER)
+    return replace(readout, blend=Blend(weights, bias, is_guessed & (given == 0), *found[1:]))
 
 
-def _matched(
-    readout: Readout, assumed: Assumed, given: Vector, sample: ScoredRows, free: Scored
+def biased(
+    readout: Readout, assumed: Assumed, sample: ScoredRows, hidden: Scored, free: Scored
 ) -> Readout:
-    """With the biases that make the predicted shares, given labels and all, the known ones."""
-    chosen = readout.blend
-    L, (strangeness, _) = readout.log_scores(free.scores, sample.degree[free.rows])
-    counted = chosen.reaches(free.scores)
+    """With each class's bias, by the rule that `--priors` names."""
+    chosen, given, judged = readout.blend, readout.given, readout.judged(sample, hidden)
+    if assumed.rule == "auto":
+        bias = _estimated(readout, judged, free)
+    elif assumed.rule == "known":
+        bias = _matched(readout, assumed, sample, free)
+    else:
+        weights = {"none": sample.means[FAR, NONE], "labels": shares(1.0 * given)}
+        bias = log(weights.get(assumed.rule, np.ones(len(given))))
+        if len(judged.label) >= LEAST_LABELS:  # such a bias is no prior, so the power must suit it
+            L, even = judged.log_scores + bias, shares(np.ones(len(given)))
+            chosen = chosen._replace(power=blend.fit([L], judged.label, even, np.ones(1)).power)
+    return replace(readout, blend=chosen._replace(bias=chosen.bias + bias))
+
+
+def _estimated(readout: Readout, hidden: Hidden, free: Scored) -> Vector:
+    chosen, given = readout.blend, readout.given
+    L = chosen.power * readout.log_scores(free.scores)[chosen.reaches(free.scores)]
+    if len(L) < 2 or len(given) == 1:
+        return np.zeros(len(given))
+    L, random = L.astype(np.float32), 0.0
+    if len(hidden.label) >= LEAST_LABELS:
+        random = priors.randomness(L, chosen.power * hidden.log_scores, hidden.label, given)
+    bias = priors.estimated_bias(L, given, random)
+    if len(hidden.label):
+        lowered = priors.without_flooding(L, bias, readout.rule.size, chosen.power)
+        bias = random * bias + (1 - random) * lowered
+    return (bias - bias.max()) / chosen.power
+
+
+def _matched(readout: Readout, assumed: Assumed, sample: ScoredRows, free: Scored) -> Vector:
+    """The biases that make the predicted shares, given labels and all, the known ones."""
+    chosen, given = readout.blend, readout.given
+    counted, prior = chosen.reaches(free.scores), np.log(assumed.priors) / chosen.power
     if assumed.open_world:
-        counted &= strangeness <= 0
+        counted &= readout.novelty(free.scores, sample.degree[free.rows]) <= 0
     if counted.sum() < 2:
-        return readout
+        return prior
     rows = given.sum() + counted.mean() * (sample.plan.layout.vertices - given.sum())
-    wanted = shares(np.maximum(assumed.priors * rows - given, 0) * (np.array(chosen.bias) > NEVER))
-    bias = chosen.bias + priors.matching_biases(L[counted], wanted)
-    return replace(readout, blend=chosen._replace(bias=bias.tolist()))
-
-
-def _accuracy(label: Vector, L: Matrix) -> float | None:
-    is_telling = len(label) >= calibration.LEAST_LABELS and len(np.unique(label)) > 1
-    return metrics.balanced_accuracy(label, L.argmax(1) == label)[0] if is_telling else None
-
-
-def _figures(rule: Rule, hidden: Hidden, members: list[Member]) -> Figures:
-    _, label, L = hidden
-    if len(label) < calibration.LEAST_LABELS:
-        return Figures(calibration=Calibration(False, len(label), 1.0), blend=members)
-    order, top = best_first(softmax(L))
-    calibrator = calibration.fit(top, order[:, 0] == label, label_weights(rule.size, label))
-    accuracy = _accuracy(label, L)
-    return Figures(
-        calibration=Calibration(True, len(label), *calibrator),
-        blend=members,
-        held_out_accuracy=accuracy,
-        held_out=None if accuracy is None else held_out_figures(label, L.argmax(1), L.shape[1]),
-    )
-
-
-def _support(rule: Rule, sample: ScoredRows) -> Vector:
-    lift = sample.lift(FAR)
-    return novelty.support(lift[sample.is_free & is_reached(lift)], rule.size)
+    wanted = shares(np.maximum(assumed.priors * rows - given, 0) * (chosen.bias > NEVER))
+    return prior + priors.matching_biases(readout.log_scores(free.scores)[counted] + prior, wanted)

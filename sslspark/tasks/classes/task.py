@@ -9,28 +9,28 @@ from msgspec import structs
 
 from sslspark.evidence import folds
 from sslspark.evidence.discriminant import Discriminant
-from sslspark.evidence.folds import Seeds
+from sslspark.evidence.folds import Drawn, Labelled, Seeds
 from sslspark.evidence.logistic import Logistic
 from sslspark.evidence.member import Member
 from sslspark.evidence.metric import LearnedMetric
-from sslspark.evidence.plan import Folds, Plan
-from sslspark.evidence.rows import Means, ScoredRows, Watched, is_reached
+from sslspark.evidence.plan import SAMPLE_LABELS, Folds, Plan
+from sslspark.evidence.rows import Means, ScoredRows, Votes, Watched, is_reached
 from sslspark.evidence.spreading import FAR, Spreading
 from sslspark.field.sources import Sources
 from sslspark.maths import calibration
-from sslspark.maths.arrays import NONE, Vector, per_unit, softmax
+from sslspark.maths.arrays import NONE, Vector, per_unit, scramble, softmax
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take
 from sslspark.store.format import GuessSource, Top
 from sslspark.tasks.base import Figures, Scored, Task
-from sslspark.tasks.classes import guesses, readout
+from sslspark.tasks.classes import assessing, guesses, random_rows, readout
 from sslspark.tasks.classes.blend import Blend
-from sslspark.tasks.classes.guesses import GUESSES
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.rule import Assumed, fit_rule
 
 USUAL_WEIGHT = 0.7  # of spreading. A member whose usual weight is 0 must earn its place
+ASKED_SCORES = 2**19  # rows x classes, on which the biases are fitted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,8 @@ class Classes(Task[Readout]):
         plan = self.plan
         seeds, given = folds.take_turns(runtime, plan, placed)
         task = replace(self, folds=plan.folds(given), given=given)
-        sources = runtime.step(partial(_sources, plan, task.folds), plan.layout.shards, seeds)
+        work = partial(_sources, plan, task.folds)
+        sources = runtime.step(work, plan.layout.shards, seeds + placed)
         if count := len(self.guess_sources):
             beliefs, guessed = guesses.believed(runtime, plan, count, given, placed + seeds)
             task, sources = replace(task, beliefs=beliefs), sources + guessed
@@ -89,28 +90,42 @@ class Classes(Task[Readout]):
 
     def first_readout(self, sample: ScoredRows) -> Readout:
         floors = {name: member.floor for member in self.members for name in member.usual}
-        alone = Blend({FAR: 1.0}, [0.0] * self.plan.columns, [])
-        return Readout(fit_rule(self.assumed, self.given, sample), floors, alone)
+        alone = Blend({FAR: 1.0}, np.zeros(len(self.given)), np.zeros(len(self.given), bool))
+        first = Readout(self.given, fit_rule(self.assumed, self.given, sample), floors, alone)
+        if not any(member.reads_features for member in self.members):  # which need `groups`
+            return first
+        rows, free = np.flatnonzero(sample.fold != NONE), self.asked(sample)
+        hidden = Scored(rows, {name: sample.held_out(name, rows) for name in sample.layers})
+        asked = Scored(free, {name: sample.lift(name)[free] for name in sample.layers})
+        return self._blended(first, sample, hidden, asked)
 
     def groups(self, first: Readout, sample: ScoredRows, fold: int) -> Vector:
-        lift = sample.lift(FAR, fold)
-        L = first.rule.log_scores(lift)
-        if GUESSES in first.floors:
-            L += first.rule.of_member(GUESSES, sample.lift(GUESSES), 0)
+        lifts = {name: sample.lift(name, fold) for name in first.blend.uses}
+        said = first.log_scores(lifts).argmax(axis=1)
         is_seen = (sample.label != NONE) & ((sample.fold != fold) | (fold == NONE))
-        return np.select([is_seen, is_reached(lift)], [sample.label, L.argmax(axis=1)], NONE)
+        return np.select([is_seen, is_reached(lifts[FAR])], [sample.label, said], NONE)
 
     def asked(self, sample: ScoredRows) -> Vector:
-        return np.flatnonzero(sample.is_free & self.assumed.knows_shares)
+        free = np.flatnonzero(sample.is_free)
+        if self.assumed.rule == "known":
+            return free
+        return free[:: len(free) * self.plan.columns // ASKED_SCORES + 1]
 
     def readout(self, first: Readout, sample: ScoredRows, hidden: Scored, asked: Scored) -> Readout:
+        blended = self._blended(first, sample, hidden, asked).with_fringe(sample)
+        return assessing.assessed(blended, self.folds, self.assumed.open_world, sample, hidden)
+
+    def _blended(
+        self, first: Readout, sample: ScoredRows, hidden: Scored, asked: Scored
+    ) -> Readout:
         usual = {name: weight for member in self.members for name, weight in member.usual.items()}
-        return readout.fit(first, self.assumed, self.given, usual, sample, hidden, asked)
+        weighed = readout.weighed(first, usual, sample, hidden)
+        return readout.biased(weighed, self.assumed, sample, hidden, asked)
 
     @property
     def can_keep_readout(self) -> bool:
         """Known shares and raw scores are promises about the very rows that are solved."""
-        return not (self.assumed.knows_shares or self.assumed.is_raw or self.guess_sources)
+        return self.assumed.rule not in ("known", "none") and not self.guess_sources
 
     def still_holds(self, readout: Readout, sample: ScoredRows) -> bool:
         return readout.holds_for(sample)
@@ -119,28 +134,56 @@ class Classes(Task[Readout]):
         return readout.blend.uses
 
     def decide(self, readout: Readout, page: ScoredRows, some: Scored) -> Top:
-        L, (_, novelty) = readout.log_scores(some.scores, page.degree[some.rows])
-        scores = softmax(L) * readout.blend.reaches(some.scores)[:, None]
+        scores = (
+            softmax(readout.log_scores(some.scores)) * readout.blend.reaches(some.scores)[:, None]
+        )
         best = best_first(scores, max(self.plan.settings.top or self.plan.columns, KEPT))
-        given = page.label[some.rows].astype(np.int16)
-        return Top(page.vertex[some.rows], *best, given, novelty.astype(np.float32))
+        novelty = readout.novelty(some.scores, page.degree[some.rows]).astype(np.float32)
+        top = Top(page.vertex[some.rows], *best, page.label[some.rows].astype(np.int16), novelty)
+        return readout.copies.known_to(top) if readout.copies else top
 
     def figures(self, runtime: Runtime, readout: Readout, means: Means, all: Messages) -> Figures:
-        log_weights, sources = readout.rule.log_weights, []
+        found, sources = readout.figures, []
         if names := self.guess_sources:
             counts = guesses.count_overruled(runtime, self.plan, len(names), all)
             columns = (each.tolist() for each in (*counts, self.beliefs))
             sources = list(map(GuessSource, names, *columns))
-        weights = np.exp(log_weights + readout.blend.bias).tolist()
+
+        assert readout.drawn
+        rows = readout.drawn
+        if self.has_tests:
+            # Test rows are judged by the run itself, and hidden labels by one that knows less.
+            tested = random_rows.tested(runtime, self.plan, found.calibration, all)
+            rows = tested if random_rows.accuracy(tested) else stack([tested, rows])
+
+        weights = np.exp(readout.blend.bias) * readout.rule.of_labels.trust
         return structs.replace(
-            readout.figures,
-            class_weights=None if self.assumed.is_raw else weights,
-            class_factors=(np.exp(log_weights) * per_unit(means[FAR, NONE])).tolist(),
+            found,
+            calibration=random_rows.with_sample(found.calibration, rows, max(len(weights), 2)),
+            accuracy=random_rows.accuracy(rows),
+            class_weights=None if self.assumed.rule == "none" else weights.tolist(),
+            class_factors=(weights * per_unit(means[FAR, NONE])).tolist(),
             guesses=sources,
         )
 
 
-def _sources(plan: Plan, folds: Folds, inbox: Inbox[Seeds]) -> Sends[Sources | Watched]:
-    vertex, label, turn = inbox.joined(Seeds)
-    yield send(inbox.partition, Sources.of(vertex, label, fold=folds.of(turn)))
-    yield send(inbox.partition, Watched(vertex[plan.is_early(label, turn)]))
+def _sources(
+    plan: Plan, folds: Folds, inbox: Inbox[Seeds | Labelled | Drawn]
+) -> Sends[Sources | Watched | Votes]:
+    """The sample watches the first labels of each class, and those that were drawn at random."""
+    none = Labelled(np.empty(0, np.int32), np.empty(0, np.int16))
+    labelled, drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
+    most = max(SAMPLE_LABELS // plan.layout.shards, calibration.LEAST_LABELS)
+    drawn = take(drawn, np.argsort(scramble(drawn.vertex))[:most])
+    watched = drawn.vertex[drawn.label >= 0]
+    if Seeds in inbox:
+        vertex, label, turn = inbox.joined(Seeds)
+        watched = np.union1d(watched, vertex[plan.is_early(label, turn)])
+        yield send(inbox.partition, Sources.of(vertex, label, fold=folds.of(turn)))
+        yield send(inbox.partition, Watched(watched))
+
+    rows = stack([take(labelled, np.isin(labelled.vertex, watched)), drawn])
+    is_drawn = np.arange(len(rows.vertex)) >= len(rows.vertex) - len(drawn.vertex)
+    pairs, pair = np.unique(np.column_stack(rows), axis=0, return_inverse=True)
+    counts = (np.bincount(pair.ravel()[each], None, len(pairs)) for each in (~is_drawn, is_drawn))
+    yield send(0, Votes._make([*pairs.T, *counts]))
