@@ -17,7 +17,7 @@ BATCHES = [100, 50, 50, 100, 100, 150, 200, 250]
 
 
 def loop(X, truth):
-    """After each sheet: the labels, the true accuracy, the stated one, and whether to stop."""
+    """After each sheet: the manifest, and the true accuracy, also on the rows never labelled."""
     rng = np.random.default_rng(0)
     said = np.where(rng.random(len(X)) < NOISE, rng.choice(truth, len(X)), truth)
     result, steps = sslspark.knn_graph(X), []
@@ -42,7 +42,8 @@ print(
 for name, X, truth in sets.load(sys.argv[1:]):
     steps = list(loop(X[:ROWS], truth[:ROWS]))
     facts, right, last = steps[-1]
-    stated = "{:.0%} ({:.0%} to {:.0%})".format(facts.accuracy.estimate, *facts.accuracy.interval)
+    said = facts.accuracy
+    stated = "{:.0%} ({:.0%} to {:.0%})".format(said.estimate, *said.interval) if said else "-"
     stops = [step for step in steps if step[0].stability and step[0].stability.is_settled]
     stop = f"never | | {last - steps[-2][2]:.1f} in the last sheet"
     if stops:

@@ -102,7 +102,8 @@ def _how_good(run: RunManifest) -> Iterator[str]:
             f"About {measured.estimate:.0%} of the predictions are right "
             f"({low:.0%} to {high:.0%}), judged on {measured.rows:,} random rows."
         )
-        yield "A labeller's own mistakes on those rows count against the run."
+        hidden = ", and some labels were hidden to judge them" * (measured.rows > run.test_labels)
+        yield f"That may be too low: a labeller's own mistakes count against the run{hidden}."
         evidence = "Confidence is fitted to those rows."
     else:
         yield "How many predictions are right is not known: too few rows were drawn at random."

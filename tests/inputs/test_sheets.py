@@ -37,7 +37,7 @@ FORMS = {
     "a pandas index": ",label\n007,NA\n8,café\n",
 }
 WRONG = {
-    b"key,text,label\n1,x,a": "its columns are 'key', 'text', 'label'.*--id-col",
+    b"key,text,label\n1,x,a": "its columns are 'key', 'text', 'label'.*id_col",
     b"id,text\n1,hello": "its columns are 'id', 'text'",
     b"label\n1\n2": "its columns are 'label'",
     b"1,2,3\n4,5,6": "no header.*places",
@@ -52,8 +52,8 @@ WRONG = {
     b'id,label\n1,"a\n2,b"': "Close its quote",
     b"id,label\n1.23457E+15,a": "rounded",
     b"1.23457e+06 1": "rounded",
-    "id,label\n1,café".encode("cp1252"): "--encoding",
-    "id,label\n1,a".encode("utf-16-le"): "--encoding",
+    "id,label\n1,café".encode("cp1252"): "encoding=",
+    "id,label\n1,a".encode("utf-16-le"): "encoding=",
     gzip.compress(PLAIN.encode(), mtime=0)[:-12]: "must be whole",
     b"PK\x03\x04 cut short": "cannot be read as one",
 }
