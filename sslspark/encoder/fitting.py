@@ -56,7 +56,7 @@ def needs_sample(rows: FeatureTable) -> bool:
 
 def _is_wide(rows: FeatureTable, name: str) -> bool:
     """Whether a column holds sparse vectors that are not to be made dense, by its first rows."""
-    if not pa.types.is_struct(rows.table.type_of(name)):
+    if not (pa.types.is_struct(kind := rows.table.type_of(name)) and vectors.is_vector(kind)):
         return False
     first = next(staging.batches_of(rows.dataset))
     values = getattr(first[name], "storage", first[name]) if name in first.schema.names else None

@@ -35,24 +35,27 @@ class Cells(NamedTuple):
     columns: list[pa.Array]
     rest: pa.Array  # whatever a line has past those
     counts: NDArray[np.int64]  # of the cells that each line was written with
+    written: Sequence[pa.Array]  # the columns, with their outer spaces
 
     @classmethod
     def of_columns(cls, columns: Sequence[pa.Array]) -> "Cells":
         rows = len(columns[0])
-        return cls(list(map(trimmed, columns)), pa.repeat("", rows), np.full(rows, len(columns)))
+        counts = np.full(rows, len(columns))
+        return cls(list(map(trimmed, columns)), pa.repeat("", rows), counts, columns)
 
     @classmethod
     def of_lines(cls, lines: Sequence[Line], width: int) -> "Cells":
         cut = [[*line[:width], " ".join(line[width:])] for line in lines]
         padded = zip_longest([""] * (width + 1), *cut, fillvalue="")
-        *columns, rest = (trimmed(pa.array(column[1:], pa.string())) for column in padded)
-        return cls(columns, rest, np.fromiter(map(len, lines), np.int64))
+        *written, rest = (pa.array(column[1:], pa.string()) for column in padded)
+        counts = np.fromiter(map(len, lines), np.int64)
+        return cls(list(map(trimmed, written)), trimmed(rest), counts, written)
 
     def where(self, keep: Mask) -> "Cells":
         if keep.all():
             return self
         *columns, rest = (column.filter(keep) for column in (*self.columns, self.rest))
-        return Cells(columns, rest, self.counts[keep])
+        return Cells(columns, rest, self.counts[keep], [each.filter(keep) for each in self.written])
 
     def refuse(self, wrong: Mask, source: str, rule: str, fix: str = "Mend it") -> None:
         if wrong.any():

@@ -100,8 +100,9 @@ def open_features(
         name = files.name
         if not files.are_parquet:
             is_matrix = format_of(files.files, opener.encoding) == NUMPY
-            features = _patterns(settings.features_col, []) + _texts(settings, [])
-            wanted = Names(settings.id_col or ID, label_col, features)
+            texts = _texts(settings, [])
+            features = _patterns(settings.features_col, []) + texts
+            wanted = Names(settings.id_col or ID, label_col, features, texts)
             rows = read_rows(files.files, opener.encoding, wanted)
     elif is_matrix:
         rows = objects.matrix_as_table(rows, FEATURES)

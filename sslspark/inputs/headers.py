@@ -65,23 +65,25 @@ class Grid(NamedTuple):
             return self
         return self._replace(header=self.header._replace(names=["", *names]))
 
-    def lines(self, starts_with_id: bool, blanks: bool = False) -> Iterator[Cells]:
-        """The data, with no comments. A worksheet may have notes beside it."""
+    def lines(
+        self, starts_with_id: bool, blanks: bool = False, comments: bool = True
+    ) -> Iterator[Cells]:
+        """The data, with no comments if it may have `comments`. A worksheet may have notes beside it."""
         for lines in self.read(self.header):
             if pc.less(lines.columns[0], "&").true_count:  # as an empty cell, # and % are
-                lines = lines.where(~self._are_idle(lines, starts_with_id, blanks))
+                lines = lines.where(~self._are_idle(lines, starts_with_id, blanks, comments))
             if self.delimiter:
                 rule = f"{len(self.header.names):,} cells a line"
                 lines.refuse(~is_empty(lines.rest), self.name, rule, QUOTE_IT)
             if len(lines.counts):
                 yield lines
 
-    def _are_idle(self, lines: Cells, starts_with_id: bool, blanks: bool) -> Mask:
+    def _are_idle(self, lines: Cells, starts_with_id: bool, blanks: bool, comments: bool) -> Mask:
         """A mark begins a comment only where it cannot begin an id, or a text in the table."""
         first, *others = lines.columns
         is_alone = np.all([is_empty(each) for each in (*others, lines.rest)], axis=0)
         is_blank = is_alone & is_empty(first) & (not blanks)
-        if not self.delimiter:
+        if not (self.delimiter and comments):
             return is_blank
         is_marked = mask(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "%")))
         if not self.header.line and are_numbers(column(self.sample, 0)):

@@ -35,6 +35,7 @@ class Names(NamedTuple):
     id: str = ID
     label: str = LABEL
     features: Sequence[str] = ("features",)
+    texts: Sequence[str] = ()  # those of the features that are kept just as they are written
 
 
 def _with_gaps(kind: Kind) -> Kind:
@@ -75,9 +76,11 @@ def read_table_text(
     for name, own in (wanted.label, [WHOLE, BOOLEAN]), (wanted.id, [cells.whole_numbers]):
         if (place := place_of(names, name)) is not None:
             kinds[names[place]] = [*own, STRING]
+    texts = {names[place] for name in wanted.texts if (place := place_of(names, name)) is not None}
+    kinds |= {name: [STRING] for name in texts}
 
     def converted() -> Iterator[Columns]:
-        return (_converted(text, kinds) for grid in grids for text in _columns(grid))
+        return (_converted(text, kinds) for grid in grids for text in _columns(grid, texts))
 
     # A kind that is ruled out late leaves one that earlier lines have not been tried with.
     is_settled = False
@@ -112,17 +115,19 @@ def _names(grid: Grid) -> list[str]:
     return names
 
 
-def _columns(grid: Grid) -> Iterator[Columns]:
+def _columns(grid: Grid, texts: set[str]) -> Iterator[Columns]:
+    """A line that begins with a text has no comment mark, but a hashtag."""
     names = _names(grid)
     is_numbered = headers.are_numbers(headers.column(grid.sample[:-1], 0))
-    for lines in grid.lines(starts_with_id=not grid.header.line):
+    for lines in grid.lines(starts_with_id=not grid.header.line, comments=names[0] not in texts):
         if grid.delimiter:
             lines.refuse(2 * lines.counts < len(names), grid.name, f"{len(names):,} cells a line")
         workbook.refuse_unsaved(grid, lines, range(len(names)))
         if is_numbered:
             totals = cells.matches(lines.columns[0], TOTAL)
             lines.refuse(totals, grid.name, "rows with no totals", "Remove it")
-        yield dict(zip(names, lines.columns, strict=False))
+        both = zip(names, lines.columns, lines.written, strict=False)
+        yield {name: written if name in texts else tidy for name, tidy, written in both}
 
 
 def _converted(text: Columns, kinds: dict[str, list[Kind]]) -> Columns:

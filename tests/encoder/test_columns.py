@@ -163,7 +163,7 @@ def test_a_pattern_spares_an_id_and_an_empty_column_among_numbers():
 
 def test_a_vector_and_a_text_beside_other_columns(tmp_path):
     X, (texts, _) = clusters(120)[0], tiny_model.messages(120)
-    rows = customers().assign(vector=list(X), note=["", *texts[1:]])
+    rows = customers().assign(vector=list(X), note=["", *texts[1:]], more=[{"a": 1}] * 120)
     model = tiny_model.write(tmp_path / "model")
     with sslspark.run(rows, features_col="*", model=model) as result:
         said = result.to_pandas()

@@ -116,10 +116,11 @@ def test_new_rows_need_the_same_model_wherever_it_lies(csv, out, tmp_path):
     assert predictions(tmp_path / "new")[:90] == TOPICS
 
 
-def test_one_column_of_sentences_is_not_cut_at_its_spaces(tmp_path, out):
-    texts = [" ".join(TEXTS[: 1 + row % 4]) for row in range(12)]
-    pd.DataFrame({"text": texts}).to_csv(tmp_path / "in.csv", index=False)
-    assert "--text-col" in refusal(None, "graph", tmp_path / "in.csv", out)
+def test_one_column_of_sentences_comes_back_as_it_was_written(model, tmp_path, out):
+    texts = [*(" ".join(TEXTS[: 1 + row % 4]) for row in range(12)), "#owl", "% tin", " a, b\nfig "]
+    pd.DataFrame({"text": texts}).to_csv(path := tmp_path / "in.csv", index=False)
+    assert "--text-col" in refusal(None, "graph", path, out)
+    assert sslspark.knn_graph(path, text_col="text", model=model).rows["text"].to_pylist() == texts
 
 
 def test_pyspark_ml_takes_text_and_wide_sparse_vectors(spark, model):
