@@ -68,7 +68,7 @@ class Grid(NamedTuple):
     def lines(
         self, starts_with_id: bool, blanks: bool = False, comments: bool = True
     ) -> Iterator[Cells]:
-        """The data, with no comments if it may have `comments`. A worksheet may have notes beside it."""
+        """The data, less any `comments` that it may have. A worksheet may have notes beside it."""
         for lines in self.read(self.header):
             if pc.less(lines.columns[0], "&").true_count:  # as an empty cell, # and % are
                 lines = lines.where(~self._are_idle(lines, starts_with_id, blanks, comments))

@@ -98,7 +98,7 @@ class Output(NamedTuple):
         A row's own label is final.
         """
         has_scores, is_labelled = place != NONE, (label >= 0) & ~invalid
-        top = take(top or NO_TOP, place)
+        top = take(top or NO_TOP, np.maximum(place, 0))  # its keys may be ids, which have no −1
         top.scores[~has_scores], top.given[~has_scores] = 0, NONE
         is_alone = ~has_scores & is_labelled  # with no edges
         top.order[is_alone, 0], top.scores[is_alone, 0] = label[is_alone], 1
