@@ -4,13 +4,14 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from sslspark.api import jobs
-from sslspark.api.runtimes import runtime_for
+from sslspark.api.runtimes import as_list, is_graphframe, runtime_for
 from sslspark.api.stored import Stored, destination
 from sslspark.encoder.rows import open_rows
+from sslspark.errors import InputError
 from sslspark.graph import build
 from sslspark.inputs import objects
 from sslspark.inputs.columns import find
-from sslspark.inputs.edges import open_edges
+from sslspark.inputs.edges import EdgeTable, open_edges
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener, open_written
@@ -127,6 +128,7 @@ def knn_graph(
     rows: Any,
     out: PathLike | None = None,
     *,
+    edges: Any = None,
     label_col: str | None = None,
     unlabeled: Any = None,
     encoding: str | None = None,
@@ -141,22 +143,48 @@ def knn_graph(
     to 20,000 rows. Beyond that it is widened until it finds at least 95% of a sample's true
     neighbours. The work is done now, into `out` or else a temporary folder.
 
+    `edges` are the user's own links among the rows' ids, in any form that `from_edges` takes.
+
     >>> with sslspark.knn_graph(df, neighbors=5, metric="cosine") as graph:
     ...     graph.recall
     1.0
     """
     objects.check_call(rows, out)
-    chosen = Options.of(options, FeatureSettings, GraphSettings)
+    chosen = Options.of(options, FeatureSettings, GraphSettings, EdgeSettings)
     settings = chosen.settings(GraphSettings)
-    runtime = runtime_for(rows, out, spark=spark, memory=memory)
-    with destination(runtime, out, GraphManifest, overwrite, rows) as to:
-        to.begin(jobs.identity(runtime, to, [rows], chosen, encoding, label_col))
+    rows, edges = rows_and_edges(rows, edges)
+    runtime = runtime_for(rows, edges, out, spark=spark, memory=memory)
+    with destination(runtime, out, GraphManifest, overwrite, rows, edges) as to:
+        to.begin(jobs.identity(runtime, to, [rows, *as_list(edges)], chosen, encoding, label_col))
         opener = Opener(runtime, to.scratch / "input", encoding)
         table = open_rows(opener, rows, chosen, label_col or LABEL)
         if label_col and find(table.others, label_col) is None:
             log.warning("there is no column %r, so propagate will need it in --labels", label_col)
         remembered = {"label_col": label_col, "unlabeled": unlabeled}
-        build.from_features(runtime.within(to.scratch), table, settings, remembered, to.staged)
+        own = open_own_edges(opener, edges, chosen)
+        build.from_features(runtime.within(to.scratch), table, settings, remembered, to.staged, own)
         jobs.with_numbered_files(StoredGraph.open(runtime, to.staged), table)
         to.publish()
         return Graph(runtime, to.out, *to.owned, index=RowIndex.of(rows, table))
+
+
+def rows_and_edges(rows: Any, edges: Any) -> tuple[Any, Any]:
+    """A GraphFrame gives its vertices as rows, and its edges."""
+    if edges is None and is_graphframe(rows):
+        edges = rows
+    return (
+        rows.vertices if is_graphframe(rows) else rows,
+        edges.edges if is_graphframe(edges) else edges,
+    )
+
+
+def open_own_edges(opener: Opener, edges: Any, options: Options) -> EdgeTable | None:
+    settings = options.settings(EdgeSettings)
+    if edges is not None:
+        return open_edges(opener, edges, None, settings)
+    if settings != EdgeSettings():
+        raise InputError(
+            "--src-col, --dst-col and --weight-col name an edge list's columns, but there is "
+            "none. Give it with --edges."
+        )
+    return None

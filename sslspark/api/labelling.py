@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sslspark.api import jobs
+from sslspark.api.graphs import open_own_edges, rows_and_edges
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import as_list, is_graphframe, runtime_for
 from sslspark.api.sources import (
@@ -33,6 +34,7 @@ from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Runtime
 from sslspark.settings import (
+    FEATURES,
     ID,
     LABEL,
     EdgeSettings,
@@ -52,6 +54,7 @@ def run(
     rows: Any,
     out: PathLike | None = None,
     *,
+    edges: Any = None,
     labels: Any = None,
     guesses: Any = None,
     test: Any = None,
@@ -70,16 +73,18 @@ def run(
     0
     """
     objects.check_call(rows, out)
-    chosen = Options.of(options, FeatureSettings, GraphSettings, LabelSettings, SolveSettings)
+    kinds = FeatureSettings, GraphSettings, EdgeSettings, LabelSettings, SolveSettings
+    chosen = Options.of(options, *kinds)
+    rows, edges = rows_and_edges(rows, edges)
     linking, solving = chosen.settings(GraphSettings), chosen.settings(SolveSettings)
     runtime = runtime_for(
-        rows, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
+        rows, edges, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
     )
     engine = jobs.engine(runtime, solving)
     watch = Stopwatch()
-    with destination(runtime, out, RunManifest, overwrite, rows) as to:
-        inputs = [rows, *as_list(labels), *as_list(guesses), *as_list(test)]
-        more = encoding, discard_labels, len(as_list(guesses)), len(as_list(test))
+    with destination(runtime, out, RunManifest, overwrite, rows, edges) as to:
+        inputs = [rows, *as_list(edges), *as_list(labels), *as_list(guesses), *as_list(test)]
+        more = encoding, discard_labels, edges is None, len(as_list(guesses)), len(as_list(test))
         to.begin(jobs.identity(runtime, to, inputs, chosen, *more))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
@@ -89,10 +94,11 @@ def run(
             own = TargetRows.of_input(table, runtime.NAME, RowIndex.of(rows, table))
             given = Sources(labels, guesses, test, discard_labels)
             found, column = gather_labels(opener, to, own, given, chosen)
+        own_edges = open_own_edges(opener, edges, chosen)
 
         def link(within: Runtime, folder: Location) -> None:
             remembered = {name: chosen.get(name) for name in ("label_col", "unlabeled")}
-            build.from_features(within, table, linking, remembered, folder)
+            build.from_features(within, table, linking, remembered, folder, own_edges)
             jobs.with_numbered_files(StoredGraph.open(within, folder), table)
 
         graph = jobs.own_graph(work, to, watch, link)
@@ -120,7 +126,8 @@ def propagate(
     """Give every row a label and a confidence. The keywords are those of `sslspark propagate`.
 
     `graph` is a Graph, a GraphFrame or any edge list. A Result goes on with its graph, its labels
-    and its options. A path may stand for any of these.
+    and its options. A path may stand for any of these. A GraphFrame whose vertices have a vector
+    column called `features` is read as `run` reads rows with `edges`.
 
     `labels` is a file, a table, a run or an array, or a list of them. They add to the labels that
     the graph's rows have, and a later one corrects an earlier one. The solve runs now, until every
@@ -215,8 +222,18 @@ def predict(
 def _linking(opener: Opener, edges: Any, options: Options) -> Callable[[Runtime, Location], None]:
     def link(runtime: Runtime, folder: Location) -> None:
         pairs, vertices = (edges.edges, edges.vertices) if is_graphframe(edges) else (edges, None)
-        table = open_edges(opener, pairs, vertices, options.settings(EdgeSettings))
+        settings = options.settings(EdgeSettings)
+        if vertices is not None and _has_features(vertices):
+            rows = open_rows(opener, vertices, Options(), options.get("label_col", LABEL))
+            own = open_edges(opener, pairs, None, settings)
+            return build.from_features(runtime, rows, GraphSettings(), {}, folder, own)
+        table = open_edges(opener, pairs, vertices, settings)
         id_col = ID if table.vertices else options.get("id_col", ID)
         build.from_edges(runtime, table, id_col, folder)
 
     return link
+
+
+def _has_features(vertices: Any) -> bool:
+    kind = dict(vertices.dtypes).get(FEATURES, "")
+    return kind in ("vector", *(f"array<{each}>" for each in ("float", "double", "int", "bigint")))

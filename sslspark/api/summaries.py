@@ -6,7 +6,14 @@ from typing import Any
 from sslspark.api.advice import Voice
 from sslspark.errors import printable, some
 from sslspark.review import gate
-from sslspark.store.format import GraphManifest, GuessSource, Manifest, RunManifest, ScoredManifest
+from sslspark.store.format import (
+    GraphManifest,
+    GuessSource,
+    Manifest,
+    OwnEdges,
+    RunManifest,
+    ScoredManifest,
+)
 
 LARGEST_SHOWN, SMALLEST_SHOWN = 7, 4  # classes, so that a run's summary fits a screen
 NOVEL_SHOWN = 0.05  # a smaller share is within what few labels leave open
@@ -22,6 +29,7 @@ def graph(manifest: GraphManifest, verbose: bool = False) -> list[str]:
         *_inputs(manifest),
         f"{manifest.rows:,} rows{f' ({among})' if among else ''}, "
         f"{manifest.layout.edges // 2:,} edges",
+        *_own_edges(manifest.own_edges),
         f"{_scale(manifest.is_standardised)}, {_where(manifest)}",
         *[f"recall {manifest.recall:.3f}"] * verbose,
     ]
@@ -76,7 +84,20 @@ def _method(run: RunManifest) -> Iterator[str]:
         yield "what the hidden labels taught still holds, and is kept"
 
 
+def _own_edges(edges: OwnEdges | None) -> Iterator[str]:
+    if edges and edges.unknown:
+        yield (
+            f"{_counted(edges.unknown, 'edge was', 'edges were')} left out, for an id that no "
+            f"valid row has, such as {printable(edges.unknown_id)}."
+        )
+    if edges and edges.rows_without:
+        yield f"{_counted(edges.rows_without, 'row has', 'rows have')} features and no edge."
+
+
 def _bookkeeping(run: RunManifest) -> Iterator[str]:
+    yield from _own_edges(run.own_edges)
+    if not run.edge_share:
+        yield "The edges are not followed: the features alone foretell the labels clearly better."
     if run.changed_labels:
         changed = _counted(run.changed_labels, "earlier label was", "earlier labels were")
         yield f"{changed} changed, such as {printable('; '.join(run.changed_examples))}."

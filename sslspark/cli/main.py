@@ -27,7 +27,7 @@ from sslspark.settings import (
 )
 
 ARGUMENT_PATHS = ("features", "graph", "out", "new_features", "new_out", "sheet", "page")
-PATHS = (*ARGUMENT_PATHS, "labels", "guesses", "test", "truth")
+PATHS = (*ARGUMENT_PATHS, "labels", "edges", "guesses", "test", "truth")
 OF_THE_PROCESS = ("config", "master", "conf", "json", "verbose")
 
 

@@ -87,12 +87,13 @@ LABELS = [
     Option("classes", str, "A,B|FILE", "refuse any other label"),
     Option("new-class", list, "NAME", "this class is meant, though its name is nearly another's"),
 ]
+LABELS_ID = Option("id-col", str, "NAME", "the id column in --labels (the graph's, or id)")
 EDGES = [
-    Option("id-col", str, "NAME", "the id column in --labels (the graph's, or id)"),
     Option("src-col", str, "NAME", "an edge's first end (src)"),
     Option("dst-col", str, "NAME", "an edge's other end (dst)"),
     Option("weight-col", str, "NAME", "an edge's weight (weight, or else 1)"),
 ]
+LINKS = [*GRAPH, Option("edges", str, "FILE", "your own links among the rows, by id"), *EDGES]
 BLOCKS = Option("blocks", int, "N", "solve in this many blocks (from the data's size)")
 SOLVE = [
     Option("method", str, "NAME", f"auto, spreading or harmonic ({SolveSettings.method})"),
@@ -155,17 +156,17 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     "run": (
         "FEATURES OUT",
         "graph, then propagate",
-        [*COLUMNS, *LABEL_COLUMN, *LABELS, *GRAPH, *SOLVE, ENCODING, OVERWRITE, DISCARD],
+        [*COLUMNS, *LABEL_COLUMN, *LABELS, *LINKS, *SOLVE, ENCODING, OVERWRITE, DISCARD],
     ),
     "graph": (
         "FEATURES GRAPH",
         "link each row to its neighbours",
-        [*COLUMNS, *LABEL_COLUMN, *GRAPH, ENCODING, OVERWRITE],
+        [*COLUMNS, *LABEL_COLUMN, *LINKS, ENCODING, OVERWRITE],
     ),
     "propagate": (
         "GRAPH [OUT]",
         "spread labels over a graph or an edge list; or go on with a run, given alone",
-        [*LABELS, *LABEL_COLUMN, *EDGES, *SOLVE, ENCODING, OVERWRITE, DISCARD],
+        [*LABELS, *LABEL_COLUMN, LABELS_ID, *EDGES, *SOLVE, ENCODING, OVERWRITE, DISCARD],
     ),
     "evaluate": ("OUT", "accuracy and class shares, from true labels", [*TRUTH, ENCODING]),
     "certify": (

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from sslspark.evidence.member import Member, TrainingSet, View
+from sslspark.evidence.member import AXES, Member, TrainingSet, View
 from sslspark.maths.arrays import NONE, Matrix
 from sslspark.maths.linear import Affine, Gaussians
 
@@ -12,8 +12,8 @@ NAME = "linear discriminant"
 class Discriminant(Member[Affine]):
     STATE: ClassVar = Affine
 
-    def __init__(self) -> None:
-        self.usual = {NAME: 0.0}
+    def __init__(self, usual: float = 0.0, reads: str = AXES) -> None:
+        self.usual, self.reads = {NAME if reads == AXES else f"{reads} {NAME}": usual}, reads
 
     def fit(self, training: TrainingSet) -> Affine:
         """One step of self-training frees it from the graph's mistakes."""
@@ -23,4 +23,4 @@ class Discriminant(Member[Affine]):
         return Gaussians.fit(training.Z[is_known], said[is_known], classes).discriminant
 
     def scores(self, state: Affine, rows: View) -> dict[str, Matrix]:
-        return {NAME: state(rows.Z)}
+        return {self.name: state(rows.Z)}

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from sslspark.evidence.member import Member, TrainingSet, View
+from sslspark.evidence.member import AXES, Member, TrainingSet, View
 from sslspark.maths.arrays import Matrix, Vector, softmax
 from sslspark.maths.linear import Affine
 
@@ -16,14 +16,14 @@ LOGISTIC_STEPS = 40
 class Logistic(Member[Affine]):
     STATE: ClassVar = Affine
 
-    def __init__(self) -> None:
-        self.usual = {NAME: 0.0}
+    def __init__(self, usual: float = 0.0, reads: str = AXES) -> None:
+        self.usual, self.reads = {NAME if reads == AXES else f"{reads} {NAME}": usual}, reads
 
     def fit(self, training: TrainingSet) -> Affine:
         return _fit(training.Z[training.labelled], training.Y.argmax(axis=1), training.Y.shape[1])
 
     def scores(self, state: Affine, rows: View) -> dict[str, Matrix]:
-        return {NAME: state(rows.Z)}
+        return {self.name: state(rows.Z)}
 
 
 def _fit(Z: Matrix, label: Vector, classes: int) -> Affine:

@@ -4,9 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
-
-import numpy as np
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from sslspark.evidence.layers import Spread
 from sslspark.maths.arrays import NONE, Matrix, Vector
@@ -16,12 +14,25 @@ State = TypeVar("State")
 
 FAINT_LIFT = 0.1  # under which a lesser spreading leaves a row to the other members
 
+# The forms in which a member may read the rows.
+AXES = "axes"  # the features on their principal axes, scaled to a mean square length of 1
+COLUMNS = "columns"  # the features as they are stored
+SMOOTHED = "smoothed"  # their principal components, spread over the user's own edges
+TEXT = "text"  # an Arrow array
+
+
+class Form(NamedTuple):
+    """The vertices of a shard or of the sample, in order and in one of those forms."""
+
+    name: str
+    Z: Any
+
 
 @dataclass(frozen=True)
 class TrainingSet:
     """The sample, as one fold sees it."""
 
-    Z: Matrix  # every row's features, on their principal axes
+    Z: Any  # every row, in the form that the member reads
     labelled: Vector  # the rows whose labels the fold does not hide
     Y: Matrix  # their sources
     group: Vector  # each row's class by its label or else by spreading, or NONE if it is unreached
@@ -35,10 +46,10 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class View:
-    """What members see of some rows: their layers' lifts, or their features on principal axes."""
+    """What members see of some rows: their layers' lifts, or the form that the member reads."""
 
     lifts: Mapping[str, Matrix] = field(default_factory=dict)
-    Z: Matrix = field(default_factory=lambda: np.empty((0, 0)))
+    Z: Any = None
 
 
 class Member(ABC, Generic[State]):
@@ -49,12 +60,14 @@ class Member(ABC, Generic[State]):
     """
 
     STATE: ClassVar[Any] = None  # the type of what `fit` gives, which a run stores
-    reads_features: ClassVar[bool] = True  # or else layers
 
+    reads: str | None = AXES  # a form of the rows, or None for layers
     usual: Mapping[str, float]  # the name of each set of scores that it gives, and its usual weight
-    floor: float | None = (
-        None  # if they are lifts, under which they say nothing; else they are logs
-    )
+    floor: float | None = None  # if they are lifts, under which they say nothing; else logs
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.usual))
 
     def spreads(self, folds: Sequence[int]) -> list[Spread]:
         """What it needs solved on the stored graph, if these folds are to be hidden."""

@@ -4,6 +4,7 @@ A *page* is a range of vertices small enough for one task to hold its scores in 
 The *sample* is some vertices drawn at random, and the first labels of each class.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
@@ -52,6 +53,10 @@ class Plan:
     settings: SolveSettings
     dimensions: int = 0  # of the stored features, if there are any
     audits: bool = False  # every label is hidden in turn, and the pages get those scores
+    follows_edges: bool = False  # the user's own, beside those features
+    is_table: bool = False  # they came as columns, each with a meaning of its own
+    numbers: Sequence[int] = ()  # the places of a table's numbers, among its features
+    has_text: bool = False
 
     @property
     def method(self) -> Method:

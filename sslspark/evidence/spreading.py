@@ -16,7 +16,7 @@ NEAR_REACH = 0.8, 8  # α, and rounds enough for two digits
 class Spreading(Member[None]):
     """The folds may take a rougher method. Sources that are no labels need no folds."""
 
-    reads_features = False
+    reads = None
 
     def __init__(
         self,
@@ -35,9 +35,9 @@ class Spreading(Member[None]):
         return cls(FAR, usual, plan.method, plan.fold_method)
 
     @classmethod
-    def near(cls, plan: Plan) -> "Spreading":
+    def near(cls, plan: Plan, usual: float = 0.0) -> "Spreading":
         """Once labels are many, the usual α reaches too far."""
-        return cls(NEAR, 0.0, plan.method.spreading(*NEAR_REACH))
+        return cls(NEAR, usual, plan.method.spreading(*NEAR_REACH))
 
     def spreads(self, folds: Sequence[int]) -> list[Spread]:
         if not folds or self.whole.origin != LABELS:

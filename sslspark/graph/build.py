@@ -11,7 +11,7 @@ import pyarrow as pa
 from sslspark.encoder import summary
 from sslspark.encoder.rows import store_axes
 from sslspark.errors import InputError
-from sslspark.graph import adjacency, carrying, edge_list, knn
+from sslspark.graph import adjacency, carrying, edge_list, knn, own_edges
 from sslspark.graph.carrying import OWN_COLUMNS
 from sslspark.graph.scanning import scan_features
 from sslspark.inputs.edges import EdgeTable
@@ -30,6 +30,7 @@ from sslspark.store.format import (
     GraphManifest,
     Landmarks,
     Layout,
+    NeighbourGraph,
     Points,
     Scale,
 )
@@ -42,6 +43,7 @@ def from_features(
     settings: GraphSettings,
     remembered: dict[str, Any],
     folder: Location,
+    edges: EdgeTable | None = None,
 ) -> None:
     """`remembered` are options that the graph keeps for later commands."""
     watch = Stopwatch()
@@ -53,10 +55,16 @@ def from_features(
         size = knn.working_bytes(stats, settings.neighbors)
         built, linked = runtime.run(work, scanned, "graph", size, knn.Linked)
         del scanned
+    layout, joined, kinds = linked.layout, None, list[type]([Landmarks, Scale])
+    if edges:
+        with watch.stage("link", f"linking {edges.table.rows:,} edges"):
+            id_type = rows.table.type_of(rows.id_col)
+            built, (layout, joined) = own_edges.join(runtime, edges, id_type, built, layout, stats)
+        kinds = [NeighbourGraph]
     with watch.stage("write_graph", "writing the graph"):
         carried, columns = carrying.of_features(rows)
-        write_tables(runtime, built, linked.layout, carried, folder)
-        runtime.store(built, folder, Adjacency, Points, Landmarks, Scale)
+        write_tables(runtime, built, layout, carried, folder)
+        runtime.store(built, folder, Adjacency, Points, *kinds)
         store_axes(rows, folder)
     manifest = GraphManifest(
         runtime=runtime.NAME,
@@ -66,16 +74,18 @@ def from_features(
         seconds=watch.seconds,
         source="features",
         columns=columns,
-        layout=linked.layout,
-        copies=stats.valid - linked.layout.vertices,
+        layout=layout,
+        copies=stats.valid - layout.vertices,
         feature_cols=rows.feature_cols,
         dimensions=stats.dimensions,
-        inputs=summary.lines(rows.encoding, stats.rows, long_texts),
+        inputs=summary.lines(rows.encoding, stats.rows, long_texts)
+        + (edges.readings if edges else []),
         encoding=rows.encoding,
         scaling=linked.scaling,
         recall=linked.recall,
         slack=linked.slack,
         waves=linked.waves,
+        own_edges=joined,
     )
     manifests.seal(manifest, folder)
 

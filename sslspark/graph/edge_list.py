@@ -154,13 +154,21 @@ def _number(inbox: Inbox[Ends]) -> Sends[Members | Links | ShardSize | Digest]:
 
 
 def _assemble(starts: Vector, inbox: Inbox[Members | Links]) -> Sends[Adjacency]:
-    """A pair that is listed more than once has the mean weight. Self-loops are dropped."""
     ids, links = inbox.one(Members).id, inbox.joined(Links)
     row = pc.index_in(links.id, ids).to_numpy()
     col = np.concatenate([starts[by] + own.row for by, own in inbox.by_sender(Links)])
-    keep = col != starts[inbox.partition] + row
-    at, shape = (row[keep], col[keep].astype(np.int32)), (len(ids), starts[-1])
-    W = sparse.csr_array((links.weight[keep], at), shape=shape)
+    W = mean_weights(starts, inbox.partition, row, col, links.weight)
+    yield send(inbox.partition, Adjacency(W.indptr, W.indices.astype(np.int32, copy=False), W.data))
+
+
+def mean_weights(
+    starts: Vector, shard: int, row: Vector, col: Vector, weight: Vector
+) -> sparse.csr_array:
+    """A shard's rows of W. A pair that is listed again has the mean, and self-loops are dropped."""
+    keep = col != starts[shard] + row
+    at = row[keep].astype(np.int32), col[keep].astype(np.int32)
+    shape = starts[shard + 1] - starts[shard], starts[-1]
+    W = sparse.csr_array((weight[keep], at), shape=shape)
     W.data /= sparse.csr_array((np.ones(len(at[0])), at), shape=shape).data
     W.eliminate_zeros()
-    yield send(inbox.partition, Adjacency(W.indptr, W.indices.astype(np.int32, copy=False), W.data))
+    return W

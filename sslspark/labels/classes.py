@@ -56,8 +56,12 @@ def resolve(
     settings: LabelSettings,
     retired: Mapping[str, str] | None = None,
     open_world: bool = False,
+    by_name: bool = False,
 ) -> Classes:
-    """The classes that the sources mean, or a refusal where that is in doubt."""
+    """The classes that the sources mean, or a refusal where that is in doubt.
+
+    Where rows can get a class `by_name`, it is enough that one is declared.
+    """
     declared, new = (
         list(map(clean, names or ())) for names in (settings.classes, settings.new_class)
     )
@@ -98,6 +102,8 @@ def resolve(
             "Mend the label, or add it to the list."
         )
     _refuse_many(set(map(str, names)) - own, rows, "the labels")
+    if by_name and kind == TEXT:
+        names = sorted({*names, *allowed})
     _refuse_too_large(len(names), rows)
 
     position = {name: index for index, name in enumerate(names)}

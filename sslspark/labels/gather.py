@@ -103,7 +103,8 @@ def gather(
     retired = {old: new for source in sources for old, new in source.retired.items()}
     new = [*settings.new_class, *(name for source in sources for name in source.new_classes)]
     settings = replace(settings, new_class=new)
-    found = classes.resolve(own, rows.table.rows, settings, retired, open_world)
+    by_name = rows.has_text and not guessed
+    found = classes.resolve(own, rows.table.rows, settings, retired, open_world, by_name)
     label_type = _label_type([*sources, *guesses], found)
     guess_meanings = found.meaning[len(sources) :]
     found = found._replace(meaning=found.meaning[: len(sources)])
@@ -148,6 +149,8 @@ def gather(
         deal = partial(guessing.deal, guess_meanings, scanned.id_format, plan.partitions)
         merged += runtime.map(deal, guessed.messages)
     is_guessed = {place for meaning in guess_meanings for place in meaning.values()}
+    if by_name and found.kind == classes.TEXT:
+        is_guessed = {place for place, name in enumerate(found.names) if name in found.declared}
     return Labels(
         messages=merged,
         partitions=plan.partitions,
@@ -198,7 +201,7 @@ def require_classes(labels: Labels, open_world: bool) -> None:
         places = " or ".join(source.name for source in labels.sources) or "a column called 'label'"
         raise InputError(
             f"some rows need a label, but there is none in {places}. Name the column with "
-            "--label-col, or give a file with --labels or --guesses."
+            "--label-col, or give a file with --labels or --guesses. For text, --classes is enough."
         )
     if len(labels.classes) < 2 and not open_world:
         raise InputError(

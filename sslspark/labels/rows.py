@@ -53,6 +53,7 @@ class TargetRows(NamedTuple):
     are_vertices: bool = False  # of an edge list, where a labelled id with no edges is a row too
     graph_uid: str | None = None
     unlisted: Sequence[str] = ()  # the user's columns that `table` lacks, such as features
+    has_text: bool = False  # among the features
 
     @classmethod
     def of_input(
@@ -61,7 +62,7 @@ class TargetRows(NamedTuple):
         table = rows.table.only(rows.others)
         identity = Identity.of_input(rows)
         own = cls(table, rows.id_col, identity, rows.numbered, runtime == "embedded", index)
-        return own._replace(unlisted=rows.unlisted)
+        return own._replace(unlisted=rows.unlisted, has_text=bool(rows.encoding.text_cols))
 
     @classmethod
     def of_graph(cls, graph: StoredGraph, index: RowIndex | None = None) -> "TargetRows":
@@ -79,6 +80,7 @@ class TargetRows(NamedTuple):
             are_vertices=not graph.has_features,
             graph_uid=stored.uid,
             unlisted=[name for name in stored.feature_cols if name not in stored.columns],
+            has_text=bool(stored.encoding.text_cols),
         )
 
     @property

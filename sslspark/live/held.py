@@ -170,7 +170,7 @@ class HeldRun:
                 Seeds(seeds.pairs[:0], seeds.taken),
                 Inbox(0, []),
             )
-        guesses = bool(model.labels.guess_sources)
+        guesses = bool(model.labels.guess_sources) or model.rests_on_names
         answers = LiveAnswers(
             self.graph, alpha, LastFit(fitted, labels, inbox, calibration, guesses)
         )

@@ -47,11 +47,15 @@ def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
     return np.clip(Z, -FARTHEST, FARTHEST, out=Z).astype(np.float32, copy=False)
 
 
+def step_for_axes(rows: int, dimensions: int) -> int:
+    """Every so manyth row is enough to fix them."""
+    return ceil(rows / min(AXES_SAMPLE, AXES_VALUES // dimensions))
+
+
 def rows_for_axes(parts: Sequence[Matrix]) -> Matrix:
     """Every so manyth row of the parts, which may be too large to join."""
-    most = min(AXES_SAMPLE, AXES_VALUES // parts[0].shape[1])
     *firsts, rows = accumulate(map(len, parts), initial=0)
-    step = ceil(rows / most)
+    step = step_for_axes(rows, parts[0].shape[1])
     return np.concatenate(
         [X[-first % step :: step] for first, X in zip(firsts, parts, strict=True)]
     )

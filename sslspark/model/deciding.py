@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.evidence.layers import Layers
-from sslspark.evidence.member import View
+from sslspark.evidence.member import AXES, COLUMNS, Form, View
 from sslspark.evidence.rows import Means, Page, ScoredRows
 from sslspark.evidence.spreading import FAR
 from sslspark.maths.arrays import NONE, Matrix, spans
@@ -31,10 +31,10 @@ class FeatureScores(NamedTuple):
 def decide(
     runtime: Runtime, task: Task, fitted: Fitted, layers: Layers, points: Messages
 ) -> Messages:
-    """Each page's Top, and its Field if the run keeps that."""
+    """Each page's Top, and its Field if the run keeps that. `points` has any Forms too."""
     plan, pages = task.plan, layers.messages
-    if fitted.projection:
-        members = [each for each in task.members if type(each).__name__ in fitted.states]
+    if fitted.states:
+        members = [each for each in task.members if each.name in fitted.states]
         states = [(member, fitted.state_of(member)) for member in members]
         work = partial(_score_features, task, fitted._replace(states={}), states)
         pages += runtime.step(work, plan.layout.shards, points)
@@ -50,17 +50,20 @@ def layer_scores(task: Task, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
 
 
 def _score_features(
-    task: Task, fitted: Fitted, states: list[tuple[Any, Any]], inbox: Inbox[Points]
+    task: Task, fitted: Fitted, states: list[tuple[Any, Any]], inbox: Inbox[Points | Form]
 ) -> Sends[FeatureScores]:
     """A shard's features stay where they are, and only their scores go to the pages."""
     assert fitted.projection
     points, first = inbox.one(Points).points, task.plan.layout.starts[inbox.partition]
+    stored = {COLUMNS: points} | {str(name): Z for name, Z in inbox.all(Form)}
     end, page_rows, used = first + len(points), task.plan.page_rows, task.uses(fitted.readout)
     for page in range(first // page_rows, (end - 1) // page_rows + 1):
         low, high = max(first, page * page_rows), min(end, (page + 1) * page_rows)
-        rows = View(Z=fitted.projection(points[low - first : high - first]))
+        rows = slice(low - first, high - first)
+        forms = {name: Z[rows] for name, Z in stored.items()}
+        forms[AXES] = fitted.projection(points[rows])
         for member, state in states:
-            for name, scores in member.scores(state, rows).items():
+            for name, scores in member.scores(state, View(Z=forms[member.reads])).items():
                 if name in used:
                     yield send(page, FeatureScores(name, low, scores))
 

@@ -23,7 +23,7 @@ class Fitted(NamedTuple):
 
     readout: Any
     projection: Projection | None
-    states: dict[str, msgspec.Raw]  # packed, by the member's type
+    states: dict[str, msgspec.Raw]  # packed, by the member's name
 
     @classmethod
     def read(cls, task: Task, inbox: Inbox[Packed]) -> "Fitted":
@@ -34,7 +34,7 @@ class Fitted(NamedTuple):
         return Packed(pack(self))
 
     def state_of(self, member: Member) -> Any:
-        return unpack(self.states[type(member).__name__], member.STATE)
+        return unpack(self.states[member.name], member.STATE)
 
 
 def pack(value: Any) -> Vector:

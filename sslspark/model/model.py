@@ -1,16 +1,20 @@
 """The one object that every command opens: a graph, its labels, and the task that they set."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sslspark.errors import InputError, some
+from sslspark.encoder import text
+from sslspark.errors import InputError, as_typed, some
+from sslspark.evidence import smoothing, texts
 from sslspark.evidence.plan import Plan
 from sslspark.field.operator import Operator
+from sslspark.graph import mixture
 from sslspark.inputs.columns import find
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
@@ -26,9 +30,12 @@ from sslspark.model.placing import Ledger, PageRows, Placing, RowCount
 from sslspark.runtime.base import Facts, Messages, Runtime, total
 from sslspark.settings import LABEL, LabelSettings, Options, SolveSettings
 from sslspark.store.format import Adjacency, Calibration, Packed, Points
+from sslspark.tasks.classes.names import Names, as_words
 from sslspark.tasks.classes.output import Output
 from sslspark.tasks.classes.rule import Assumed
 from sslspark.tasks.classes.task import Classes
+
+log = logging.getLogger(__name__)
 
 
 class Answers(NamedTuple):
@@ -55,6 +62,7 @@ class Model:
     run: StoredRun | None = None  # that it goes on from
     moves: Messages | None = None  # where that run's vertices are now, if the graph has grown
     engine: type[Operator] = Operator
+    edge_share: float = mixture.USUAL_SHARE  # of the user's own edges, beside features
 
     @classmethod
     def open(
@@ -80,17 +88,28 @@ class Model:
         settings, guessed = options.settings(LabelSettings), guesses.of_run(run) if run else []
         sources, is_open = [*sources, *unsaved], options.get("open", False)
         labels = gather(opener.runtime, rows, sources, settings, None, False, guessed, is_open)
-        return cls(opener.runtime, graph, labels, options, column, run)
+        share = run.manifest.edge_share if run else mixture.USUAL_SHARE
+        return cls(opener.runtime, graph, labels, options, column, run, edge_share=share)
 
     @cached_property
     def plan(self) -> Plan:
         stored, columns = self.graph.manifest, max(len(self.labels.classes), 1)
-        return Plan(stored.layout, columns, self.options.settings(SolveSettings), stored.dimensions)
+        return Plan(
+            mixture.layout(stored, self.edge_share),
+            columns,
+            self.options.settings(SolveSettings),
+            stored.dimensions,
+            follows_edges=bool(stored.own_edges and self.edge_share),
+            is_table=stored.is_table,
+            numbers=stored.number_places if stored.is_table else (),
+            has_text=bool(stored.encoding.text_cols),
+        )
 
     @cached_property
     def task(self) -> Classes:
         settings, graph = self.plan.settings, self.graph
         locally_scaled = graph.has_features and graph.settings.sigma is None
+        locally_scaled &= not self.plan.follows_edges
         assumed = Assumed(known_priors(settings.priors, self.labels), settings.open, locally_scaled)
         guessed, has_tests = self.labels.guess_sources, bool(self.labels.outcome.tested)
         return Classes(plan=self.plan, guess_sources=guessed, has_tests=has_tests, assumed=assumed)
@@ -100,8 +119,48 @@ class Model:
         return Output(names, len(names), calibration, settings.top, probabilities, settings.open)
 
     def stored(self, *kinds: type) -> Messages:
-        """Some of the graph's messages."""
-        return self.graph.load(self.runtime, *kinds)
+        """Some of the graph's messages. Its Adjacency is the one that the labels spread over."""
+        runtime, graph = self.runtime, self.graph
+        return total(
+            [
+                mixture.load(runtime, graph, self.edge_share)
+                if kind is Adjacency
+                else graph.load(runtime, kind)
+                for kind in kinds
+            ]
+        )
+
+    def evidence(self) -> tuple[Classes, Messages]:
+        """For a fit: its task, the Adjacency, and the rows in each form that a member may read."""
+        plan, names = self.plan, self._names()
+        found = self.stored(Adjacency, *[Points] * bool(plan.reads_features or names))
+        if plan.reads_features and plan.follows_edges:
+            found += smoothing.smoothed(self.runtime, plan, found)
+        if plan.reads_features and plan.has_text:
+            found += texts.by_shard(self.runtime, self.graph)
+        return replace(self.task, names=names), found
+
+    @property
+    def rests_on_names(self) -> bool:
+        """Whether some class has nothing else."""
+        return not (all(self.labels.counts) or self.labels.guess_sources)
+
+    def _names(self) -> Names | None:
+        """They join a user's own guesses only once labels can show which to believe."""
+        labels, encoding = self.labels, self.graph.manifest.encoding
+        is_wanted = self.rests_on_names or (self.plan.blends and any(labels.counts))
+        if not (
+            encoding.model and is_wanted and labels.kind == classes.TEXT and self.plan.columns > 1
+        ):
+            return None
+        try:
+            vectors = text.embed(encoding.model, list(map(as_words, labels.classes)))
+        except InputError as error:
+            if self.rests_on_names:
+                raise
+            log.warning("the classes' names are not used: %s", as_typed(error))
+            return None
+        return Names(vectors, encoding.text_span)
 
     def compute(
         self,
@@ -121,15 +180,16 @@ class Model:
     def fit(self) -> Answers:
         """From the earlier run's scores and its Fitted, where they still serve."""
         plan, run, names, earlier = self.plan, self.run, self.labels.classes, Earlier()
-        inputs = [self.stored(Adjacency, *[Points] * plan.reads_features)]
+        task, evidence = self.evidence()
+        inputs = [evidence]
         if run and self.engine is Operator and (rounds := restart.start_rounds(run, plan, names)):
             inputs.append(restart.start(self.runtime, run, plan, names, self.moves))
             earlier = earlier._replace(start_rounds=rounds)
-        if run and self.moves and restart.can_keep_fitted(run, self.task, self.labels):
+        if run and self.moves and restart.can_keep_fitted(run, task, self.labels):
             inputs.append(self.runtime.load(run.folder, Packed))
             earlier = earlier._replace(has_fitted=True)
-        work = partial(_fit, partial(fitting.fit, self.task, self.engine, earlier))
-        size = fitting.working_bytes(self.task) if self.engine is Operator else inf
+        work = partial(_fit, partial(fitting.fit, task, self.engine, earlier))
+        size = fitting.working_bytes(task) if self.engine is Operator else inf
         messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs, name="solve")
         return Answers(messages, *facts)
 

@@ -42,6 +42,12 @@ def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
             "edge list. Add the new rows' edges to the list, and propagate again."
         )
     texts = graph.manifest.encoding.text_cols
+    if graph.manifest.own_edges:
+        raise InputError(
+            f"new rows have no edges, but the answers in {run.folder} rest on edges as well as "
+            "features. Add the new rows to the input and their edges to the list, and run again "
+            f"into another folder with --labels {run.folder}."
+        )
     before = {
         "id_col": None if graph.id_col == ID else graph.id_col,
         "features_col": [name for name in graph.manifest.feature_cols if name not in texts],

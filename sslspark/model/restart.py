@@ -8,6 +8,7 @@ import numpy as np
 from sslspark.evidence.plan import Plan
 from sslspark.field.sources import Start
 from sslspark.field.stopping import STRIDE
+from sslspark.graph import mixture
 from sslspark.graph.relink import Moves
 from sslspark.inputs.folders import StoredRun
 from sslspark.labels.gather import Labels
@@ -53,7 +54,8 @@ def start(
     runtime: Runtime, run: StoredRun, plan: Plan, classes: list[Any], moves: Messages | None
 ) -> Messages:
     """A Start for each shard. If the graph has grown, `moves` says where the run's vertices are."""
-    stored, before = run.manifest, run.graph.manifest.layout
+    stored = run.manifest
+    before = mixture.layout(run.graph.manifest, stored.edge_share)
     field = runtime.step(partial(_to_shards, before), stored.pages, runtime.load(run.folder, Field))
     columns = np.array([classes.index(name) for name in stored.classes])
     unit = np.sqrt(plan.layout.most_degree / before.most_degree)  # G is F / √(d / most_degree)

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from sslspark.evidence.layers import Layers
-from sslspark.evidence.member import TrainingSet, View
+from sslspark.evidence.member import AXES, COLUMNS, Form, TrainingSet, View
 from sslspark.evidence.plan import Plan
 from sslspark.evidence.rows import Means, Sample, ScoredRows, Votes, Watched, is_sampled
 from sslspark.maths import linear
@@ -24,22 +24,15 @@ from sslspark.maths.linear import Projection
 from sslspark.model.deciding import layer_scores
 from sslspark.model.fitted import Fitted, pack, unpack
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send
+from sslspark.runtime.messages import Inbox, Sends, concatenate, rows_of, send
 from sslspark.store.format import Packed, Points
 from sslspark.tasks.base import Scored, Task
 
-AXES = 1  # the partition that finds the principal axes, while partition 0 has the sample's scores
+FORMS = 1  # the partition that gathers the sample's forms, while partition 0 has its scores
 
 
-class Features(NamedTuple):
-    vertex: Vector
-    X: Matrix
-
-
-class Components(NamedTuple):
-    """The sample's features on their principal axes, in order of vertex."""
-
-    Z: Matrix
+class SampledForm(Form):
+    pass
 
 
 class FoldLabels(NamedTuple):
@@ -72,9 +65,9 @@ class MemberState(NamedTuple):
 
 
 def train(runtime: Runtime, task: Task, layers: Layers, by_shard: Messages) -> Messages:
-    """From the layers' Sample, and the shards' Points, Watched and Votes, to a Packed Fitted."""
+    """From the Sample, and the shards' Points, Forms, Watched and Votes, to a Packed Fitted."""
     sample, means = layers.messages + by_shard.only(Votes), layers.means
-    if not any(member.reads_features for member in task.members):
+    if not any(member.reads for member in task.members):
         return runtime.save(runtime.step(partial(_conclude, task, means), 1, sample), "fitted")[0]
     features = runtime.step(partial(_features, task.plan), task.plan.layout.shards, by_shard)
     surveyed = runtime.step(partial(_survey, task, means), 2, sample + features)
@@ -84,23 +77,23 @@ def train(runtime: Runtime, task: Task, layers: Layers, by_shard: Messages) -> M
     return runtime.save(runtime.step(partial(_conclude, task, means), 1, last), "fitted")[0]
 
 
-def _features(plan: Plan, inbox: Inbox[Points | Watched]) -> Sends[Features]:
+def _features(plan: Plan, inbox: Inbox[Points | Form | Watched]) -> Sends[SampledForm]:
     points = inbox.one(Points).points
     vertex = plan.layout.starts[inbox.partition] + np.arange(len(points))
-    sampled = is_sampled(plan, vertex, inbox)
-    yield send(AXES, Features(vertex[sampled], points[sampled]))
+    sampled = np.flatnonzero(is_sampled(plan, vertex, inbox))
+    for name, Z in [Form(COLUMNS, points), *inbox.all(Form)]:
+        yield send(FORMS, SampledForm(name, rows_of(Z, sampled)))
 
 
 def _survey(
-    task: Task, means: Means, inbox: Inbox[Sample | Features]
-) -> Sends[Projection | Components | FirstReadout | FoldLabels]:
+    task: Task, means: Means, inbox: Inbox[Sample | SampledForm]
+) -> Sends[Projection | SampledForm | FirstReadout | FoldLabels]:
     folds = NONE, *range(task.folds.hidden)
-    if inbox.partition == AXES:
-        parts = [features.X for features in inbox.all(Features)]
-        projection = linear.principal_components(linear.rows_for_axes(parts))
-        components = Components(np.concatenate([projection(X) for X in parts]))
+    if inbox.partition == FORMS:
+        projection, forms = _forms(task, inbox.all(SampledForm))
         for fold in folds:
-            yield from (send(1 + fold, projection), send(1 + fold, components))
+            yield send(1 + fold, projection)
+            yield from (send(1 + fold, form) for form in forms)
         return
     sample = ScoredRows.of_sample(task.plan, means, inbox)
     first = task.first_readout(sample)
@@ -114,19 +107,29 @@ def _survey(
             yield send(1 + fold, FoldLabels(fold, labelled, Y, group, asked))
 
 
+def _forms(task: Task, shards: list[SampledForm]) -> tuple[Projection, list[SampledForm]]:
+    """The whole sample, in each form that a member reads."""
+    points = [X for name, X in shards if name == COLUMNS]
+    projection = linear.principal_components(linear.rows_for_axes(points))
+    shards = shards + [SampledForm(AXES, projection(X)) for X in points]
+    read = sorted({member.reads for member in task.members if member.reads})
+    parts = ([Z for name, Z in shards if name == form] for form in read)
+    return projection, list(map(SampledForm, read, map(concatenate, parts)))
+
+
 def _fit(
-    task: Task, inbox: Inbox[FoldLabels | Components | Projection]
+    task: Task, inbox: Inbox[FoldLabels | SampledForm | Projection]
 ) -> Sends[FoldScores | MemberState | Projection]:
     if FoldLabels not in inbox:  # a fold with no label in the sample
         return
-    (fold, labelled, Y, group, asked), (Z,) = inbox.one(FoldLabels), inbox.one(Components)
-    training = TrainingSet(Z, labelled, Y, group)
-    for member in (member for member in task.members if member.reads_features):
+    fold, labelled, Y, group, asked = inbox.one(FoldLabels)
+    sets = {str(name): TrainingSet(Z, labelled, Y, group) for name, Z in inbox.all(SampledForm)}
+    for member, training in ((each, sets[each.reads]) for each in task.members if each.reads):
         state = member.fit(training)
-        found = member.scores(state, View(Z=Z[asked])) if len(asked) else {}
+        found = member.scores(state, View(Z=rows_of(training.Z, asked))) if len(asked) else {}
         yield from (send(0, FoldScores(name, fold, scores)) for name, scores in found.items())
         if fold == NONE:
-            yield send(0, MemberState(type(member).__name__, pack(state)))
+            yield send(0, MemberState(member.name, pack(state)))
     if fold == NONE:
         yield send(0, inbox.one(Projection))
 
@@ -149,7 +152,7 @@ def _conclude(
         first, sample, hidden, Scored(asked, layer_scores(task, lifts) | unhidden)
     )
 
-    used = {type(each).__name__ for each in task.members if each.usual.keys() & task.uses(readout)}
+    used = {each.name for each in task.members if each.usual.keys() & task.uses(readout)}
     states = {
         str(name): msgspec.Raw(data.data) for name, data in inbox.all(MemberState) if name in used
     }

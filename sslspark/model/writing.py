@@ -20,7 +20,7 @@ from sslspark.labels.gather import Labels
 from sslspark.labels.guesses import Guessed
 from sslspark.labels.sources import class_text
 from sslspark.maths.arrays import NONE
-from sslspark.model import panel, restart
+from sslspark.model import panel, restart, trial
 from sslspark.model.fitting import Fit
 from sslspark.model.model import Answers, Model
 from sslspark.model.placing import PageRows
@@ -65,6 +65,7 @@ def publish(
     graph, labels = model.graph, model.labels
     doing = f"spreading {sum(labels.counts):,} labels of {len(labels.classes):,} classes"
     with watch.stage("solve", doing):
+        model = trial.with_best_graph(model)
         answers = model.fit()
     if answers.fit.lack and not may_lack_labels:
         raise InputError(answers.fit.lack)
@@ -126,6 +127,8 @@ def _manifest(model: Model, fit: Fit, **more: Any) -> RunManifest:
         **ledger.facts(labels),
         standardised=graph.is_standardised,
         recall=graph.recall,
+        own_edges=graph.own_edges,
+        edge_share=model.edge_share if graph.own_edges else 1.0,
         rounds=len(fit.changes),
         changes=fit.changes,
         cold_rounds=_cold_rounds(model, fit),

@@ -26,7 +26,7 @@ from sslspark.review.choosing import Choice
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
-from sslspark.store.format import Adjacency, Packed, Points, Top
+from sslspark.store.format import Packed, Top
 from sslspark.tasks.classes import guesses
 from sslspark.tasks.classes.guesses import Guess
 from sslspark.tasks.classes.readout import Readout
@@ -65,7 +65,8 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
         size, inputs = 0.0, [runtime.load(run.folder, Packed)]
     else:
         size = fitting.working_bytes(task) + plan.cut(FOLDS * plan.columns).task_bytes
-        inputs = [model.stored(Adjacency, *[Points] * plan.reads_features)]
+        informed, evidence = model.evidence()
+        task, inputs = replace(informed, plan=task.plan), [evidence]
     if task.guess_sources:
         inputs.append(runtime.load(run.folder, Top))
     work = partial(suspects, task, run.manifest.calibration.power, n, is_judged=is_judged)

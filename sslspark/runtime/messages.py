@@ -12,7 +12,7 @@ mypy holds it to what it sends, and a runtime delivers only what it reads.
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
@@ -97,21 +97,21 @@ def _named_in(annotation: Any) -> tuple[type, ...] | None:
 
 
 def stack(bodies: list[Body]) -> Body:
-    return type(bodies[0])(*map(_concatenate, zip(*bodies, strict=True)))
+    return type(bodies[0])(*map(concatenate, zip(*bodies, strict=True)))
 
 
 def take(body: Body, rows: Any) -> Body:
     """Some rows of a body whose fields are all as long as one another, or None."""
-    return type(body)(*(_take(field, rows) for field in body))
+    return type(body)(*(rows_of(field, rows) for field in body))
 
 
-def _take(field: Any, rows: Any) -> Any:
+def rows_of(field: Any, rows: Any) -> Any:
     if isinstance(field, pa.Array) and isinstance(rows, np.ndarray):
         return field.filter(rows) if rows.dtype == bool else field.take(rows)
     return None if field is None else field[rows]
 
 
-def _concatenate(fields: tuple) -> Any:
+def concatenate(fields: Sequence) -> Any:
     if fields[0] is None:
         return None
     if isinstance(fields[0], pa.Array):

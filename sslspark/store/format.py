@@ -4,7 +4,7 @@
       _graph.json   GraphManifest             _run.json   RunManifest
       vertices/     a row for each row        part-*      a row for each row
       edges/        with the user's ids       _labels/    each label, and its source
-      _shards/      Adjacency                 _scores/    Top, Field, Packed, PANEL
+      _shards/      Adjacency, NeighbourGraph _scores/    Top, Field, Packed, PANEL
       _points/      Points, Landmarks, Scale  _guesses/   any guesses
       _encoder/     Axes, in encoding.py      _graph/     the graph, unless it lies elsewhere
 
@@ -14,7 +14,9 @@ and a step in inputs/upgrade.py. tests/data holds folders in every released form
 """
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
@@ -22,10 +24,11 @@ from msgspec import Struct, field
 
 from sslspark import __version__
 from sslspark.maths.arrays import Matrix, Vector
-from sslspark.store.encoding import Encoding
+from sslspark.store.encoding import DATE, NUMBER, Encoding
 
 FORMAT_VERSION = 3
 FINDINGS_VERSION = 2  # findings of any other are learned afresh, and need no migration
+TABLE_COLUMNS = 250
 
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
 VERTICES, EDGES, LABELS, INNER_GRAPH = "vertices", "edges", "_labels", "_graph"
@@ -73,6 +76,10 @@ class Adjacency(NamedTuple):
     indptr: Vector
     indices: Vector
     data: Vector
+
+
+class NeighbourGraph(Adjacency):
+    """The edges that the features give, where the Adjacency is the user's own."""
 
 
 class Points(NamedTuple):
@@ -124,6 +131,7 @@ class Packed(NamedTuple):
 
 MESSAGE_FOLDERS: dict[type, str] = {
     Adjacency: "_shards/adjacency",
+    NeighbourGraph: "_shards/neighbours",
     Points: "_points/index",
     Landmarks: "_points/landmarks",
     Scale: "_points/scale",
@@ -150,6 +158,16 @@ class Layout:
     @property
     def shards(self) -> int:
         return len(self.starts) - 1
+
+
+class OwnEdges(Struct, frozen=True):
+    """Of a graph whose rows have features and the user's own edges. Each row is a vertex."""
+
+    neighbours: Layout  # of the NeighbourGraph
+    unit: float  # the edges' total weight, over that graph's
+    unknown: int  # edges that were left out, since no valid row has one of their ids
+    unknown_id: str | None  # one such, as a message shows it
+    rows_without: int  # any edge
 
 
 class Scaling(Struct, frozen=True):
@@ -198,6 +216,24 @@ class GraphManifest(Manifest, kw_only=True, tag="graph"):
     @property
     def is_standardised(self) -> bool:
         return self.scaling is not None or any(column.spread for column in self.encoding.columns)
+
+    own_edges: OwnEdges | None = None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether features came as columns, and too few to be pixels or an embedding's."""
+        are_numbers = len(self.feature_cols) == self.dimensions and not self.encoding.columns
+        return (self.encoding.is_table or are_numbers) and len(self.feature_cols) <= TABLE_COLUMNS
+
+    @property
+    def number_places(self) -> Sequence[int]:
+        """Those of a table's point that hold a number or a date."""
+        columns = self.encoding.columns
+        firsts = accumulate((column.width for column in columns), initial=0)
+        found = [
+            at for column, at in zip(columns, firsts, strict=False) if column.kind in (NUMBER, DATE)
+        ]
+        return found if columns else range(self.dimensions)
 
     @property
     def invalid(self) -> int:
@@ -351,6 +387,9 @@ class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     accuracy: Accuracy | None = None
     basis: Basis | None = None
     stability: Stability | None = None
+
+    own_edges: OwnEdges | None = None  # its graph's
+    edge_share: float = 1.0  # of the weights that the labels spread over, where there are those
 
 
 class PredictionManifest(ScoredManifest, kw_only=True, tag="prediction"):

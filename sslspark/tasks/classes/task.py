@@ -9,13 +9,17 @@ from msgspec import structs
 
 from sslspark.evidence import folds
 from sslspark.evidence.discriminant import Discriminant
+from sslspark.evidence.estimates import log_lift
 from sslspark.evidence.folds import Drawn, Labelled, Seeds
 from sslspark.evidence.logistic import Logistic
-from sslspark.evidence.member import Member
+from sslspark.evidence.member import SMOOTHED, Member
 from sslspark.evidence.metric import LearnedMetric
 from sslspark.evidence.plan import SAMPLE_LABELS, Folds, Plan
+from sslspark.evidence.process import GaussianProcess
 from sslspark.evidence.rows import Means, ScoredRows, Votes, Watched, is_reached
 from sslspark.evidence.spreading import FAR, Spreading
+from sslspark.evidence.trees import ExtraTrees
+from sslspark.evidence.words import Words
 from sslspark.field.sources import Sources
 from sslspark.maths import calibration
 from sslspark.maths.arrays import NONE, Vector, per_unit, scramble, softmax
@@ -24,8 +28,9 @@ from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take
 from sslspark.store.format import GuessSource, Top
 from sslspark.tasks.base import Figures, Scored, Task
-from sslspark.tasks.classes import assessing, guesses, random_rows, readout
+from sslspark.tasks.classes import assessing, guesses, names, random_rows, readout
 from sslspark.tasks.classes.blend import Blend
+from sslspark.tasks.classes.names import Names
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.rule import Assumed, fit_rule
 
@@ -40,6 +45,7 @@ class Classes(Task[Readout]):
     READOUT: ClassVar = Readout
 
     assumed: Assumed
+    names: Names | None = None  # as a last source of guesses, which the run does not list
     given: Vector = field(default_factory=lambda: np.empty(0))
     beliefs: Vector = field(default_factory=lambda: np.empty(0))
 
@@ -49,21 +55,27 @@ class Classes(Task[Readout]):
         task = replace(self, folds=plan.folds(given), given=given)
         work = partial(_sources, plan, task.folds)
         sources = runtime.step(work, plan.layout.shards, seeds + placed)
-        if count := len(self.guess_sources):
+        if self.names:
+            placed += names.guessed(runtime, plan, self.names, len(self.guess_sources), placed)
+        if count := len(self.guess_sources) + bool(self.names):
             beliefs, guessed = guesses.believed(runtime, plan, count, given, placed + seeds)
             task, sources = replace(task, beliefs=beliefs), sources + guessed
         return task, sources
 
     @property
+    def has_guesses(self) -> bool:
+        return bool(self.guess_sources or self.names)
+
+    @property
     def lack(self) -> str | None:
         classes = np.count_nonzero(self.given)
-        if self.assumed.open_world and self.given.max() < 2 and not self.guess_sources:
+        if self.assumed.open_world and self.given.max() < 2 and not self.has_guesses:
             return (
                 "--open finds where a class ends from how its labels rank one another, but no "
                 "class has labels on two valid rows that differ. Label more rows: ten of a class "
                 "do well."
             )
-        if not (self.assumed.open_world or self.guess_sources) and classes < 2:
+        if not (self.assumed.open_world or self.has_guesses) and classes < 2:
             return (
                 "labels of at least two classes must be on valid rows that differ, but "
                 f"{classes} classes have one there. Label more rows."
@@ -75,13 +87,28 @@ class Classes(Task[Readout]):
         plan, given = self.plan, self.given
         hidden = given[given > 1].sum() * self.folds.hidden / self.folds.total
         blends = plan.blends and hidden >= calibration.LEAST_LABELS and np.count_nonzero(given) > 1
-        members: list[Member] = [Spreading.far(plan, USUAL_WEIGHT)]
+        usual = USUAL_WEIGHT / 2 if plan.follows_edges or plan.is_table else USUAL_WEIGHT
+        members: list[Member] = [Spreading.far(plan, usual)]
         if blends:
             members.append(Spreading.near(plan))
         if self.beliefs.any():
             members += guesses.members(plan, self.beliefs.max())
         if blends and plan.reads_features:
-            members += [LearnedMetric(), Discriminant(), Logistic()]
+            members += self._of_features
+        return members
+
+    @property
+    def _of_features(self) -> list[Member]:
+        """The members that read the rows, with the usual weights that suit their kind."""
+        plan = self.plan
+        members: list[Member] = [LearnedMetric(), Discriminant(), Logistic()]
+        if plan.follows_edges:
+            members = [Discriminant(), Logistic()]
+            members += [Discriminant(0.7, SMOOTHED), Logistic(1.4, SMOOTHED)]
+        if plan.has_text:
+            members.append(Words(1.5))
+        if plan.is_table:
+            members += [ExtraTrees(1.0, log_lift), GaussianProcess(1.0, log_lift, plan.numbers)]
         return members
 
     @property
@@ -92,7 +119,7 @@ class Classes(Task[Readout]):
         floors = {name: member.floor for member in self.members for name in member.usual}
         alone = Blend({FAR: 1.0}, np.zeros(len(self.given)), np.zeros(len(self.given), bool))
         first = Readout(self.given, fit_rule(self.assumed, self.given, sample), floors, alone)
-        if not any(member.reads_features for member in self.members):  # which need `groups`
+        if not any(member.reads for member in self.members):  # which need `groups`
             return first
         rows, free = np.flatnonzero(sample.fold != NONE), self.asked(sample)
         hidden = Scored(rows, {name: sample.held_out(name, rows) for name in sample.layers})
@@ -144,10 +171,10 @@ class Classes(Task[Readout]):
 
     def figures(self, runtime: Runtime, readout: Readout, means: Means, all: Messages) -> Figures:
         found, sources = readout.figures, []
-        if names := self.guess_sources:
-            counts = guesses.count_overruled(runtime, self.plan, len(names), all)
+        if listed := self.guess_sources:
+            counts = guesses.count_overruled(runtime, self.plan, len(listed), all)
             columns = (each.tolist() for each in (*counts, self.beliefs))
-            sources = list(map(GuessSource, names, *columns))
+            sources = list(map(GuessSource, listed, *columns))
 
         assert readout.drawn
         rows = readout.drawn

@@ -1,0 +1,117 @@
+"""Features that are spread over the user's own edges, for members to read.
+
+A row's features are noisy, and so are its edges. The weighted mean of the features around it has
+less of either noise, and a linear model of that is about as good as a graph convolutional network
+(Wu et al. 2019). This solves H = αSH + (1−α)Z for the features' principal components Z.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sslspark.evidence.member import SMOOTHED, Form
+from sslspark.evidence.plan import Plan
+from sslspark.field.blocks import Cut, slice_width
+from sslspark.field.operator import Operator
+from sslspark.field.problem import Problem, Range, Solution
+from sslspark.field.sources import Sources
+from sslspark.maths import linear, methods
+from sslspark.maths.arrays import Matrix, Vector, groups, owner, per_unit, spans
+from sslspark.maths.linear import Projection
+from sslspark.maths.methods import System, Targets
+from sslspark.runtime.base import Messages, Runtime, total
+from sslspark.runtime.messages import Inbox, Sends, send, to_driver, to_owners
+from sslspark.store.format import Points
+
+REACH = 0.85, 9  # α, and rounds enough for two digits
+
+
+class Drawn(NamedTuple):
+    X: Matrix
+
+
+class Slice(NamedTuple):
+    """Some vertices' components, from the `first` on."""
+
+    vertex: Vector
+    first: int
+    Z: Matrix
+
+
+def smoothed(runtime: Runtime, plan: Plan, graph: Messages) -> Messages:
+    """From the shards' Adjacency and Points to their SMOOTHED Form."""
+    layout, columns = plan.layout, min(plan.dimensions, linear.COMPONENTS)
+    method = replace(plan.method.spreading(*REACH), tolerance=1e-2)
+    cut = Cut(layout, method, min(columns, slice_width(layout, columns)))
+    size = cut.task_bytes + layout.vertices * (
+        4 * plan.dimensions + 18 * cut.columns + 12 * columns
+    )
+    work = partial(_smooth, plan, cut, columns)
+    return runtime.run(work, graph, "smoothing", size, type(None))[0]
+
+
+def _smooth(
+    plan: Plan, cut: Cut, columns: int, runtime: Runtime, graph: Messages
+) -> tuple[Messages, None]:
+    shards, operator = plan.layout.shards, Operator.of(runtime, cut, graph)
+    drawn = runtime.step(partial(_draw, plan), shards, graph)
+    projection = runtime.collect(runtime.step(_axes, 1, drawn)).one(Projection)
+    solved = []
+    for span in spans(columns, cut.columns):
+        name, width = f"smoothed-{span.start}", span.stop - span.start
+        work = partial(_sources, plan, projection, span, operator.starts)
+        sources, _ = runtime.save(runtime.step(work, shards, graph), f"{name}-sources")
+        system, finish = partial(_system, cut.method.alpha, width), partial(_file, plan, span.start)
+        (found,) = operator.solve([Problem(name, cut.method, width, system, finish)], sources)
+        solved.append(found.messages)
+        runtime.drop(f"{name}-sources")
+    return runtime.step(partial(_join, plan, columns), shards, total(solved)), None
+
+
+def _draw(plan: Plan, inbox: Inbox[Points]) -> Sends[Drawn]:
+    """Every so manyth vertex."""
+    X, first = inbox.one(Points).points, plan.layout.starts[inbox.partition]
+    step = linear.step_for_axes(plan.layout.vertices, plan.dimensions)
+    yield send(0, Drawn(X[-first % step :: step]))
+
+
+def _axes(inbox: Inbox[Drawn]) -> Sends[Projection]:
+    yield to_driver(linear.principal_components(inbox.joined(Drawn).X))
+
+
+def _sources(
+    plan: Plan, projection: Projection, span: slice, starts: Vector, inbox: Inbox[Points]
+) -> Sends[Sources]:
+    """Each row has the same say, however long its features are."""
+    Z = _of_unit_length(projection(inbox.one(Points).points))[:, span]
+    row, column = np.indices(Z.shape, np.int32).reshape(2, -1)
+    return to_owners(
+        starts, Sources.of(plan.layout.starts[inbox.partition] + row, column, Z.ravel())
+    )
+
+
+def _system(alpha: float, width: int, block: Range, sources: Sources) -> System:
+    Z = np.zeros((len(block.degree), width))
+    Z[sources.vertex - block.first, sources.column] = sources.value
+    return methods.spreading(block.degree, Targets(np.arange(len(Z)), Z, Z), alpha)
+
+
+def _file(plan: Plan, first: int, solution: Solution, inbox: Inbox[Range]) -> Sends[Slice]:
+    vertex = solution.first + np.arange(len(solution.G))
+    F = (np.sqrt(solution.degree)[:, None] * solution.G).astype(np.float32)
+    for shard, these in groups(owner(np.array(plan.layout.starts), vertex)):
+        yield send(shard, Slice(vertex[these], first, F[these]))
+
+
+def _join(plan: Plan, columns: int, inbox: Inbox[Slice]) -> Sends[Form]:
+    start, end = plan.layout.starts[inbox.partition : inbox.partition + 2]
+    H = np.empty((end - start, columns), np.float32)
+    for vertex, first, Z in inbox.all(Slice):
+        H[vertex - start, first : first + Z.shape[1]] = Z
+    yield send(inbox.partition, Form(SMOOTHED, _of_unit_length(H)))
+
+
+def _of_unit_length(Z: Matrix) -> Matrix:
+    return Z * per_unit(np.linalg.norm(Z, axis=1, keepdims=True)).astype(Z.dtype)

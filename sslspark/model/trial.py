@@ -1,0 +1,76 @@
+"""Whether the user's own edges are worth following, by a rough trial on hidden labels.
+
+They are, unless the neighbour graph alone foretells the labels clearly better. The fit is then
+that of the features alone, so edges that join unlike rows do no harm.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sslspark.evidence import layers
+from sslspark.evidence.layers import Spread
+from sslspark.evidence.plan import Plan
+from sslspark.evidence.rows import Means, Sample, ScoredRows, Watched
+from sslspark.field.operator import Operator
+from sslspark.field.sources import Sources
+from sslspark.graph.mixture import USUAL_SHARE
+from sslspark.maths.arrays import NONE, Vector
+from sslspark.model import fitting, placing
+from sslspark.model.model import Model
+from sslspark.model.placing import Placing
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, to_driver
+from sslspark.store.format import Adjacency
+from sslspark.tasks.base import Task
+
+TRIAL = "trial"
+REACH = 0.9, 12  # α, and rounds enough for two digits
+CLEARLY = 1.5  # standard errors. The edges also smooth the features, so a tie is theirs
+
+
+class Hits(NamedTuple):
+    """Flags the sample's hidden labels that spreading gets right."""
+
+    is_right: Vector
+
+
+def with_best_graph(model: Model) -> Model:
+    """The papers' own methods weigh no evidence, and follow the edges alone."""
+    if not model.graph.manifest.own_edges:
+        return model
+    if not model.plan.blends:
+        return replace(model, edge_share=1.0)
+    with_edges, without = (replace(model, edge_share=share) for share in (USUAL_SHARE, 0.0))
+    gain = _hits(without) - _hits(with_edges)
+    return without if gain.sum() > CLEARLY * np.sqrt(gain @ gain) else with_edges
+
+
+def _hits(model: Model) -> Vector:
+    work = partial(_try, replace(model.task, guess_sources=()))
+    size, edges = fitting.working_bytes(model.task), model.stored(Adjacency)
+    name = f"{TRIAL}-{model.edge_share:.0%}"[:-1]
+    return np.array(model.compute(work, size, list[bool], edges, name=name)[1], int)
+
+
+def _try(
+    task: Task, how: Placing, runtime: Runtime, edges: Messages
+) -> tuple[Messages, list[bool]]:
+    task, sources = task.seeded(runtime, placing.place(runtime, how, edges)[0])
+    plan, folds = task.plan, range(task.folds.hidden)
+    if not folds:
+        return sources, []
+    operator = Operator.of(runtime, plan.cut(len(folds) * plan.columns), edges)
+    spread = Spread(TRIAL, plan.method.spreading(*REACH), folds)
+    solved = layers.solve(operator, plan, [spread], operator.deliver(sources, Sources, Watched))
+    judged = runtime.step(partial(_judge, plan, solved.means), 1, solved.messages)
+    return sources, runtime.collect(judged).one(Hits).is_right.tolist()
+
+
+def _judge(plan: Plan, means: Means, inbox: Inbox[Sample]) -> Sends[Hits]:
+    sample = ScoredRows.of_sample(plan, means, inbox)
+    hidden = np.flatnonzero(sample.fold != NONE)
+    lift = sample.held_out(TRIAL, hidden)
+    yield to_driver(Hits(lift.any(axis=1) & (lift.argmax(axis=1) == sample.label[hidden])))

@@ -1,0 +1,152 @@
+"""Rows that have features and the user's own edges."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import sslspark
+from sslspark.evidence import smoothing
+from sslspark.evidence.member import Form
+from sslspark.evidence.plan import Plan
+from sslspark.graph import mixture, shards
+from sslspark.inputs.folders import StoredGraph
+from sslspark.settings import SolveSettings
+from sslspark.store.format import Points
+from sslspark.store.local import LocalLocation
+
+from support import (
+    command,
+    dense_affinity,
+    dense_scores,
+    load,
+    normalised,
+    predictions,
+    refusal,
+    save,
+    scores_of,
+    table,
+)
+
+ROWS = 300
+TRUTH, KNOWN = np.arange(ROWS) % 3, np.arange(ROWS) < 30
+
+
+def noisy(signal):
+    return np.random.default_rng(0).standard_normal((ROWS, 6)) + signal * np.eye(6)[TRUTH]
+
+
+def links(alike, count=900):
+    """So large a share of them is sure to join rows of one class."""
+    random = np.random.default_rng(1)
+    src, dst = random.integers(0, ROWS, (2, count))
+    return np.c_[src, np.where(random.random(count) < alike, dst - dst % 3 + src % 3, dst)]
+
+
+def dense(pairs):
+    W = np.zeros((ROWS, ROWS))
+    W[*pairs.T] = W[*pairs.T[::-1]] = 1
+    return W * (1 - np.eye(ROWS))
+
+
+def accuracy(result):
+    return np.mean((np.array(predictions(result.folder.path)) == TRUTH)[~KNOWN])
+
+
+@pytest.mark.portable
+@pytest.mark.usefixtures("in_stages")
+def test_edges_and_features_do_better_than_either(where, tmp_path, out):
+    X, pairs = noisy(1.6), links(0.6)
+    X[-1] = 4 * np.eye(6)[TRUTH[-1]]
+    pairs = pairs[(pairs != ROWS - 1).all(axis=1)]
+    lines = [*(f"{a} {b}" for a, b in pairs), "3 7777", "nobody 4"]
+    (tmp_path / "edges.txt").write_text("\n".join(lines))
+    rows = table(X, TRUTH, KNOWN)
+    job = "run", save(tmp_path / "in.parquet", rows), out, "--edges", tmp_path / "edges.txt"
+    said = "\n".join(command(where, *job).lines)
+
+    assert "2 edges were left out" in said
+    without = np.count_nonzero(~dense(pairs).any(axis=1))
+    assert sslspark.Result.read(out).manifest["own_edges"]["rows_without"] == without > 0
+    assert predictions(out)[-1] == TRUTH[-1]
+    alone = sslspark.run(rows), sslspark.propagate(pairs, rows.select(["id", "label"]))
+    of_edges = np.mean(
+        alone[1].to_arrow()["prediction"] == alone[1].to_arrow()["id"].to_numpy() % 3
+    )
+    assert accuracy(sslspark.Result.read(out)) > max(accuracy(alone[0]), of_edges) + 0.05
+
+
+def test_edges_that_join_unlike_rows_are_not_followed():
+    rows = table(noisy(4), TRUTH, KNOWN)
+    both, alone = sslspark.run(rows, edges=links(0)), sslspark.run(rows)
+    assert both.manifest["edge_share"] == 0
+    assert predictions(both.folder.path) == predictions(alone.folder.path)
+
+
+@pytest.mark.parametrize("shard_rows", [4_096, 80])
+def test_copies_keep_their_own_edges_and_the_papers_method_follows_those(shard_rows, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_ROWS", shard_rows)
+    X, pairs = noisy(0)[np.arange(ROWS) % 100], links(0.8, 1_500)
+    options = {"alpha": 0.5, "priors": "none", "top": 0}
+    result = sslspark.run(table(X, TRUTH, KNOWN), edges=sparse.csr_array(dense(pairs)), **options)
+    expected = normalised(dense_scores(dense(pairs), TRUTH, KNOWN, "spreading", 0.5))
+    np.testing.assert_allclose(scores_of(load(result.folder.path), range(3)), expected, atol=1e-3)
+    assert accuracy(sslspark.run(table(0 * X, TRUTH, KNOWN), edges=pairs)) > 0.95
+
+
+def test_smoothed_features_solve_their_equation(monkeypatch, tmp_path):
+    monkeypatch.setattr(shards, "SHARD_ROWS", 80)
+    monkeypatch.setattr(smoothing, "slice_width", lambda *_: 4)
+    monkeypatch.setattr(smoothing, "REACH", (0.8, 40))
+    X, pairs = noisy(1), links(0.5)
+    graph = sslspark.knn_graph(X, edges=pairs)
+    runtime, stored = graph.runtime, StoredGraph.open(graph.runtime, graph.folder)
+    runtime = runtime.within(LocalLocation(tmp_path))
+    plan = Plan(mixture.layout(stored.manifest, 0.75), 3, SolveSettings(), 6)
+    messages = mixture.load(runtime, stored, 0.75) + stored.load(runtime, Points)
+    forms = runtime.collect(smoothing.smoothed(runtime, plan, messages)).all(Form)
+    vertex = runtime.to_arrow(stored.vertices).sort_by("id")["_vertex"].to_numpy()
+
+    E, K = dense(pairs), dense_affinity(X, 10)
+    W = 0.75 * E + 0.25 * K * E.sum() / K.sum()
+    S = W / np.sqrt(np.outer(W.sum(axis=1), W.sum(axis=1)))
+    Z = X - X.mean(axis=0)
+    H = np.linalg.solve(np.eye(ROWS) - 0.8 * S, Z / np.linalg.norm(Z, axis=1, keepdims=True))
+    found = np.concatenate([form.Z for form in forms])[vertex]
+    np.testing.assert_allclose(found, H / np.linalg.norm(H, axis=1, keepdims=True), atol=0.02)
+
+
+def test_a_run_goes_on_and_refuses_new_rows(tmp_path, out):
+    X, edges = noisy(1.6), save(tmp_path / "e.parquet", dict(zip("ab", links(0.6).T, strict=True)))
+    X[-1] = np.nan
+    rows, graph = save(tmp_path / "in.parquet", table(X, TRUTH, KNOWN)), tmp_path / "graph"
+    ends = "--src-col", "a", "--dst-col", "b"
+    command(None, "graph", rows, graph, "--edges", edges, *ends, "--skip-invalid")
+    command(None, "propagate", graph, out)
+    assert load(out)["status"][-1].as_py() == "invalid"
+    with sslspark.Session(out) as session:
+        session.label({id_: id_ % 3 for id_ in session.suggest(n=3).rows["id"].to_pylist()})
+    assert sslspark.Result.read(out).manifest["labeled"] == KNOWN.sum() + 3
+    assert sslspark.explain(out, 100)["sources"]
+    assert "new rows have no edges" in refusal(None, "add", out, rows)
+    assert "new rows have no edges" in refusal(None, "predict", out, rows, tmp_path / "new")
+    assert "Give it with --edges" in refusal(None, "graph", rows, tmp_path / "new", *ends)
+
+
+def test_edges_of_other_ids_are_refused():
+    with pytest.raises(sslspark.InputError, match="none of its 1 edges does: no row has id 'a'"):
+        sslspark.knn_graph(noisy(1), edges=pa.table({"src": ["a"], "dst": ["b"]}))
+
+
+@pytest.mark.classic
+def test_a_graphframe_brings_its_features(spark):
+    from graphframes import GraphFrame
+
+    rows, pairs = table(noisy(1.6), TRUTH, KNOWN), links(0.6)
+    labelled = [tuple(row.values()) for row in rows.to_pylist()]
+    frame = GraphFrame(
+        spark.createDataFrame(labelled, "id long, features array<double>, label long"),
+        spark.createDataFrame(pairs.tolist(), "src long, dst long"),
+    )
+    found, expected = sslspark.propagate(frame), sslspark.run(rows, edges=pairs)
+    assert predictions(found.folder.path) == predictions(expected.folder.path)
