@@ -97,6 +97,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     rows[600:][["text"]].to_csv("new.csv", index=False)
     rows[:90].assign(label=rows["label"][:9]).to_csv("some_labels.csv", index=False)
     rows[:600][["label"]].to_csv("guesses.csv", index_label="id")
+    (tmp_path / "classes.txt").write_text("\n".join(tiny_model.TOPICS))
 
     for line in re.findall(r"^sslspark (.*)", (ROOT / "docs/tutorial.md").read_text(), re.M):
         if (facts := command(None, *shlex.split(line)).facts).get("output", "").endswith("xlsx"):
