@@ -17,7 +17,7 @@ from sslspark.store.format import Adjacency, Layout
 
 EDGES_AT_ONCE = 2**18
 NO_VERTEX = np.int32(-1)
-NO_FINGERPRINT = -1  # of a row from format 1
+NO_FINGERPRINT = -1  # of a stored row that has none
 
 
 class Members(NamedTuple):

@@ -17,7 +17,7 @@ from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
-from sslspark.store.format import FINGERPRINT, VERTEX, Adjacency, Points
+from sslspark.store.format import FINGERPRINT, VERTEX, Points
 
 ROUNDING = 1e-6  # of a row's length: the same features may have been saved in another precision
 
@@ -127,25 +127,17 @@ def _changed(ids: pa.Array) -> Sends[Changed]:
 
 
 def stored_members(
-    starts: Vector, offset: float, inbox: Inbox[Points | Adjacency | StoredRows | Claims]
+    starts: Vector, offset: float, inbox: Inbox[Points | StoredRows | Claims]
 ) -> Sends[Members | Changed]:
     """A shard's Members, with its Claims checked. Scaling has moved the origin by `offset`."""
-    X, W, first = inbox.one(Points).points, inbox.one(Adjacency), starts[inbox.partition]
-
-    def point_of(vertex: Vector) -> Vector:
-        """In format 1 a copy is a vertex beyond the points, with one edge, to its original."""
-        point = vertex - np.int32(first)
-        is_copy = point >= len(X)
-        point[is_copy] = W.indices[W.indptr[point[is_copy]]] - first
-        return point
-
+    X, first = inbox.one(Points).points, np.int32(starts[inbox.partition])
     for claims in inbox.all(Claims):
-        own = X[point_of(claims.vertex)].astype(np.float64)
+        own = X[claims.vertex - first].astype(np.float64)
         allowed = ROUNDING * (np.linalg.norm(own, axis=1) + offset)
         yield from _changed(claims.id.filter(np.linalg.norm(claims.X - own, axis=1) > allowed))
     rows = inbox.joined(StoredRows)
     members = Members(rows.id, rows.vertex, rows.fingerprint, rows.vertex)
-    yield send(inbox.partition, members.at(point_of(rows.vertex)))
+    yield send(inbox.partition, members.at(rows.vertex - first))
 
 
 def refuse_changes(reports: Inbox) -> None:

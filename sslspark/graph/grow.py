@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from sslspark import __version__
 from sslspark.encoder.rows import store_axes
 from sslspark.errors import InputError
 from sslspark.graph import adjacency, arrivals, build, carrying, knn, points, relink, shards
@@ -29,6 +28,7 @@ from sslspark.graph.scanning import scan_features
 from sslspark.graph.search import Search
 from sslspark.graph.settling import Settling
 from sslspark.graph.shards import Dealt, Draw, Sample, ShardMap
+from sslspark.inputs import upgrade
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.progress import Stopwatch
@@ -38,7 +38,6 @@ from sslspark.settings import MAX_ROWS, GraphSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
     FINGERPRINT,
-    FORMAT_VERSION,
     VERTEX,
     Adjacency,
     GraphManifest,
@@ -80,7 +79,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         rows_in_all = stored.rows + stats.rows
         _refuse_too_many(rows_in_all)
     with watch.stage("neighbours", f"linking {stats.valid:,} new rows to their neighbours"):
-        shard_map = ShardMap.read(runtime.collect(runtime.load(graph.folder, Landmarks)))
+        shard_map = ShardMap.read(runtime.collect(graph.load(runtime, Landmarks)))
         stats = replace(stats, itemsize=shard_map.landmarks.itemsize)
         size = rows_in_all * BYTES_PER_ID + stats.valid * stats.row_bytes
         partitions, id_type = ceil(size / runtime.partition_bytes), carried.table.type_of("id")
@@ -91,7 +90,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         )
         messages += runtime.map(partial(arrivals.deal_new, shard_map, id_type, partitions), scanned)
         messages, _ = runtime.save(messages, "rows")
-        messages += runtime.load(graph.folder, Adjacency, Points, Scale)
+        messages += graph.load(runtime, Adjacency, Points, Scale)
         growing = Growing(stored, graph.settings, shard_map, stats, id_type, partitions)
         size = knn.working_bytes(replace(stats, valid=rows_in_all), graph.settings.neighbors)
         built, grown = runtime.run(growing.run, messages, "graph", size, Grown)
@@ -103,8 +102,6 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         store_axes(rows, folder)
     manifest = structs.replace(
         stored,
-        format_version=FORMAT_VERSION,
-        sslspark=__version__,
         uid=uuid.uuid4().hex,
         runtime=runtime.NAME,
         rows=rows_in_all - grown.known,
@@ -175,7 +172,7 @@ class Growing:
         arrivals.refuse_changes(reports)
 
         offset = np.linalg.norm(np.divide(scaling.centre, scaling.spread)) if scaling else 0
-        rows = matched.only(StoredRows, Claims) + messages.only(Points, Adjacency)
+        rows = matched.only(StoredRows, Claims) + messages.only(Points)
         check = partial(arrivals.stored_members, starts, float(offset))
         members, claims = runtime.save(runtime.step(check, layout.shards, rows), "members")
         arrivals.refuse_changes(claims)
@@ -195,6 +192,7 @@ class Growing:
 
         wanted = shards.shard_count(runtime, stats, k)
         is_redealt = bool(is_overfull.any() or (added and wanted >= 2 * count))
+        is_redealt |= upgrade.needs_new_index(self.stored)
         if is_redealt:
             log.debug("dealing the points into %d shards, in place of %d", wanted, count)
             count, unscaled = wanted, replace(self.settings, scale="none")
@@ -214,8 +212,7 @@ class Growing:
         """Whether to tune the search and measure its recall, which is a pass over all points."""
         before = self.stored.rows - self.stored.invalid
         marks = np.floor(np.log([before, before + added]) / np.log(TUNED_EVERY))
-        is_tuned = self.stored.slack and self.stored.format_version > 1
-        return not is_tuned or marks[1] > marks[0]
+        return not self.stored.slack or marks[1] > marks[0]
 
 
 def _sample(draw: Draw, inbox: Inbox[Scanned | Points]) -> Sends[Sample]:

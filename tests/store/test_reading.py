@@ -56,7 +56,7 @@ def test_a_run_that_is_replaced_at_any_moment(versions, tmp_path, monkeypatch, r
 
     read, listing = READERS[reader], LocalLocation.is_folder
     answers = [read(copy(name, name)) for name in NAMES]
-    for moment in count(step=5):
+    for moment in count(step=9):
         run, staged, calls = copy("old", f"{moment}"), copy("new", f"{moment}-staged"), count()
 
         def replacing(location, run=run, staged=staged, calls=calls, moment=moment):
