@@ -1,7 +1,8 @@
 """Data sets with their true classes, draws of labels, and a run's answers, for accuracy benchmarks.
 
-Digits, wine and breast cancer come with scikit-learn. Any other set is a Parquet file with
-`features` and `truth`, named on the command line.
+Digits, wine and breast cancer come with scikit-learn. Any other set is named on the command line: a
+Parquet file with `truth` and either `features` or plain columns, or a folder with `edges.parquet`
+and a `nodes.parquet` that has `id` and `truth`.
 """
 
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import inputs
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn import datasets
@@ -18,18 +20,34 @@ import sslspark
 FASHION_ROWS = 25_000
 
 
-def load(names: list[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Each one's name, features, and classes from 0."""
+def load(names: list[str]) -> Iterator[tuple[str, np.ndarray | Path, np.ndarray]]:
+    """Each one's name, features or the path of its edges, and classes from 0."""
     for name in names:
         if name == "fashion":
             X, truth = (part[:FASHION_ROWS] for part in inputs.images())
         elif name.endswith(".parquet"):
             rows = pq.read_table(name)
-            X, truth = inputs.matrix(rows), rows["truth"].to_numpy()
+            X = inputs.matrix(rows) if "features" in rows.column_names else encoded(rows)
+            truth = rows["truth"].to_numpy()
+        elif Path(name).is_dir():
+            nodes = pq.read_table(Path(name, "nodes.parquet")).sort_by("id")
+            X, truth = Path(name, "edges.parquet"), nodes["truth"].to_numpy()
         else:
             X, truth = getattr(datasets, f"load_{name}")(return_X_y=True)
-        X = X.reshape(len(X), -1).astype(np.float32)
+        X = X if isinstance(X, Path) else X.reshape(len(X), -1).astype(np.float32)
         yield Path(name).stem, X, np.unique(truth, return_inverse=True)[1]
+
+
+def encoded(table: pa.Table) -> np.ndarray:
+    """As by hand: numbers standardised, with gaps at the mean, and the rest one-hot."""
+    rows = table.to_pandas().drop(columns=["id", "truth"]).dropna(axis=1, how="all")
+    numbers = rows.select_dtypes("number")
+    rows[numbers.columns] = ((numbers - numbers.mean()) / numbers.std()).fillna(0)
+    return pd.get_dummies(rows, dummy_na=True).to_numpy(float)
+
+
+def graph(X: np.ndarray | Path) -> sslspark.Graph:
+    return sslspark.Graph.from_edges(X) if isinstance(X, Path) else sslspark.knn_graph(X)
 
 
 def draw(truth: np.ndarray, counts: int | str, seed: int) -> np.ndarray:
@@ -53,3 +71,9 @@ def answers(result: sslspark.Result) -> tuple[np.ndarray, np.ndarray]:
     with result:
         rows = result.to_arrow()
     return rows["prediction"].fill_null(-1).to_numpy(), rows["confidence"].fill_null(0).to_numpy()
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy in ten bins, in points."""
+    gaps = np.bincount((9.999 * confidence).astype(int), confidence - right)
+    return 100 * np.abs(gaps).sum() / max(len(right), 1)
