@@ -39,10 +39,13 @@ class Folds(NamedTuple):
 
     total: int
     hidden: int
+    drawn_first: bool = False  # the first fold is the labels that were drawn at random
 
-    def of(self, turn: Vector) -> Vector:
+    def of(self, turn: Vector, is_drawn: Vector) -> Vector:
         """The fold that hides each label, or NONE."""
         fold = turn % self.total
+        if self.drawn_first:
+            fold = np.where(is_drawn, 0, 1 + turn % (self.total - 1))
         return np.where((turn != NONE) & (fold < self.hidden), fold, NONE)
 
 
@@ -135,13 +138,16 @@ class Plan:
         cheap = int(CHEAP_PRODUCTS / max(self.layout.edges, 1))
         return min(max(cheap, LEAST_COLUMNS, self.columns), FOLDS * self.columns)
 
-    def folds(self, given: Vector) -> Folds:
-        """For these counts of labels."""
+    def folds(self, given: Vector, drawn: int = 0) -> Folds:
+        """For these counts of labels, of which so many were `drawn` at random."""
         if self.audits:
             return Folds(FOLDS, FOLDS)
         if not (labels := int(given[given > 1].sum())):
             return Folds(FOLDS, 0)
         hidden = min(self.fold_columns // self.columns, ceil(PLENTY_OF_LABELS * FOLDS / labels))
+        if labels / 2 <= FOLDS * drawn <= 1.5 * labels:
+            # They measure the run, and would make it look worse if chosen labels were hidden too.
+            return Folds(FOLDS, hidden, drawn_first=True)
         is_short = hidden <= FEW_FOLDS and labels * hidden / FOLDS < ENOUGH_LABELS
         return Folds(FEW_FOLDS if is_short else FOLDS, hidden)
 

@@ -64,7 +64,7 @@ def fit(
         return sources, Fit(Figures(), [], lack=task.lack)
     solved, fitted, packed, is_kept = learn(task, engine, earlier, runtime, messages + sources)
     decided = deciding.decide(runtime, task, fitted, solved, messages)
-    if task.guess_sources or task.has_tests:  # whose figures read it too
+    if task.guess_sources or task.tested:  # whose figures read it too
         decided, _ = runtime.save(decided, "decided")
     figures = task.figures(runtime, fitted.readout, solved.means, messages + decided)
     spread = [each for name, each in solved.changes.items() if solved.means[name, NONE].any()]

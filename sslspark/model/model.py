@@ -111,8 +111,14 @@ class Model:
         locally_scaled = graph.has_features and graph.settings.sigma is None
         locally_scaled &= not self.plan.follows_edges
         assumed = Assumed(known_priors(settings.priors, self.labels), settings.open, locally_scaled)
-        guessed, has_tests = self.labels.guess_sources, bool(self.labels.outcome.tested)
-        return Classes(plan=self.plan, guess_sources=guessed, has_tests=has_tests, assumed=assumed)
+        guessed, found = self.labels.guess_sources, self.labels.outcome
+        return Classes(
+            plan=self.plan,
+            guess_sources=guessed,
+            drawn=found.random,
+            tested=found.tested,
+            assumed=assumed,
+        )
 
     def output(self, calibration: Calibration, probabilities: bool = False) -> Output:
         names, settings = class_array(self.labels.classes, self.labels.type), self.plan.settings

@@ -52,7 +52,8 @@ class Task(ABC, Generic[Readout]):
 
     plan: Plan
     guess_sources: Sequence[str] = ()
-    has_tests: bool = False
+    drawn: int = 0  # labels that were drawn at random
+    tested: int = 0  # rows of the test sample that have an answer
     folds: Folds = NO_FOLDS  # until `seeded` has counted the labels
 
     @abstractmethod

@@ -60,7 +60,8 @@ def _never_hidden(drawn: Votes, folds: Folds, given: Vector) -> Judged:
 
     They count as often as the other labels are hidden.
     """
-    is_counted = scramble(drawn.vertex) / 2.0**64 < folds.hidden / folds.total
+    share = 1 if folds.drawn_first else folds.hidden / folds.total
+    is_counted = scramble(drawn.vertex) / 2.0**64 < share
     label = drawn.label[is_counted & ((drawn.label < 0) | (given[drawn.label.clip(0)] < 2))]
     return Judged(label, np.full(len(label), NONE), np.full(len(label), np.nan))
 

@@ -89,12 +89,16 @@ def with_sample(found: Calibration, rows: Judged, classes: int) -> Calibration:
     return structs.replace(found, calibrated=True, slope=slope, shift=shift, sample=len(label))
 
 
-def accuracy(rows: Judged) -> Accuracy | None:
-    """A row with no answer may have been passed over for being hard. It counts either way."""
+def accuracy(rows: Judged, noise: float = 0.0) -> Accuracy | None:
+    """The share that agree with their labels. The interval allows for two things that lower it.
+
+    A share `noise` of the labels may be wrong, and a row with no answer may be right after all.
+    """
     count, blank = len(rows.label), int(np.sum(rows.label == SKIPPED))
     if count - blank < LEAST_ROWS:
         return None
     right = int(np.sum((rows.label == rows.said) & (rows.said != NONE)))
-    interval = [metrics.wilson(right, count)[0], metrics.wilson(right + blank, count)[1]]
+    most = min(metrics.wilson(right + blank, count)[1] / (1 - noise), 1.0)
+    interval = [metrics.wilson(right, count)[0], most]
     commonest = np.bincount(rows.label[rows.label >= 0], minlength=1).max() / count
     return Accuracy(right / count, interval, count, float(commonest))

@@ -52,7 +52,7 @@ class Classes(Task[Readout]):
     def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
         plan = self.plan
         seeds, given = folds.take_turns(runtime, plan, placed)
-        task = replace(self, folds=plan.folds(given), given=given)
+        task = replace(self, folds=plan.folds(given, self.drawn), given=given)
         work = partial(_sources, plan, task.folds)
         sources = runtime.step(work, plan.layout.shards, seeds + placed)
         if self.names:
@@ -178,7 +178,7 @@ class Classes(Task[Readout]):
 
         assert readout.drawn
         rows = readout.drawn
-        if self.has_tests:
+        if self.tested:
             # Test rows are judged by the run itself, and hidden labels by one that knows less.
             tested = random_rows.tested(runtime, self.plan, found.calibration, all)
             rows = tested if random_rows.accuracy(tested) else stack([tested, rows])
@@ -187,7 +187,7 @@ class Classes(Task[Readout]):
         return structs.replace(
             found,
             calibration=random_rows.with_sample(found.calibration, rows, max(len(weights), 2)),
-            accuracy=random_rows.accuracy(rows),
+            accuracy=random_rows.accuracy(rows, found.calibration.noise),
             class_weights=None if self.assumed.rule == "none" else weights.tolist(),
             class_factors=(weights * per_unit(means[FAR, NONE])).tolist(),
             guesses=sources,
@@ -199,14 +199,15 @@ def _sources(
 ) -> Sends[Sources | Watched | Votes]:
     """The sample watches the first labels of each class, and those that were drawn at random."""
     none = Labelled(np.empty(0, np.int32), np.empty(0, np.int16))
-    labelled, drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
+    labelled, all_drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
     most = max(SAMPLE_LABELS // plan.layout.shards, calibration.LEAST_LABELS)
-    drawn = take(drawn, np.argsort(scramble(drawn.vertex))[:most])
+    drawn = take(all_drawn, np.argsort(scramble(all_drawn.vertex))[:most])
     watched = drawn.vertex[drawn.label >= 0]
     if Seeds in inbox:
         vertex, label, turn = inbox.joined(Seeds)
         watched = np.union1d(watched, vertex[plan.is_early(label, turn)])
-        yield send(inbox.partition, Sources.of(vertex, label, fold=folds.of(turn)))
+        fold = folds.of(turn, np.isin(vertex, all_drawn.vertex[all_drawn.label >= 0]))
+        yield send(inbox.partition, Sources.of(vertex, label, fold=fold))
         yield send(inbox.partition, Watched(watched))
 
     rows = stack([take(labelled, np.isin(labelled.vertex, watched)), drawn])
