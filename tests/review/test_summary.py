@@ -29,6 +29,11 @@ def test_nothing_is_called_accuracy_without_random_rows_or_what_it_assumes():
     assert "calibrated" not in result.summary
     assert "random=True" in result.summary.splitlines()[-1]
 
+    tested = sslspark.propagate(result, test=answers(np.flatnonzero(~KNOWN)[:300]))
+    right = sslspark.evaluate(tested)["accuracy"]
+    assert f"About {right:.0%} of the predictions are right" in tested.summary
+    assert "on 300 random rows" in tested.summary
+
 
 def test_each_next_command_works_as_it_is_printed(tmp_path, monkeypatch, features):
     monkeypatch.chdir(tmp_path)
@@ -78,8 +83,21 @@ def test_labels_have_stopped_helping_once_fair_ones_change_nothing(data, role, i
 def test_check_fails_a_run_that_is_sure_of_nothing():
     truth = np.arange(1500) % 30
     points = np.random.default_rng(0).standard_normal((1500, 4))
-    verdict = sslspark.check(sslspark.run(points, labels=answers(np.arange(30), truth)))
+    verdict = sslspark.check(sslspark.run(points, labels=answers(np.arange(120), truth)))
     assert (verdict["passed"], "sure of nothing" in verdict["reason"]) == (False, True)
+
+
+@pytest.mark.parametrize(("noise", "passes"), [(0.0, True), (0.7, False)])
+def test_check_fails_a_run_that_a_sample_shows_to_be_below_its_commonest_class(noise, passes):
+    truth = 1 * ((TRUTH == 0) & (np.random.default_rng(0).random(len(X)) >= noise))
+    result = sslspark.run(
+        X,
+        labels=answers(np.arange(100), 1 * (TRUTH == 0)),
+        test=answers(np.arange(100, 500), truth),
+        method="spreading",
+    )
+    verdict = sslspark.check(result)
+    assert (verdict["passed"], "commonest" in verdict["reason"]) == (passes, not passes)
 
 
 def test_a_notebook_shows_users_text_as_text():
