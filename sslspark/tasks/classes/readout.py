@@ -132,15 +132,14 @@ def biased(
 def _estimated(readout: Readout, hidden: Hidden, free: Scored) -> Vector:
     chosen, given = readout.blend, readout.given
     L = chosen.power * readout.log_scores(free.scores)[chosen.reaches(free.scores)]
-    if len(L) < 2 or len(given) == 1:
+    if len(L) < 2 or len(given) == 1 or not len(hidden.label):  # then nothing tells the shares
         return np.zeros(len(given))
     L, random = L.astype(np.float32), 0.0
     if len(hidden.label) >= LEAST_LABELS:
         random = priors.randomness(L, chosen.power * hidden.log_scores, hidden.label, given)
     bias = priors.estimated_bias(L, given, random)
-    if len(hidden.label):
-        lowered = priors.without_flooding(L, bias, readout.rule.size, chosen.power)
-        bias = random * bias + (1 - random) * lowered
+    lowered = priors.without_flooding(L, bias, readout.rule.size, chosen.power)
+    bias = random * bias + (1 - random) * lowered
     return (bias - bias.max()) / chosen.power
 
 
