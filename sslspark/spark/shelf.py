@@ -28,7 +28,7 @@ from sslspark.store.mounts import DISKS, file_system
 LEAST_BYTES = 2**16  # a smaller message costs less in a shuffle than in a file
 ON_A_SHELF, IN_STORE = -1, -2  # a ticket's `piece`
 # They map files, link them, and show a new one at once. NFS and mounted object stores may not.
-FILE_SYSTEMS = f"{DISKS}|tmpfs|lustre|gpfs|"
+FILE_SYSTEMS = f"{DISKS}|tmpfs|lustre|gpfs"
 
 
 def can_be_in(folder: Location) -> bool:

@@ -64,6 +64,7 @@ def submit(start, cluster, archive, tmp_path_factory):
         "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
         "spark.ui.enabled": "false",
+        "spark.shuffle.readHostLocalDisk": "false",  # or a dead executor's files are still read
     }
     options = ["--master", url, "--archives", f"{archive}#environment"]
     options += [part for pair in settings.items() for part in ("--conf", "{}={}".format(*pair))]
@@ -74,13 +75,13 @@ def submit(start, cluster, archive, tmp_path_factory):
     )
 
 
-def kill_executor(worker):
+def executor_of(worker):
     """A worker may also have short-lived children, or be between two executors."""
     for _ in range(300):
         for child in psutil.Process(worker.pid).children():
             with suppress(psutil.Error):
                 if "CoarseGrainedExecutorBackend" in " ".join(child.cmdline()):
-                    return child.kill()
+                    return child
         time.sleep(0.1)
     pytest.fail("the worker has no executor")
 
@@ -90,7 +91,7 @@ def until_a_write_has_partly_committed(work, job):
     while job.process.poll() is None:
         if any(name.startswith("task_") for _, names, _ in os.walk(work) for name in names):
             return
-        time.sleep(0.02)
+        time.sleep(0.005)
     pytest.fail("no write was seen")
 
 
@@ -100,12 +101,13 @@ def test_executors_die_in_the_search_and_during_a_write(submit, cluster, tmp_pat
     in_stages = ["--conf", "spark.sslspark.taskMemoryMb=0", "--verbose"]
     job = submit("run.py", features, out, *solve, *in_stages)
     job.until("indexed")
-    kill_executor(cluster[1][0])
+    executor_of(cluster[1][0]).kill()
+    second = executor_of(cluster[1][1])  # found now, since a write is soon over
     job.until("round 8:")
     with ThreadPoolExecutor(1) as reader:
         rest = reader.submit(job.finish)
         until_a_write_has_partly_committed(tmp_path / ".out.sslspark", job)
-        kill_executor(cluster[1][1])
+        second.kill()
         log = rest.result()
     assert log.count("Lost executor") >= 2
     assert "FetchFailed" in log.split("round 8:")[1], "no shuffle was computed again"
