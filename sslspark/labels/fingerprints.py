@@ -42,7 +42,8 @@ class Followed(NamedTuple):
 
 def to_text(values: pa.ChunkedArray) -> pa.Array:
     numbers = values.fill_null(0).to_numpy().view(np.uint64)
-    return pa.array(np.char.mod(f"{PREFIX}%016x", numbers.astype(object)), pa.string())
+    texts = np.char.mod(f"{PREFIX}%016x", numbers.astype(object))
+    return pa.array(texts.astype(str), pa.string())  # with none, NumPy 1 gives floats
 
 
 def parse(values: pa.Array) -> pa.Array:
