@@ -3,7 +3,6 @@
 A file is known by the fingerprints of its rows, in order, so its name and its time do not matter.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from sslspark.inputs.opening import Opener
 from sslspark.labels.rows import Fingerprints, Identity, TargetRows, scan_fingerprints
 from sslspark.maths.arrays import Vector, owner, scramble
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Inbox, Message, to_driver
+from sslspark.runtime.messages import Inbox, Sends, to_driver
 
 Span = tuple[int, int]  # a file's first number, and its rows
 
@@ -67,7 +66,7 @@ def _next_number(runtime: Runtime, graph: StoredGraph) -> int:
     )
 
 
-def _greatest(batches: Batches) -> Iterator[Message]:
+def _greatest(batches: Batches) -> Sends[Greatest]:
     if ends := [pc.max(batch["id"]).as_py() for batch in batches if len(batch)]:
         yield to_driver(Greatest(np.max(ends)))
 
@@ -83,7 +82,7 @@ def _identities(runtime: Runtime, identity: Identity, files: list[Span]) -> list
 
 def _digests(
     encoder: Encoder | None, firsts: Vector, counts: Vector, batches: Batches
-) -> Iterator[Message]:
+) -> Sends[Digests]:
     digests = np.zeros(len(firsts), np.uint64)
     for message in scan_fingerprints(encoder, batches):
         ids, fingerprints = Inbox(0, [message]).one(Fingerprints)

@@ -1,6 +1,6 @@
 """The rows that labels are matched to: an input's, or a stored graph's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Batches, Messages, Runtime
-from sslspark.runtime.messages import Message, send
+from sslspark.runtime.messages import Sends, send
 from sslspark.runtime.tables import Table
 from sslspark.store.format import FINGERPRINT
 
@@ -98,7 +98,7 @@ class TargetRows(NamedTuple):
         return self.table.select({"id": self.id_col})
 
 
-def scan_fingerprints(encoder: Encoder | None, batches: Batches) -> Iterator[Message]:
+def scan_fingerprints(encoder: Encoder | None, batches: Batches) -> Sends[Fingerprints]:
     """Of the rows of an Identity."""
     for batch in encoder.pieces(batches) if encoder else batches:
         if encoder or FINGERPRINT in batch.schema.names:

@@ -1,6 +1,5 @@
 """Label new rows: the weighted mean of their nearest stored rows' scores and novelty."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from sslspark.evidence.plan import PAGE_SCORES
 from sslspark.graph import knn, points
-from sslspark.graph.points import InputStats, Invalid, Scanned
+from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
 from sslspark.graph.shards import ShardMap, shard_rows
 from sslspark.maths import weights
@@ -20,7 +19,7 @@ from sslspark.maths.arrays import NONE, Matrix, Vector, groups, owner, shares, s
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
 from sslspark.tasks.classes import copies
@@ -104,16 +103,14 @@ def predict(
     new = runtime.map(partial(_deal, search), scanned)
     new, reports = runtime.save(runtime.step(_gather, search.partitions, new), "new")
     points.refuse_repeats(reports)
-    by_shard = runtime.step(partial(_to_shards, voters), voters.pages, messages.only(Top))
+    by_shard = runtime.step(partial(_to_shards, voters), voters.pages, messages)
     stored = runtime.step(partial(_lend, search), shards, by_shard + messages.only(Points, Scale))
     stored, _ = runtime.save(stored, "lent")
 
     near = find_neighbours(runtime, search, stored.only(Points), new.only(NewPoints))
-    votes = runtime.step(
-        partial(_vote, voters), search.partitions, near.only(Near) + stored.only(Known)
-    )
+    votes = runtime.step(partial(_vote, voters), search.partitions, near + stored)
     tally = partial(_tally, voters, partitions)
-    return runtime.step(tally, search.partitions, votes + new.only(NewIds)), None
+    return runtime.step(tally, search.partitions, votes + new), None
 
 
 def _lanes(
@@ -132,17 +129,17 @@ def _lanes(
     return max(1, ceil(busiest / most))
 
 
-def _count_homes(shard_map: ShardMap, shards: int, inbox: Inbox) -> Iterator[Message]:
+def _count_homes(shard_map: ShardMap, shards: int, inbox: Inbox[Scanned | Invalid]) -> Sends[Homes]:
     rows = points.checked(inbox, shard_map.landmarks.shape[1])
     if isinstance(rows, Scanned):
         yield send(0, Homes(np.bincount(shard_map.home(rows.X), minlength=shards)))
 
 
-def _sum_homes(inbox: Inbox) -> Iterator[Message]:
+def _sum_homes(inbox: Inbox[Homes]) -> Sends[Homes]:
     yield to_driver(Homes(np.sum([each.rows for each in inbox.all(Homes)], axis=0)))
 
 
-def _deal(search: Search, inbox: Inbox) -> Iterator[Message]:
+def _deal(search: Search, inbox: Inbox[Scanned | Invalid]) -> Sends[Scanned | Ids]:
     rows = points.checked(inbox, search.shard_map.landmarks.shape[1])
     yield from points.deal_ids(rows.id, search.partitions)
     if isinstance(rows, Scanned):
@@ -151,7 +148,7 @@ def _deal(search: Search, inbox: Inbox) -> Iterator[Message]:
             yield send(partition, take(rows, these))
 
 
-def _gather(inbox: Inbox) -> Iterator[Message]:
+def _gather(inbox: Inbox[Scanned | Ids]) -> Sends[NewPoints | NewIds | Repeated]:
     yield from points.repeated_id(inbox)
     if Scanned in inbox:
         rows = inbox.joined(Scanned)
@@ -159,7 +156,7 @@ def _gather(inbox: Inbox) -> Iterator[Message]:
         yield send(inbox.partition, NewIds(rows.id))
 
 
-def _to_shards(voters: Voters, inbox: Inbox) -> Iterator[Message]:
+def _to_shards(voters: Voters, inbox: Inbox[Top]) -> Sends[Top]:
     """A page's best classes, for the shards that hold its rows."""
     page = inbox.one(Top)
     page = page._replace(order=page.order[:, :KEPT], scores=page.scores[:, :KEPT])
@@ -168,7 +165,7 @@ def _to_shards(voters: Voters, inbox: Inbox) -> Iterator[Message]:
         yield send(shard, take(page, these))
 
 
-def _lend(search: Search, inbox: Inbox) -> Iterator[Message]:
+def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | Known]:
     """Copy a shard into every lane."""
     index, top = inbox.one(Points), inbox.joined(Top)
     top = take(top, np.argsort(top.key))
@@ -181,7 +178,7 @@ def _lend(search: Search, inbox: Inbox) -> Iterator[Message]:
         yield send(partition, Known(top.order, top.scores, top.novelty, sigma, reach))
 
 
-def _vote(voters: Voters, inbox: Inbox) -> Iterator[Message]:
+def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | NoveltyVotes]:
     known = inbox.one(Known)
     count, width = known.order.shape
     cells = (known.scores.ravel(), known.order.ravel(), np.arange(count + 1) * width)
@@ -207,7 +204,9 @@ def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
     return np.where(closeness < SAME, 1e6 / (closeness + 1e-12), usual)
 
 
-def _tally(voters: Voters, partitions: int, inbox: Inbox) -> Iterator[Message]:
+def _tally(
+    voters: Voters, partitions: int, inbox: Inbox[NewIds | Votes | NoveltyVotes]
+) -> Sends[Top]:
     ids, votes = inbox.one(NewIds).id, inbox.joined(Votes)
     counted = np.isin(votes.row, votes.reached)
     cells = (votes.vote[counted], (votes.row[counted], votes.label[counted]))

@@ -25,7 +25,7 @@ from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Rows, Runtime
-from sslspark.runtime.messages import Inbox, Message
+from sslspark.runtime.messages import Inbox, Sends
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.store import manifests
 from sslspark.store.format import Landmarks, Points, PredictionManifest, Scale, Top
@@ -136,12 +136,12 @@ def _all_classes(stored: list[Any], labels: Labels | None) -> tuple[list[Any], V
     return list(places), np.array([places[name] for name in names], int)
 
 
-def _scan_ids(partitions: int, batches: Batches) -> Iterator[Message]:
+def _scan_ids(partitions: int, batches: Batches) -> Sends[RowIds]:
     for batch in batches:
         yield from keys.deal(RowIds(batch["id"]), batch["id"], partitions)
 
 
-def _rows(output: Output, classes: Vector, inbox: Inbox) -> Iterator[list]:
+def _rows(output: Output, classes: Vector, inbox: Inbox[RowIds | Top | Merged]) -> Iterator[list]:
     """A row that has no Top has invalid features."""
     if RowIds not in inbox:
         return

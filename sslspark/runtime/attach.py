@@ -5,7 +5,7 @@ the table that has its key, and each chunk is pasted beside its new rows.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sslspark.maths.arrays import Vector, groups
 from sslspark.runtime.base import Rows
 from sslspark.runtime.keys import deal
-from sslspark.runtime.messages import Inbox, Message, send, take
+from sslspark.runtime.messages import Inbox, Sends, send, take
 
 
 class Keys(NamedTuple):
@@ -35,23 +35,23 @@ def as_batch(columns: list, schema: pa.Schema) -> pa.RecordBatch:
     return pa.record_batch(columns, names=schema.names).cast(schema)
 
 
-def make_rows(rows: Rows, inbox: Inbox) -> Iterator[Message]:
+def make_rows(rows: Rows, inbox: Inbox[Any]) -> Sends[NewRows]:
     for columns in rows.work(inbox):
         yield send(0, NewRows(as_batch(columns, rows.schema).to_struct_array()))
 
 
-def deal_rows(partitions: int, inbox: Inbox) -> Iterator[Message]:
+def deal_rows(partitions: int, inbox: Inbox[NewRows]) -> Sends[NewRows]:
     new = inbox.one(NewRows)
     return deal(new, new.rows.field(0), partitions)
 
 
-def deal_keys(partitions: int, first: int, batches: Iterable[pa.RecordBatch]) -> Iterator[Message]:
+def deal_keys(partitions: int, first: int, batches: Iterable[pa.RecordBatch]) -> Sends[Keys]:
     for batch in batches:
         yield from deal(Keys(batch[0], first + np.arange(len(batch))), batch[0], partitions)
         first += len(batch)
 
 
-def place(chunk_rows: int, last_chunk: int, inbox: Inbox) -> Iterator[Message]:
+def place(chunk_rows: int, last_chunk: int, inbox: Inbox[NewRows | Keys]) -> Sends[Placed]:
     """A row whose key the table lacks goes to a chunk after the table's last."""
     if NewRows not in inbox:
         return
@@ -65,7 +65,7 @@ def place(chunk_rows: int, last_chunk: int, inbox: Inbox) -> Iterator[Message]:
         yield send(chunk, take(Placed(new, position % chunk_rows), these))
 
 
-def pasted(chunk: pa.Table, inbox: Inbox, schema: pa.Schema) -> pa.Table:
+def pasted(chunk: pa.Table, inbox: Inbox[Placed], schema: pa.Schema) -> pa.Table:
     """An empty chunk gives nulls."""
     placed = inbox.joined(Placed)
     placed = take(placed, np.argsort(placed.position, kind="stable"))

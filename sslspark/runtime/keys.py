@@ -1,12 +1,10 @@
 """One hash for ids of any type, the same on every runtime and processor."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pyarrow as pa
 
 from sslspark.maths.arrays import Vector, groups, scramble
-from sslspark.runtime.messages import Message, send, take
+from sslspark.runtime.messages import Body, Sends, send, take
 
 
 def hashes(values: pa.Array) -> Vector:
@@ -33,7 +31,7 @@ def _sum_of_bytes(values: pa.Array) -> Vector:
     return np.diff(running[offsets])
 
 
-def deal(body: tuple, ids: pa.Array, partitions: int) -> Iterator[Message]:
+def deal(body: Body, ids: pa.Array, partitions: int) -> Sends[Body]:
     """Send each of a body's rows to the partition that its id hashes to."""
     if partitions == 1:
         yield send(0, body)

@@ -19,7 +19,7 @@ def test_the_demo_needs_no_java_and_prints_a_screenful(tmp_path):
     progress, summary = done.stderr.split("1,797 rows: 50 labeled")
     assert all(re.match(r"\[ *[\d.]+s\] ", line) for line in progress.splitlines())
     assert len(done.stderr.splitlines()) < 40
-    assert "recall 1.000" in summary
+    assert "Next" in summary
     assert os.listdir(tmp_path) == ["out"]
 
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from sslspark.encoder import scaling
 from sslspark.errors import InputError
-from sslspark.graph import recall, scaling, shards
+from sslspark.graph import recall, shards
 from sslspark.maths import landmarks
 from sslspark.runtime.embedded import EmbeddedRuntime
 from sslspark.settings import GraphSettings

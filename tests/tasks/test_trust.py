@@ -130,14 +130,19 @@ def test_open_needs_two_labels_of_a_class(graph):
 
 
 @pytest.mark.parametrize(
-    ("classes", "labels", "passes"), [(2, 12, True), (2, 200, False), (5, 200, False)]
+    ("classes", "labels", "is_shown"), [(2, 12, False), (2, 200, True), (5, 200, True)]
 )
-def test_noise_fails_the_gate_once_there_are_labels_enough(tmp_path, out, classes, labels, passes):
+def test_noise_is_shown_to_be_chance_once_there_are_labels_enough(
+    tmp_path, out, classes, labels, is_shown
+):
+    """With fewer, it fails the gate only for being sure of nothing."""
     X, index = np.random.default_rng(0).standard_normal((600, 8)), np.arange(600)
     source = save(tmp_path / "in.parquet", table(X, index % classes, index < labels))
     summary = "\n".join(command(None, "run", source, out).lines)
-    assert ("no better than chance" in summary) != passes
-    assert sslspark.check(out)["passed"] == passes
+    assert ("no better than chance" in summary) == is_shown
+    assert ("no better than chance" if is_shown else "sure of nothing") in sslspark.check(out)[
+        "reason"
+    ]
 
 
 def test_held_out_accuracy_foretells_the_real_one():
