@@ -115,3 +115,17 @@ def test_the_random_rows_of_suggest_measure_a_run_with_a_fallible_labeller():
     assert stated["rows"] == 60
     assert stated["interval"][0] < 0.94 * right.mean() < stated["interval"][1]
     assert confidence.mean() == pytest.approx(right.mean(), abs=0.05)
+
+
+def test_copies_and_random_rows_are_measured_alike_on_either_runtime(where, in_stages):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 6, (600, 2))
+    truth = 1 * ((X[:, 0] > 2) ^ (rng.random(600) < 0.2))
+    given = labels(truth, np.arange(100), row_role=["random"] * 20 + ["given"] * 80)
+    options = {"labels": given, "test": labels(truth, np.arange(500, 600))}
+    options |= {"method": "spreading", "alpha": 0.5, "tol": 0.01}
+    result = sslspark.run(table(X, truth, truth < 0, label=None), spark=where, **options)
+    rows = result.to_pandas().sort_values("id")[500:]
+    assert result.facts.accuracy.estimate == np.mean(rows["prediction"] == truth[500:])
+    assert result.facts.calibration.sample == 100
+    assert 0.6 < result.facts.calibration.copies < 0.9
