@@ -49,10 +49,6 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-# `labels` is a function and a package. A package takes its name here only on its first import.
-import_module("sslspark.labels")
-del globals()["labels"]
-
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 

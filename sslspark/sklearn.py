@@ -22,12 +22,12 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from sslspark.annotations import vectors
 from sslspark.api.labelling import predict, run
 from sslspark.api.results import Result, Scored
 from sslspark.errors import InputError
 from sslspark.inputs import objects
 from sslspark.inputs.columns import without_clashes
-from sslspark.labels import vectors
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.runtime.embedded import EmbeddedRuntime
 from sslspark.settings import (

@@ -17,7 +17,7 @@ LAYERS = [
     {"tasks"},
     {"evidence"},
     {"field"},
-    {"labels"},
+    {"annotations"},
     {"graph"},
     {"encoder"},
     {"inputs"},

@@ -3,6 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from sslspark.annotations import numbering
+from sslspark.annotations.gather import gather_beside
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import Source
 from sslspark.api import jobs
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list, runtime_for
@@ -15,10 +19,6 @@ from sslspark.inputs.features import FeatureTable, open_features
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener
-from sslspark.labels import numbering
-from sslspark.labels.gather import gather_beside
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source
 from sslspark.model import predict
 from sslspark.model.model import Model
 from sslspark.model.writing import publish

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from sslspark.annotations import numbering
 from sslspark.api.stored import Stored
 from sslspark.errors import InputError
 from sslspark.field.operator import Operator
@@ -11,7 +12,6 @@ from sslspark.inputs import objects
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.paths import Files
-from sslspark.labels import numbering
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Runtime
 from sslspark.settings import Options, SolveSettings

@@ -4,6 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from sslspark.annotations import ledger
+from sslspark.annotations.gather import gather_beside
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import open_source
 from sslspark.api.results import Predictions, Result
 from sslspark.api.reviewing import working
 from sslspark.api.runtimes import runtime_for
@@ -14,10 +18,6 @@ from sslspark.inputs import objects
 from sslspark.inputs.columns import names_in_a_file
 from sslspark.inputs.folders import StoredRun, check_contents, whole
 from sslspark.inputs.opening import open_written
-from sslspark.labels import ledger
-from sslspark.labels.gather import gather_beside
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import open_source
 from sslspark.review import certify as certifying
 from sslspark.review import comparing, gate
 from sslspark.review import evaluate as evaluating

@@ -6,6 +6,7 @@ Given `out`, each publishes there. `run` and `propagate` go on from an earlier t
 from collections.abc import Callable
 from typing import Any
 
+from sslspark.annotations.rows import TargetRows
 from sslspark.api import jobs
 from sslspark.api.graphs import open_own_edges, rows_and_edges
 from sslspark.api.results import Predictions, Result
@@ -27,7 +28,6 @@ from sslspark.inputs.features import open_features
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener
-from sslspark.labels.rows import TargetRows
 from sslspark.model import predict as new_rows
 from sslspark.model.model import Model
 from sslspark.model.writing import publish

@@ -7,6 +7,9 @@ import pyarrow as pa
 from msgspec import structs
 
 from sslspark import notebook
+from sslspark.annotations import journal, ledger
+from sslspark.annotations.gather import gather
+from sslspark.annotations.rows import TargetRows
 from sslspark.api import advice, summaries
 from sslspark.api.graphs import Graph
 from sslspark.api.runtimes import runtime_for
@@ -14,9 +17,6 @@ from sslspark.api.stored import Stored
 from sslspark.inputs import upgrade
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import open_written
-from sslspark.labels import journal, ledger
-from sslspark.labels.gather import gather
-from sslspark.labels.rows import TargetRows
 from sslspark.model.writing import link_to
 from sslspark.runtime.base import Runtime
 from sslspark.settings import LabelSettings

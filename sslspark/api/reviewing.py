@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sslspark.annotations import journal
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list, runtime_for
 from sslspark.api.sources import graph_and_run, require_predictions, require_run
 from sslspark.inputs.opening import Opener
-from sslspark.labels import journal
 from sslspark.model.model import Model
 from sslspark.progress import Stopwatch
 from sslspark.review import audit as auditing

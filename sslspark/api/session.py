@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations import journal
+from sslspark.annotations.answers import TEST
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import needs_spark
@@ -19,8 +21,6 @@ from sslspark.errors import InputError
 from sslspark.inputs import objects, upgrade
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.labels import journal
-from sslspark.labels.answers import TEST
 from sslspark.live.held import HeldRun
 from sslspark.live.offers import Offers
 from sslspark.model.model import Model

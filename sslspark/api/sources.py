@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sslspark.annotations import guesses, journal, ledger
+from sslspark.annotations.gather import Labels, gather, require_classes
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import Source, open_source
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list
@@ -12,10 +16,6 @@ from sslspark.inputs import objects, upgrade
 from sslspark.inputs.columns import find, names_in_a_file, require
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.labels import guesses, journal, ledger
-from sslspark.labels.gather import Labels, gather, require_classes
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source, open_source
 from sslspark.model.model import known_priors
 from sslspark.runtime.base import Runtime
 from sslspark.settings import ID, LABEL, LabelSettings, Options, SolveSettings

@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations import classes, journal
+from sslspark.annotations.answers import RANDOM, TEST, roles_of
+from sslspark.annotations.classes import SKIPPED, Classes, Values
+from sslspark.annotations.gather import INFERRED, Labels
+from sslspark.annotations.merge import Merged
+from sslspark.annotations.rows import INVALID
+from sslspark.annotations.sources import class_text
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.ids import shown
-from sslspark.labels import classes, journal
-from sslspark.labels.answers import RANDOM, TEST, roles_of
-from sslspark.labels.classes import SKIPPED, Classes, Values
-from sslspark.labels.gather import INFERRED, Labels
-from sslspark.labels.merge import Merged
-from sslspark.labels.rows import INVALID
-from sslspark.labels.sources import class_text
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.model.model import Model
 from sslspark.settings import LabelSettings

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations import journal
+from sslspark.annotations.sources import class_array, class_text
 from sslspark.errors import InputError
 from sslspark.field.nearby import WholeGraph
 from sslspark.inputs import datasets
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.labels import journal
-from sslspark.labels.sources import class_array, class_text
 from sslspark.live.answers import LastFit, LiveAnswers
 from sslspark.live.background import Background
 from sslspark.live.book import Book, Seeds

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sslspark.labels.answers import GIVEN, RANDOM, TEST
-from sslspark.labels.guesses import Guessed
-from sslspark.labels.sources import class_text
+from sslspark.annotations.answers import GIVEN, RANDOM, TEST
+from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.sources import class_text
 from sslspark.live.finder import Finder
 from sslspark.live.held import HeldRun
 from sslspark.maths import finding, sampling

@@ -9,6 +9,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sslspark.annotations import classes, guesses, ledger
+from sslspark.annotations.gather import Labels, gather
+from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import Source, class_array
 from sslspark.encoder import text
 from sslspark.errors import InputError, as_typed, some
 from sslspark.evidence import smoothing, texts
@@ -18,11 +23,6 @@ from sslspark.graph import mixture
 from sslspark.inputs.columns import find
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.labels import classes, guesses, ledger
-from sslspark.labels.gather import Labels, gather
-from sslspark.labels.guesses import Guessed
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source, class_array
 from sslspark.maths.arrays import Vector
 from sslspark.model import fitting, placing, restart
 from sslspark.model.fitting import Earlier, Fit

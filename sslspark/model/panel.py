@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.gather import Labels
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.gather import Labels
 from sslspark.maths import stability
 from sslspark.maths.arrays import Vector
 from sslspark.model.fitted import pack, unpack

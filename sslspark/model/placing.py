@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.answers import GIVEN, RANDOM, TEST
+from sslspark.annotations.classes import SKIPPED
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.ledger import Ledger
+from sslspark.annotations.merge import Merged
+from sslspark.annotations.rows import INVALID
 from sslspark.errors import InputError
 from sslspark.evidence.folds import Drawn, Labelled, Tested
 from sslspark.evidence.plan import Plan
 from sslspark.inputs.folders import StoredGraph
-from sslspark.labels.answers import GIVEN, RANDOM, TEST
-from sslspark.labels.classes import SKIPPED
-from sslspark.labels.gather import Labels
-from sslspark.labels.guesses import Guessed
-from sslspark.labels.ledger import Ledger
-from sslspark.labels.merge import Merged
-from sslspark.labels.rows import INVALID
 from sslspark.maths import sampling
 from sslspark.maths.arrays import NONE, Vector, groups
 from sslspark.runtime import keys

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.gather import Labels, gather_beside, id_partitions
+from sslspark.annotations.merge import Merged
+from sslspark.annotations.reading import RowIds
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import Source, class_array
 from sslspark.errors import InputError
 from sslspark.graph.scanning import scan_features
 from sslspark.inputs.columns import find
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.gather import Labels, gather_beside, id_partitions
-from sslspark.labels.merge import Merged
-from sslspark.labels.reading import RowIds
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source, class_array
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.model import new_rows
 from sslspark.model.placing import RowCount

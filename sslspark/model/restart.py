@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from sslspark.annotations.gather import Labels
 from sslspark.evidence.plan import Plan
 from sslspark.field.sources import Start
 from sslspark.field.stopping import STRIDE
 from sslspark.graph import mixture
 from sslspark.graph.relink import Moves
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.gather import Labels
 from sslspark.maths.arrays import Vector
 from sslspark.maths.solvers import EASING_ROUNDS
 from sslspark.runtime.base import Messages, Runtime

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from sslspark.annotations import ledger
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.sources import class_text
 from sslspark.encoder import leaks
 from sslspark.errors import InputError, some
 from sslspark.field.operator import Operator
 from sslspark.inputs.columns import find
 from sslspark.inputs.folders import StoredGraph
-from sslspark.labels import ledger
-from sslspark.labels.gather import Labels
-from sslspark.labels.guesses import Guessed
-from sslspark.labels.sources import class_text
 from sslspark.maths.arrays import NONE
 from sslspark.model import panel, restart, trial
 from sslspark.model.fitting import Fit

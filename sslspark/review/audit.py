@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.answers import GIVEN, TEST, marks_of
+from sslspark.annotations.sources import class_array
 from sslspark.evidence.plan import FOLDS
 from sslspark.evidence.rows import Means, Page, ScoredRows
 from sslspark.field.operator import Operator
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.answers import GIVEN, TEST, marks_of
-from sslspark.labels.sources import class_array
 from sslspark.maths import calibration, suspicion
 from sslspark.maths.arrays import NONE, Vector, scramble
 from sslspark.maths.decisions import KEPT

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.merge import Merged
+from sslspark.annotations.sources import Source, class_array
 from sslspark.errors import InputError
-from sslspark.labels.gather import Labels
-from sslspark.labels.merge import Merged
-from sslspark.labels.sources import Source, class_array
 from sslspark.maths import promise, sampling
 from sslspark.maths.arrays import NONE, Matrix, Vector, groups
 from sslspark.runtime import keys

@@ -5,11 +5,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.sources import class_array
+from sslspark.annotations.spelling import clean, plain
 from sslspark.errors import InputError, some
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.gather import Labels
-from sslspark.labels.sources import class_array
-from sslspark.labels.spelling import clean, plain
 from sslspark.review.sheet import Form, Sheet, make_sheet
 from sslspark.settings import MAX_SHEET_ROWS
 

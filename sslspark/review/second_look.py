@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.answers import GIVEN, TEST
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.merge import Disputed, Merged
+from sslspark.annotations.sources import class_array
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.answers import GIVEN, TEST
-from sslspark.labels.gather import Labels
-from sslspark.labels.merge import Disputed, Merged
-from sslspark.labels.sources import class_array
 from sslspark.maths import sampling
 from sslspark.maths.arrays import NONE, Vector, rank_in_run
 from sslspark.runtime import keys

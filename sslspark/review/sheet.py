@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sslspark import notebook
+from sslspark.annotations import fingerprints
+from sslspark.annotations.answers import RANDOM
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.reading import digest_of
 from sslspark.errors import InputError, printable
 from sslspark.inputs.columns import find, names_in_a_file, without_clashes
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.sheets import EXTRAS, FINGERPRINT_HEADING, read_sheet
-from sslspark.labels import fingerprints
-from sslspark.labels.answers import RANDOM
-from sslspark.labels.gather import Labels
-from sslspark.labels.reading import digest_of
 from sslspark.review.sheet_files import as_text, sheet_bytes
 from sslspark.runtime.base import Runtime
 from sslspark.runtime.tables import Table

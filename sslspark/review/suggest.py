@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations.answers import GIVEN, RANDOM, marks_of
+from sslspark.annotations.sources import class_text
 from sslspark.errors import InputError, some
 from sslspark.field.blocks import Cut
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.answers import GIVEN, RANDOM, marks_of
-from sslspark.labels.sources import class_text
 from sslspark.maths import finding, sampling
 from sslspark.maths.arrays import Vector
 from sslspark.maths.decisions import KEPT

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.sources import class_array
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.sources import class_array
 from sslspark.maths.arrays import Matrix, Vector, rank_in_run
 from sslspark.review import features
 from sslspark.review.sheet import rows_in_order

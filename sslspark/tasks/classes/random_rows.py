@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from sslspark.annotations.classes import SKIPPED
 from sslspark.evidence.folds import Tested
 from sslspark.evidence.plan import SAMPLE_LABELS, Plan
-from sslspark.labels.classes import SKIPPED
 from sslspark.maths import calibration, metrics
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.maths.calibration import LEAST_LABELS

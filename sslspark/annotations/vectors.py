@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sslspark.annotations import classes
+from sslspark.annotations.spelling import plain
 from sslspark.inputs.objects import is_from
-from sslspark.labels import classes
-from sslspark.labels.spelling import plain
 from sslspark.maths.arrays import Vector
 from sslspark.settings import LabelSettings
 

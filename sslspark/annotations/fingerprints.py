@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.answers import UNANSWERED, Annotations
+from sslspark.annotations.rows import INVALID, Fingerprints
 from sslspark.inputs.ids import from_hex, shown
-from sslspark.labels.answers import UNANSWERED, Annotations
-from sslspark.labels.rows import INVALID, Fingerprints
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
 from sslspark.runtime.messages import Inbox, Sends, take, to_driver

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
+from sslspark.annotations import mistakes, placeholders
+from sslspark.annotations.placeholders import MINUS_ONE, Census
+from sslspark.annotations.renaming import Renaming
+from sslspark.annotations.spelling import DECIMAL, INTEGER, clean, entries, means, number, plain
 from sslspark.errors import InputError, some
-from sslspark.labels import mistakes, placeholders
-from sslspark.labels.placeholders import MINUS_ONE, Census
-from sslspark.labels.renaming import Renaming
-from sslspark.labels.spelling import DECIMAL, INTEGER, clean, entries, means, number, plain
 from sslspark.settings import MAX_CLASSES, MAX_SCORES, LabelSettings
 
 log = logging.getLogger(__name__)

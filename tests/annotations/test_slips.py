@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sslspark.labels.slips import near_pairs
+from sslspark.annotations.slips import near_pairs
 
 SLIPS = """car_linking card_linking, country-support country_support, cardLinking card_linking,
     postive positive, negitive negative, spma spam, cats cat, hapy happy, cafe café, Refund. refund,

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.labels.classes import SKIPPED
+from sslspark.annotations.classes import SKIPPED
 from sslspark.maths.arrays import Vector
 from sslspark.store.format import ROLES
 

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations import classes, fingerprints
+from sslspark.annotations.answers import NO_LABEL, UNANSWERED, Annotations, roles_of
+from sslspark.annotations.fingerprints import Marked
+from sslspark.annotations.rows import Fingerprints, TargetRows
+from sslspark.annotations.sources import Source
 from sslspark.errors import InputError
 from sslspark.inputs.ids import IdFormat, digit_widths, shown
-from sslspark.labels import classes, fingerprints
-from sslspark.labels.answers import NO_LABEL, UNANSWERED, Annotations, roles_of
-from sslspark.labels.fingerprints import Marked
-from sslspark.labels.rows import Fingerprints, TargetRows
-from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector, scramble
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime, total

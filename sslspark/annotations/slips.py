@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
-from sslspark.labels.spelling import FINAL_STOPS, number
+from sslspark.annotations.spelling import FINAL_STOPS, number
 
 SHORTEST_NAME = 6  # below this, one letter makes another word: time and timer, Iran and Iraq
 SHORTEST_WORD = 4  # below this, a word is a code: type_a and type_b, lang_en and lang_es

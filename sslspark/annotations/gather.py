@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations import classes, merge, outcomes, reading, repeats
+from sslspark.annotations import guesses as guessing
+from sslspark.annotations.answers import GIVEN, NO_LABEL, TEST, UNANSWERED
+from sslspark.annotations.reading import Meaning, Meanings
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import Source, class_text, kind_of
 from sslspark.errors import InputError, some
 from sslspark.inputs.ids import IdFormat
-from sslspark.labels import classes, merge, outcomes, reading, repeats
-from sslspark.labels import guesses as guessing
-from sslspark.labels.answers import GIVEN, NO_LABEL, TEST, UNANSWERED
-from sslspark.labels.reading import Meaning, Meanings
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source, class_text, kind_of
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.tables import Table

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.rows import Fingerprints, Identity, TargetRows, scan_fingerprints
 from sslspark.encoder.encoder import Encoder
 from sslspark.errors import InputError
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.opening import Opener
-from sslspark.labels.rows import Fingerprints, Identity, TargetRows, scan_fingerprints
 from sslspark.maths.arrays import Vector, owner, scramble
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Inbox, Sends, to_driver

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sslspark.annotations import classes, reading
+from sslspark.annotations.fingerprints import Followed
+from sslspark.annotations.sources import Source
 from sslspark.errors import InputError
-from sslspark.labels import classes, reading
-from sslspark.labels.fingerprints import Followed
-from sslspark.labels.sources import Source
 
 log = logging.getLogger(__name__)
 

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations import classes
+from sslspark.annotations.answers import NO_LABEL
+from sslspark.annotations.reading import MOST_VALUES, counted, total_counts, with_plain_labels
+from sslspark.annotations.sources import Source
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.ids import NUMBER, IdFormat, shown
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.types import is_numeric
-from sslspark.labels import classes
-from sslspark.labels.answers import NO_LABEL
-from sslspark.labels.reading import MOST_VALUES, counted, total_counts, with_plain_labels
-from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime, total

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations.answers import TEST
+from sslspark.annotations.classes import SKIPPED
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.sources import Source
 from sslspark.inputs.folders import StoredRun
-from sslspark.labels.answers import TEST
-from sslspark.labels.classes import SKIPPED
-from sslspark.labels.gather import Labels
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import base
 from sslspark.runtime.messages import Inbox

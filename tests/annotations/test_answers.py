@@ -10,13 +10,13 @@ import pytest
 from msgspec.structs import replace
 
 import sslspark
+from sslspark.annotations import gather, merge, repeats
+from sslspark.annotations.answers import weigh
+from sslspark.annotations.classes import SKIPPED
+from sslspark.annotations.merge import Disputed
 from sslspark.api.sources import require_run
 from sslspark.evidence import folds
 from sslspark.inputs.sheets import EXTRAS
-from sslspark.labels import gather, merge, repeats
-from sslspark.labels.answers import weigh
-from sslspark.labels.classes import SKIPPED
-from sslspark.labels.merge import Disputed
 from sslspark.maths.arrays import NONE
 from sslspark.model import placing
 from sslspark.model.model import Model

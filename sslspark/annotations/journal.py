@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.sources import Source, class_text
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.labels.sources import Source, class_text
 from sslspark.store.format import SESSION_LABELS, LabelSource
 from sslspark.store.location import Location
 

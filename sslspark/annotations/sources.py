@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations import classes
+from sslspark.annotations.rows import TargetRows
+from sslspark.annotations.shared_ids import IdColumn, by_row_id
 from sslspark.errors import InputError
 from sslspark.inputs import indexes, objects
 from sslspark.inputs.columns import find
@@ -15,9 +18,6 @@ from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
 from sslspark.inputs.sheets import Answers, label_columns, read_sheet
 from sslspark.inputs.types import is_numeric
-from sslspark.labels import classes
-from sslspark.labels.rows import TargetRows
-from sslspark.labels.shared_ids import IdColumn, by_row_id
 from sslspark.runtime.tables import Table
 from sslspark.store.format import LabelSource
 

@@ -7,8 +7,8 @@ from collections.abc import Set
 from math import sqrt
 from typing import NamedTuple
 
+from sslspark.annotations.spelling import PLACEHOLDER, number
 from sslspark.errors import InputError
-from sslspark.labels.spelling import PLACEHOLDER, number
 
 MINUS_ONE = "-1"
 SENTINEL = re.compile(

@@ -6,9 +6,9 @@ A run remembers the names that it has retired, so that an old sheet does not bri
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+from sslspark.annotations.slips import likeness
+from sslspark.annotations.spelling import clean, plain
 from sslspark.errors import InputError, some
-from sslspark.labels.slips import likeness
-from sslspark.labels.spelling import clean, plain
 
 
 class Renaming(NamedTuple):

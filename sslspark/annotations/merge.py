@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.inputs.ids import shown
-from sslspark.labels import fingerprints, reading, repeats
-from sslspark.labels.answers import (
+from sslspark.annotations import fingerprints, reading, repeats
+from sslspark.annotations.answers import (
     NO_LABEL,
     NO_LINE,
     RANDOM,
@@ -21,11 +20,12 @@ from sslspark.labels.answers import (
     rivals,
     weigh,
 )
-from sslspark.labels.classes import SKIPPED
-from sslspark.labels.fingerprints import Followed
-from sslspark.labels.outcomes import Changed, Conflict, Outcome, Report
-from sslspark.labels.reading import Meanings, RowIds, Unparsed
-from sslspark.labels.repeats import Overlap, Sheets
+from sslspark.annotations.classes import SKIPPED
+from sslspark.annotations.fingerprints import Followed
+from sslspark.annotations.outcomes import Changed, Conflict, Outcome, Report
+from sslspark.annotations.reading import Meanings, RowIds, Unparsed
+from sslspark.annotations.repeats import Overlap, Sheets
+from sslspark.inputs.ids import shown
 from sslspark.maths.arrays import Vector, scramble
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime

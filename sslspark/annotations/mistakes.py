@@ -9,9 +9,9 @@ import re
 from collections import Counter
 from collections.abc import Set
 
+from sslspark.annotations.slips import likeness, near_pairs
+from sslspark.annotations.spelling import DECIMAL, SPREADSHEET_DATE, SPREADSHEET_ERROR, number
 from sslspark.errors import InputError, some
-from sslspark.labels.slips import likeness, near_pairs
-from sslspark.labels.spelling import DECIMAL, SPREADSHEET_DATE, SPREADSHEET_ERROR, number
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 import pytest
 
+from sslspark.annotations.classes import SKIPPED, TEXT, TRUTH, WHOLE, Values, resolve
 from sslspark.errors import InputError
-from sslspark.labels.classes import SKIPPED, TEXT, TRUTH, WHOLE, Values, resolve
 from sslspark.settings import LabelSettings
 
 

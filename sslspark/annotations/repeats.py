@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from sslspark.labels.answers import NO_LABEL, Annotations
-from sslspark.labels.sources import Source
+from sslspark.annotations.answers import NO_LABEL, Annotations
+from sslspark.annotations.sources import Source
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.messages import Inbox, Sends, to_driver
 from sslspark.store.format import LabelSource
