@@ -115,10 +115,14 @@ def _novelty(open_world: bool, given: Vector, size: Vector, sample: ScoredRows) 
         support = novelty.support(sample.lift(FAR, each), size)
         own[these] = support[hidden[these]]
         rank[these] = sizes.ranks(support[free], own[these])
-    weight = _worth(size[label] / np.bincount(label)[label])  # the rows that each stands for
-    weight *= free.sum() / max(free.sum() + weight.sum(), 1)  # few rows make a rough ranking
     population = novelty.support(lift[free] if free.any() else lift, size)
-    return novelty.fit_curve(population, own, rank, weight, novelty.unseen_share(given), open_world)
+    unseen, curves = novelty.unseen_share(given), []
+    # A label stands for its class's size, or if labels are random for as many rows as any other.
+    # Sizes may be wrong, so a row is only as novel as both readings find it.
+    for weight in _worth(size[label] / np.bincount(label)[label]), np.ones(len(label)):
+        weight *= free.sum() / max(free.sum() + weight.sum(), 1)  # few rows make a rough ranking
+        curves.append(novelty.fit_curve(population, own, rank, weight, unseen, open_world))
+    return novelty.Curve(curves[0].support, np.minimum(*(each.log_odds for each in curves)))
 
 
 def _worth(weight: Vector) -> Vector:
