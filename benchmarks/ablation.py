@@ -61,7 +61,7 @@ RANK_RULES = {
 }
 RULES = RANK_RULES | {
     "fitted weights": (blend, "fit", usual_weights),
-    "wrong labels": (blend, "MOST_NOISE", 2e-4),
+    "a fitted share of wrong labels": (blend, "MOST_NOISE", 2e-4),
     "no veto": (blend, "KNEE", 1e3),
     "the labels' shares": (priors, "randomness", lambda *_: 0.0),
     "the scores' shares": (priors, "from_scores", lambda L: np.ones(L.shape[1])),
@@ -132,7 +132,10 @@ for name, X, truth in sets.load(sys.argv[1:]):
             if situation is situations.one_corner and isinstance(X, Path):
                 continue
             for seed in range(DRAWS if len(truth) < SMALL else 1):
-                for off, change in worth(situation(X, graph, truth, seed), graph, row_of).items():
+                case = situation(X, graph, truth, seed)
+                if case.known.sum() < 2:  # the rare class is too small to label
+                    continue
+                for off, change in worth(case, graph, row_of).items():
                     changes[off][name, situation.__name__.replace("_", " ")].append(change)
     print(name, file=sys.stderr, flush=True)
 
