@@ -219,7 +219,7 @@ def test_roles_reach_their_vertices(go_on, sheet, out, tmp_path, name):
     vertex = load(out / "_graph/vertices")["_vertex"].to_pylist()
 
     def by_id(kind):
-        return {vertex.index(at): label for at, label in zip(*placed.joined(kind), strict=True)}
+        return {vertex.index(at): label for at, label in zip(*placed.joined(kind)[:2], strict=True)}
 
     assert by_id(folds.Labelled) == {id_: id_ % 3 for id_ in range(6)} | {9: 2, 10: 1}
     assert by_id(folds.Drawn) == {9: 2, 11: SKIPPED}

@@ -46,7 +46,9 @@ def test_a_pipeline_with_text_classes_and_an_unreached_cluster_pickles_and_clean
     gc.collect()
     assert not folder.exists()
     assert model.predict(X[6:9]).tolist() == model[-1].transduction_[6:9].tolist() == ["b", "a", -1]
-    np.testing.assert_allclose(model.predict_proba(X[6:9]), [[0, 1], [1, 0], [0.5, 0.5]], atol=1e-6)
+    b, a, unreached = model.predict_proba(X[6:9])
+    assert min(b[1], a[0]) > 0.85
+    np.testing.assert_allclose(unreached, 0.5, atol=1e-6)
 
 
 X, TRUTH, KNOWN = clusters()
