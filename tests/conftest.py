@@ -23,8 +23,10 @@ HAS_JAVA = shutil.which(
     f"{os.environ['JAVA_HOME']}/bin/java" if "JAVA_HOME" in os.environ else "java"
 )
 OVER_CONNECT = bool(os.environ.get("SSLSPARK_TEST_CONNECT"))
-# GraphFrames asks for a full collection in every round.
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC -XX:+DisableExplicitGC"
+JAVA_OPTIONS = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"  # Spark's generated code fills 48 MB
+    " -XX:+UseParallelGC -XX:+DisableExplicitGC"  # GraphFrames asks for a collection every round
+)
 SETTINGS = {
     "spark.master": "local[2]",
     "spark.driver.memory": "2g",

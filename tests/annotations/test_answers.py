@@ -68,7 +68,6 @@ def model_of(out, tmp_path):
     return Model.open(tools, run.graph, run, Options())
 
 
-@pytest.mark.portable
 @pytest.mark.parametrize("again", ["a.csv", "a (1).csv"])
 def test_only_the_new_lines_of_a_sheet_given_again_count(where, go_on, sheet, out, again, caplog):
     go_on("--labels", sheet("a.csv", {9: "bee", 10: "bee", 11: "bee", 12: None}))
@@ -226,7 +225,6 @@ def test_roles_reach_their_vertices(go_on, sheet, out, tmp_path, name):
     assert by_id(folds.Tested) == {13: 1, 14: NONE, 15: SKIPPED}
 
 
-@pytest.mark.portable
 def test_classes_are_merged_and_an_old_sheet_brings_no_name_back(
     where, go_on, sheet, features, out
 ):
@@ -273,7 +271,6 @@ def test_a_wrong_renaming_is_refused(features, renames, message):
         sslspark.run(features, rename=renames)
 
 
-@pytest.mark.portable
 def test_a_class_is_split_through_its_sheet(where, go_on, out, tmp_path):
     path = tmp_path / "split.csv"
     go_on("--rename", "ant=insect", "--rename", "bee=insect")

@@ -44,7 +44,6 @@ def test_labels_are_kept_whatever_a_later_file_calls_them(where, features, tmp_p
     assert command(where, *again, last, "--label-col", "label").facts["labeled"] == 8
 
 
-@pytest.mark.portable
 def test_a_result_has_its_classes_labels_and_summary(where, features, out):
     lines = command(where, "run", features, out).lines
     result = sslspark.Result.read(where, out)

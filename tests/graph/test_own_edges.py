@@ -53,7 +53,6 @@ def accuracy(result):
     return np.mean((np.array(predictions(result.folder.path)) == TRUTH)[~KNOWN])
 
 
-@pytest.mark.portable
 @pytest.mark.usefixtures("in_stages")
 def test_edges_and_features_do_better_than_either(where, tmp_path, out):
     X, pairs = noisy(1.6), links(0.6)

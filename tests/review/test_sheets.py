@@ -110,7 +110,6 @@ def test_find_needs_a_class_and_no_other_way(result, tmp_path):
     assert "--random" in refusal(*suggest, 1, "--random")
 
 
-@pytest.mark.portable
 def test_labellers_who_disagree_get_a_blind_look_that_settles_it(where, tmp_path, features, out):
     truth, ids, sheet = clusters()[1], np.arange(6, 36), tmp_path / "fixes.csv"
     second = np.where(np.arange(90) < 10, (truth + 1) % 3, truth)

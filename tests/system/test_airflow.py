@@ -24,7 +24,9 @@ for each, day in (dag, 1), (dag, 2), (growing_dag, 1):
     states.append([run.state, {task.task_id: task.state for task in run.get_task_instances()}])
 open(sys.argv[2], "w").write(json.dumps(states))
 """
-RUN_TWO_DAYS = RUN_THE_DAG.replace(", (growing_dag, 1)", "")
+CERTIFY_TWO_DAYS = RUN_THE_DAG.replace(", (growing_dag, 1)", "").replace(
+    "each.test(", "each.test(mark_success_pattern='build_graph|propagate|check', "
+)
 THE_FIRST_RUN = """
 import datetime, json, sys
 from airflow.timetables.base import TimeRestriction
@@ -105,10 +107,10 @@ def test_with_an_accuracy_a_day_fails_unless_its_sample_promises_it(airflow, tmp
     dag, root = tmp_path / "jobs/airflow_dag.py", tmp_path / "data"
     dag.write_text(dag.read_text().replace("ACCURACY = None", "ACCURACY = 0.9"))
     for day, rows in (1, 90), (2, 20):
-        save(root / f"features/2026-03-0{day}/a.parquet", table(X, TRUTH, KNOWN))
+        sslspark.run(table(X, TRUTH, KNOWN), root / f"labelled/2026-03-0{day}")
         save(root / f"truth/2026-03-0{day}/a.parquet", {"id": range(rows), "truth": TRUTH[:rows]})
     airflow("-m", "airflow", "db", "migrate")
-    log = airflow("-c", RUN_TWO_DAYS, root, tmp_path / "states.json")
+    log = airflow("-c", CERTIFY_TWO_DAYS, root, tmp_path / "states.json")
     states = json.loads((tmp_path / "states.json").read_text())
     found = [(state, tasks["check"], tasks["certify"]) for state, tasks in states]
     assert found == [("success", "success", "success"), ("failed", "success", "failed")], log
