@@ -2,7 +2,7 @@
 
 Each is whole process against whole process, on the same file, in one run. A peer is stopped once
 it has taken the multiple of our time that its benchmark names. RELEASED may name the `sslspark`
-command of an earlier release, which then runs beside this one.
+command of an earlier release, which then runs beside this one. PEERS may name fewer searches.
 """
 
 import os
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import timing
 from timing import Run, peer, released, show, sslspark, watch
 
-SEARCHES = ("script", "hnsw", "ivf", "pipnn")
+SEARCHES = os.environ.get("PEERS", "script hnsw ivf pipnn").split()
 SPREADING = ("--method", "spreading")
 
 
@@ -95,8 +95,8 @@ def _loop(source: Path, name: str, beside: float) -> None:
 
 
 def loop() -> None:
-    """Ratios are to the HNSW script's whole job."""
-    _loop(inputs.shifted(15), "loop", show("hnsw", peer("hnsw", inputs.shifted(15))).seconds)
+    """Ratios are to the script's whole job."""
+    _loop(inputs.shifted(15), "loop", show("script", peer("script", inputs.shifted(15))).seconds)
 
 
 def small_loop() -> None:
