@@ -36,6 +36,7 @@ from sslspark.tasks.classes.rule import Assumed, fit_rule
 
 USUAL_WEIGHT = 0.7  # of spreading. A member whose usual weight is 0 must earn its place
 ASKED_SCORES = 2**19  # rows x classes, on which the biases are fitted
+FULL_WEIGHT_LABELS = 40  # a class: with fewer, a table's own models start with less weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +109,8 @@ class Classes(Task[Readout]):
         if plan.has_text:
             members.append(Words(1.5))
         if plan.is_table:
-            members += [ExtraTrees(1.0, log_lift), GaussianProcess(1.0, log_lift, plan.numbers)]
+            usual = min(self.given.sum() / max(len(self.given), 1) / FULL_WEIGHT_LABELS, 1.0)
+            members += [ExtraTrees(usual, log_lift), GaussianProcess(usual, log_lift, plan.numbers)]
         return members
 
     @property
