@@ -2,7 +2,7 @@
 
 FILE is Parquet with a column `text`, such as Banking77 (PolyAI, CC BY 4.0). Both use
 all-MiniLM-L6-v2: fastembed in float32, as it comes, and sslspark in 8 bits. Each is a whole process
-that finds its model on disk, and the best of three runs counts.
+that finds its model on disk, and is timed once.
 """
 
 import shutil
@@ -28,12 +28,9 @@ FILES = "onnx/model.onnx config.json tokenizer.json tokenizer_config.json specia
 
 
 def seconds(*arguments: object) -> float:
-    times = []
-    for _ in range(3):
-        start = time.monotonic()
-        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-        times.append(time.monotonic() - start)
-    return min(times)
+    start = time.monotonic()
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return time.monotonic() - start
 
 
 def main(source: str, folder: Path) -> None:
