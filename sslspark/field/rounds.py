@@ -123,13 +123,17 @@ def iterate(
             state = _stride(runtime, problems, blocks, legs, state, cached)
             saved = f"{name}-{len(going)}-{_longest(going)}"
             state, reports = runtime.save(state, saved)
+            done = {place: len(changes) for place, changes in going.items()}
             for place, changes in going.items():
-                _record(problems[place], changes, reports.all(Changes)[place :: len(problems)])
+                changes += _largest(reports.all(Changes)[place :: len(problems)])
             gives_up = any(_is_cut_short(problems[place], going[place]) for place in going)
             runtime.checkpoint(name, state, Progress(list(going.items())), force=gives_up)
             if older:
                 runtime.drop(older)
             older = saved
+            for place, changes in going.items():  # last, so that a logged round is never lost
+                if not (method := problems[place].method).rough:
+                    stopping.log_rounds(changes, done[place], method.tolerance)
 
 
 def _longest(going: dict[int, list[float]]) -> int:
@@ -156,11 +160,9 @@ def _leg(problem: Problem, changes: list[float], blocks: Division) -> Leg:
     return Leg(rounds, stopping.stalled_rounds(changes, method.patience) > 0)
 
 
-def _record(problem: Problem, changes: list[float], reports: list[Changes]) -> None:
-    done = len(changes)
-    changes += np.max([each.changes for each in reports], axis=0).tolist()
-    if not problem.method.rough:
-        stopping.log_rounds(changes, done, problem.method.tolerance)
+def _largest(reports: list[Changes]) -> list[float]:
+    """Each round's largest change, over the blocks."""
+    return np.max([each.changes for each in reports], axis=0).tolist()
 
 
 def _stride(

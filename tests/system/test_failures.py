@@ -1,3 +1,4 @@
+import re
 import signal
 
 import numpy as np
@@ -35,6 +36,7 @@ def test_a_stopped_or_killed_run_keeps_the_old_output_and_goes_on(start, tmp_pat
     killed.kill()
     assert_solved(out, TRUTH, 0.5)
 
-    assert "resuming from round 16" in start(*job).finish()
+    resumed = re.search(r"resuming from round (\d+)", start(*job).finish())
+    assert int(resumed[1]) >= 16
     assert_solved(out, 2 - TRUTH, 0.95)
     assert sorted(tmp_path.iterdir()) == [path, out]
