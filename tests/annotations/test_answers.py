@@ -176,7 +176,6 @@ def test_a_second_labeller_who_disagrees_is_reported_until_a_third_look(
     assert list(disputed()) == [11]
 
 
-@pytest.mark.portable
 def test_a_test_sample_is_kept_and_never_spreads(where, go_on, sheet, features, out, tmp_path):
     before = load(out)
     test = sheet("test.csv", {9: "bee", 10: "dog", 11: None, 12: "?", 0: "cat"})

@@ -39,7 +39,6 @@ def test_a_column_that_both_have(arguments, out, labels):
     assert load(out)["label"].to_pylist()[:7] == [*TRUTH[:6], None]
 
 
-@pytest.mark.portable
 def test_going_on_and_the_truth_by_that_column(where, arguments, tmp_path, out):
     command(where, *arguments(PASSENGERS, ANSWERS))
     (tmp_path / "more.csv").write_text("PassengerId,label\n30,2\n31,0\n29,\nx,1\n")

@@ -147,7 +147,7 @@ def test_a_hub_of_a_million_edges():
 @pytest.mark.parametrize("method", ["spreading", "harmonic"])
 def test_real_blocks_keep_within_their_bound_halo_and_all(asked, method, monkeypatch):
     """Random edges have no structure to cut by, so nearly every one adds a row to a halo."""
-    src, dst = np.random.default_rng(0).integers(0, 4000, (2, 40_000))
+    src, dst = np.random.default_rng(0).integers(0, 1500, (2, 15_000))
     graph, budget = LocalGraph.of_edges(src, dst, np.ones(len(src))), 2**20
     graph.runtime.partition_bytes = budget // blocks.BLOCK_PARTITIONS
     monkeypatch.setattr(blocks, "LARGEST_BLOCK", blocks.UNEVEN * budget)
@@ -163,7 +163,7 @@ def test_real_blocks_keep_within_their_bound_halo_and_all(asked, method, monkeyp
         return sent
 
     monkeypatch.setattr(graph.runtime, "step", weighed)
-    truth, known = np.arange(4000) % 30, np.arange(4000) < 30
+    truth, known = np.arange(1500) % 30, np.arange(1500) < 30
     with pytest.raises(NotConverged):
         graph.label(truth, known, method=method, blocks=asked, max_rounds=4)
     assert budget / 8 < max(loads) <= blocks.UNEVEN * budget

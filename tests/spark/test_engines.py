@@ -50,7 +50,7 @@ def matrix(graph):
 @pytest.mark.parametrize(
     ("system", "settings"),
     [
-        pytest.param("spreading", {"blocks": 3}, marks=pytest.mark.portable),
+        pytest.param("spreading", {"blocks": 3}, marks=[pytest.mark.portable, pytest.mark.smoke]),
         pytest.param("harmonic", {"blocks": 3}, marks=pytest.mark.portable),
         ("labeled_fit", {"blocks": 1}),
         ("spreading", {"blocks": 7}),
@@ -108,6 +108,7 @@ def test_both_engines_agree_on_digits_and_leave_nothing_cached(spark, tmp_path):
 
 
 @pytest.mark.portable
+@pytest.mark.smoke
 @pytest.mark.usefixtures("in_stages")
 def test_the_graph_by_stages_from_shuffled_rows(where, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "ONE_SHARD_ROWS", 300)
