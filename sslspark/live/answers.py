@@ -13,7 +13,8 @@ from sslspark.maths import methods
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, spans
 from sslspark.maths.decisions import KEPT
 from sslspark.runtime.messages import Inbox, stack, take
-from sslspark.store.format import Calibration, Field, Top
+from sslspark.store.format import Field, Top
+from sslspark.tasks.base import Figures
 from sslspark.tasks.classes import revising
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
@@ -27,7 +28,7 @@ class LastFit(NamedTuple):
     seeds: Seeds
     labels: Vector
     pages: Inbox[Top | Field]
-    calibration: Calibration
+    figures: Figures
     has_guesses: bool
 
 
@@ -61,7 +62,10 @@ class LiveAnswers:
         self.fit = fit._replace(pages=Inbox(0, []))
 
     def update(self, seeds: Seeds) -> None:
-        """A class's column is solved again from all its changes, so an undo leaves no trace."""
+        """A class's column is solved again from all its changes, so an undo leaves no trace.
+
+        It changes nothing in place, so a shallow copy keeps the answers as they were.
+        """
         self.seeds = seeds
         changed = np.setxor1d(seeds.pairs, self.fit.seeds.pairs, assume_unique=True)
         label = Seeds.split(changed)[1]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -79,6 +80,13 @@ class Book:
             self._take(entry)
 
     # Reading
+
+    def snapshot(self) -> "Book":
+        """To read: later labels leave it as it is."""
+        book = copy(self)
+        book.label, book.role = self.label.copy(), self.role.copy()
+        book.texts, book.entries, book.history = self.texts[:], self.entries[:], self.history[:]
+        return book
 
     def seeds(self) -> Seeds:
         rows = np.flatnonzero(self.label != NONE)

@@ -1,6 +1,7 @@
 """A run in memory: its labels, its graph, and answers that follow the labels as they change."""
 
 import threading
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,8 +28,9 @@ from sslspark.runtime import embedded, machine
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox
 from sslspark.settings import Options
-from sslspark.store.format import VERTICES, Adjacency, Calibration, Field, Top
+from sslspark.store.format import VERTICES, Adjacency, Field, Top
 from sslspark.store.local import LocalLocation
+from sslspark.tasks.base import Figures
 from sslspark.tasks.classes.doubt import doubt
 
 BYTES_PER_EDGE, BYTES_PER_ROW, UNPACKED = 8, 100, 3  # the last is for Parquet
@@ -81,6 +83,13 @@ class HeldRun:
         """With every label so far, as the next command would open it."""
         return self._open(runtime, self.book.run, self.book.entries)
 
+    def snapshot(self) -> "HeldRun":
+        """Its labels and answers as they stand, which can then be read without the lock."""
+        held = copy(self)
+        held.book = self.book.snapshot()
+        held.live = self.live._replace(answers=copy(self.live.answers))
+        return held
+
     # Answers
 
     @property
@@ -102,7 +111,7 @@ class HeldRun:
         """The output's label column, under the name `label`, and then the decisions."""
         book, labels, answers = self.book, self.labels, self.live.answers
         names = class_array([book.name_of(label) for label in labels], book.type)
-        output = book.model.output(answers.fit.calibration)._replace(
+        output = book.model.output(answers.fit.figures.calibration)._replace(
             classes=names, scored=len(names)
         )
         place_of = np.full(len(book.texts) + 1, NONE)
@@ -138,7 +147,8 @@ class HeldRun:
         model, stored = self.book.model, self.book.run.manifest
         kinds = [Top] * bool(stored.pages) + [Field] * bool(stored.cold_rounds)
         pages = model.runtime.load(self.book.run.folder, *kinds) if kinds else None
-        return self._live(model, seeds, pages, stored.calibration)
+        figures = Figures(**{name: getattr(stored, name) for name in Figures.__struct_fields__})
+        return self._live(model, seeds, pages, figures)
 
     def _refit(self, runtime: Runtime) -> None:
         with self.lock:
@@ -146,7 +156,7 @@ class HeldRun:
         model = self._open(runtime, self.book.run, entries)
         messages, fit, _ = model.fit()
         pages = None if fit.lack else messages.only(Top, Field)
-        live = self._live(model, seeds, pages, fit.figures.calibration)
+        live = self._live(model, seeds, pages, fit.figures)
         del messages, pages
         for is_last in False, True:  # most of the catching up keeps no label waiting
             with self.lock:
@@ -157,9 +167,7 @@ class HeldRun:
             if not is_last:
                 live.follow(seeds)
 
-    def _live(
-        self, model: Model, seeds: Seeds, pages: Messages | None, calibration: Calibration
-    ) -> Live:
+    def _live(self, model: Model, seeds: Seeds, pages: Messages | None, figures: Figures) -> Live:
         alpha, texts = model.plan.method.alpha, self.book.texts
         if pages:
             labels = np.array([texts.index(class_text(name)) for name in model.labels.classes])
@@ -171,9 +179,7 @@ class HeldRun:
                 Inbox(0, []),
             )
         guesses = bool(model.labels.guess_sources) or model.rests_on_names
-        answers = LiveAnswers(
-            self.graph, alpha, LastFit(fitted, labels, inbox, calibration, guesses)
-        )
+        answers = LiveAnswers(self.graph, alpha, LastFit(fitted, labels, inbox, figures, guesses))
         answers.update(seeds)
 
         def doubt_now(vertices: Vector) -> Vector:
