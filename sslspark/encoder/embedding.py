@@ -19,10 +19,10 @@ from sslspark.encoder import sentences
 from sslspark.encoder.encoder import Encoder, as_points
 from sslspark.encoder.models import Files
 from sslspark.inputs.opening import open_written
-from sslspark.maths.arrays import Matrix, groups, spans
+from sslspark.maths.arrays import Matrix, spans
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Rows, Runtime, total
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, take, to_driver
 from sslspark.runtime.tables import Table
 from sslspark.store.format import FINGERPRINT
 from sslspark.store.location import Location
@@ -114,8 +114,7 @@ def _deal(
         if len(own := batch.filter(own_wave == wave)):
             texts = pc.utf8_slice_codeunits(encoder.texts(own), 0, MOST_CHARACTERS)
             rows = Texts(own["id"], encoder.fingerprints(own), encoder.vectors(own), texts)
-            for to, these in groups(partition[own_wave == wave] % partitions):
-                yield send(to, take(rows, these))
+            yield from scatter(partition[own_wave == wave] % partitions, rows)
 
 
 def _embed(model: Shipped, inbox: Inbox[Texts]) -> Iterator[list]:

@@ -109,7 +109,7 @@ def _draw(runtime: Runtime, rows: FeatureTable, names: list[str]) -> pa.RecordBa
 
 def _sample(share: float, batches: Batches) -> Sends[Sampled]:
     for batch in batches:
-        if len(drawn := batch.filter(keys.hashes(batch["id"]) <= share * 2.0**63)):
+        if len(drawn := batch.filter(keys.in_sample(keys.hashes(batch["id"]), share))):
             yield to_driver(Sampled(drawn.to_struct_array()))
 
 

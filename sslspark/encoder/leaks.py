@@ -52,7 +52,7 @@ def warn(runtime: Runtime, graph: GraphManifest, run: RunManifest, folder: Locat
 def _sample(share: float, batches: Batches) -> Sends[Labelled]:
     for batch in batches:
         labelled = batch.filter(batch["1"].is_valid())
-        drawn = labelled.filter(keys.hashes(labelled["0"]) <= share * 2.0**63)
+        drawn = labelled.filter(keys.in_sample(keys.hashes(labelled["0"]), share))
         if len(drawn):
             hashes = [keys.hashes(gaps.written(values)) for values in drawn.columns[1:]]
             yield to_driver(Labelled(np.column_stack(hashes)))

@@ -53,6 +53,11 @@ class EdgeReport(NamedTuple):
     most_degree: float
     most_edges: int
 
+    @classmethod
+    def of(cls, W: sparse.csr_array, degree: Vector) -> "EdgeReport":
+        least_weight, most_edges = W.data.min(initial=np.inf), np.diff(W.indptr).max()
+        return cls(W.nnz, least_weight, degree.max(initial=0), most_edges)
+
 
 class Names(NamedTuple):
     """The ids of some vertices, for a shard whose edges point to them."""
@@ -84,13 +89,17 @@ def layout(reports: Inbox, starts: Vector) -> Layout:
 def adjacency_messages(
     shard: int, W: sparse.csr_array
 ) -> list[Message[Adjacency | Degrees | EdgeReport]]:
-    degree = np.bincount(row_of_each(W.indptr), W.data, W.shape[0]).astype(np.float64)
-    least, widest = W.data.min(initial=np.inf), np.diff(W.indptr).max()
+    degree = degrees(W)
     return [
-        send(shard, Adjacency(W.indptr, W.indices.astype(np.int32, copy=False), W.data)),
+        send(shard, of_matrix(W)),
         send(shard, Degrees(degree)),
-        to_driver(EdgeReport(W.nnz, least, degree.max(initial=0), widest)),
+        to_driver(EdgeReport.of(W, degree)),
     ]
+
+
+def degrees(W: sparse.csr_array) -> Vector:
+    """Summed in float64, whatever the weights' precision."""
+    return np.bincount(row_of_each(W.indptr), W.data, W.shape[0]).astype(np.float64)
 
 
 def row_of_each(indptr: Vector) -> Vector:
@@ -99,6 +108,10 @@ def row_of_each(indptr: Vector) -> Vector:
 
 def as_matrix(W: Adjacency, columns: int) -> sparse.csr_array:
     return sparse.csr_array((W.data, W.indices, W.indptr), shape=(len(W.indptr) - 1, columns))
+
+
+def of_matrix(W: sparse.csr_array) -> Adjacency:
+    return Adjacency(W.indptr, W.indices.astype(np.int32, copy=False), W.data)
 
 
 def leaving(W: Adjacency, first: int, end: int) -> Vector:

@@ -13,10 +13,10 @@ from sslspark.graph.points import Ids, Invalid, Repeated, Scanned
 from sslspark.graph.shards import ShardMap
 from sslspark.inputs.ids import shown
 from sslspark.inputs.vectors import without_negative_zero
-from sslspark.maths.arrays import Matrix, Vector, groups, owner
+from sslspark.maths.arrays import Matrix, Vector, owner
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, stack, take, to_driver
 from sslspark.store.format import FINGERPRINT, VERTEX, Points
 
 ROUNDING = 1e-6  # of a row's length: the same features may have been saved in another precision
@@ -71,7 +71,7 @@ def deal_new(
             X = rows.X.astype(kind.dtype).clip(kind.min, kind.max)
         rows = rows._replace(X=without_negative_zero(X))
     yield from keys.deal(rows, rows.id, partitions)
-    yield from keys.deal(Ids(rows.id), rows.id, partitions)
+    yield from points.deal_ids(rows.id, partitions)
 
 
 def match(
@@ -118,7 +118,7 @@ def _places(ids: pa.Array, stored: pa.Array) -> Vector:
 
 
 def _to_shards(starts: Vector, rows: StoredRows | Claims) -> Sends[StoredRows | Claims]:
-    return (send(shard, take(rows, these)) for shard, these in groups(owner(starts, rows.vertex)))
+    return scatter(owner(starts, rows.vertex), rows)
 
 
 def _changed(ids: pa.Array) -> Sends[Changed]:

@@ -18,10 +18,10 @@ from sslspark.errors import InputError, as_typed
 from sslspark.graph import adjacency, renumber
 from sslspark.graph.adjacency import Members, ShardSize
 from sslspark.inputs.ids import shown
-from sslspark.maths.arrays import Vector, groups
+from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, to_driver
 from sslspark.store.format import Adjacency, Layout
 
 BYTES_PER_EDGE = 400  # while building, with ids of ordinary length
@@ -73,9 +73,8 @@ def scan_edges(shards: int, id_type: pa.DataType, batches: Batches) -> Sends[End
             yield to_driver(Fault(as_typed(error)))
             return
         src_shard, dst_shard = ((keys.hashes(end) % shards).astype(np.int32) for end in (src, dst))
-        forth, back = Ends(src, dst, dst_shard, weight), Ends(dst, src, src_shard, weight)
-        for ends, own in (forth, src_shard), (back, dst_shard):
-            yield from (send(shard, take(ends, these)) for shard, these in groups(own))
+        yield from scatter(src_shard, Ends(src, dst, dst_shard, weight))
+        yield from scatter(dst_shard, Ends(dst, src, src_shard, weight))
 
 
 def scan_vertices(shards: int, batches: Batches) -> Sends[Ends | Fault | Digest]:
@@ -149,8 +148,7 @@ def _number(inbox: Inbox[Ends]) -> Sends[Members | Links | ShardSize | Digest]:
     yield to_driver(ShardSize(len(ids)))
     yield to_driver(Digest(keys.digest(ids)))
     links = Links(ends.far_id, pc.index_in(ends.id, ids).to_numpy(), ends.weight)
-    for shard, these in groups(ends.far_shard):
-        yield send(shard, take(links, these))
+    yield from scatter(ends.far_shard, links)
 
 
 def _assemble(starts: Vector, inbox: Inbox[Members | Links]) -> Sends[Adjacency]:
@@ -158,7 +156,7 @@ def _assemble(starts: Vector, inbox: Inbox[Members | Links]) -> Sends[Adjacency]
     row = pc.index_in(links.id, ids).to_numpy()
     col = np.concatenate([starts[by] + own.row for by, own in inbox.by_sender(Links)])
     W = mean_weights(starts, inbox.partition, row, col, links.weight)
-    yield send(inbox.partition, Adjacency(W.indptr, W.indices.astype(np.int32, copy=False), W.data))
+    yield send(inbox.partition, adjacency.of_matrix(W))
 
 
 def mean_weights(

@@ -32,6 +32,7 @@ from sslspark.inputs import upgrade
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.progress import Stopwatch
+from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send
 from sslspark.settings import MAX_ROWS, GraphSettings
@@ -217,7 +218,7 @@ class Growing:
 
 def _sample(draw: Draw, inbox: Inbox[Scanned | Points]) -> Sends[Sample]:
     for rows in inbox.all(Scanned):
-        yield from draw.sent(rows.X[rows.key <= draw.share * shards.KEYS])
+        yield from draw.sent(rows.X[keys.in_sample(rows.key, draw.share)])
     for X, _, _ in inbox.all(Points):
         yield from draw.sent(X[np.arange(0, len(X), 1 / min(draw.share, 1)).astype(int)])
 

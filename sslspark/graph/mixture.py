@@ -5,7 +5,7 @@ W = share · E + (1 − share) · unit · K,    where `unit` gives K the total w
 
 from functools import partial
 
-from sslspark.graph.adjacency import as_matrix
+from sslspark.graph.adjacency import as_matrix, of_matrix
 from sslspark.inputs.folders import StoredGraph
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send
@@ -49,4 +49,4 @@ def _mix(
 ) -> Sends[Adjacency]:
     E, K = (as_matrix(inbox.one(kind), vertices) for kind in (Adjacency, NeighbourGraph))
     W = of_edges * E + of_neighbours * K.astype(float)  # which keeps no zeros
-    yield send(inbox.partition, Adjacency(W.indptr, W.indices.astype("i4", copy=False), W.data))
+    yield send(inbox.partition, of_matrix(W))

@@ -22,10 +22,19 @@ from sslspark.graph.edge_list import Ends
 from sslspark.graph.points import InputStats, Invalid
 from sslspark.inputs.edges import EdgeTable
 from sslspark.inputs.ids import IdFormat, shown
-from sslspark.maths.arrays import NONE, Vector, groups, owner
+from sslspark.maths.arrays import NONE, Vector, owner
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
-from sslspark.runtime.messages import Inbox, Message, Sends, send, take, to_driver, to_owners
+from sslspark.runtime.messages import (
+    Inbox,
+    Message,
+    Sends,
+    scatter,
+    send,
+    take,
+    to_driver,
+    to_owners,
+)
 from sslspark.store.format import Adjacency, Layout, NeighbourGraph, OwnEdges, Points
 
 BYTES_PER_NEIGHBOUR = 60  # while the neighbour graph is numbered again
@@ -182,9 +191,8 @@ def _split(
     at = np.r_[near, copy, original], np.r_[far, first + original, first + copy]
     K = sparse.csr_array((np.r_[W.data, tie, tie], at), shape=(rows, starts[-1]))
 
-    edges, _, report = (each.body for each in adjacency.adjacency_messages(inbox.partition, K))
-    yield send(inbox.partition, NeighbourGraph(*edges))
-    yield to_driver(EdgeReport(*report))
+    yield send(inbox.partition, NeighbourGraph(*adjacency.of_matrix(K)))
+    yield to_driver(EdgeReport.of(K, adjacency.degrees(K)))
     yield send(inbox.partition, index._replace(points=index.points[members.point]))
     yield send(inbox.partition, members._replace(point=np.arange(rows, dtype=np.int32)))
     vertex = np.arange(first, first + rows, dtype=np.int32)
@@ -206,8 +214,7 @@ def _find_first_end(inbox: Inbox[Ends | Directory]) -> Sends[Halfway | Stranger]
         if (vertex == NONE).any():
             yield to_driver(Stranger(shown(ends.id.filter(vertex == NONE).sort())))
         found = take(Halfway(ends.far_id, vertex, ends.weight), vertex != NONE)
-        for partition, these in groups(ends.far_shard[vertex != NONE]):
-            yield send(partition, take(found, these))
+        yield from scatter(ends.far_shard[vertex != NONE], found)
 
 
 def _find_other_end(starts: Vector, inbox: Inbox[Halfway | Directory]) -> Sends[Entries]:

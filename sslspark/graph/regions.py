@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from sslspark.graph.adjacency import borders, row_of_each
-from sslspark.maths.arrays import Vector, groups, rank_in_run, scramble
+from sslspark.maths.arrays import Vector, rank_in_run, scramble
 from sslspark.maths.communities import heaviest, ordering
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, take, to_driver
 from sslspark.store.format import Adjacency
 
 REGIONS_PER_SHARD, MOST_REGIONS, LEAST_VERTICES = 256, 2**19, 8
@@ -153,7 +153,7 @@ class Regions:
         apart = (src != dst) & (src != UNSEEDED) & (dst != UNSEEDED)
         edges = np.r_[np.ones(apart.sum()), np.diff(indptr) + 1]
         between = _summed(Between(np.r_[src[apart], own], np.r_[dst[apart], own], edges))
-        return (send(to, take(between, these)) for to, these in groups(between.src % self.shards))
+        return scatter(between.src % self.shards, between)
 
     def rank(self, inbox: Inbox[Between]) -> Sends[Ranked]:
         between = inbox.joined(Between)
@@ -193,6 +193,5 @@ def _strongest(inbox: Inbox[Between]) -> Sends[Between]:
     """A region's load is its largest count, so it is among those kept."""
     between = _summed(inbox.joined(Between))
     between = take(between, np.lexsort((-between.edges, between.src)))
-    yield send(
-        0, take(between, rank_in_run(np.unique(between.src, return_inverse=True)[1]) <= STRONGEST)
-    )
+    _, region = np.unique(between.src, return_inverse=True)
+    yield send(0, take(between, rank_in_run(region) <= STRONGEST))

@@ -18,7 +18,7 @@ from sslspark.maths.arrays import Matrix, Vector, groups, owner
 from sslspark.maths.distances import Pairs
 from sslspark.maths.index import Index
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take
+from sslspark.runtime.messages import Inbox, Sends, send, take, to_owners
 from sslspark.store.format import Adjacency, Points, Scale
 
 # A point at the edge of a cluster may want a new one that would never have looked for it.
@@ -65,8 +65,8 @@ def moves(old_starts: Vector, starts: Vector, inbox: Inbox[Members]) -> Sends[Mo
     moved = Moves(old, members.point[first] + np.int32(starts[inbox.partition]))
     moved = take(moved, old != NO_VERTEX)
     heirs = take(Heirs(*moved), np.unique(moved.new, return_index=True)[1])
-    for body in moved, heirs:
-        yield from (send(to, take(body, own)) for to, own in groups(owner(old_starts, body.old)))
+    yield from to_owners(old_starts, moved)
+    yield from to_owners(old_starts, heirs)
 
 
 def kept_neighbours(

@@ -11,10 +11,10 @@ from scipy import sparse
 from sslspark.graph import adjacency, regions
 from sslspark.graph.adjacency import Degrees, EdgeReport, Members, ShardSize, row_of_each
 from sslspark.graph.regions import Placed
-from sslspark.maths.arrays import Vector, groups
+from sslspark.maths.arrays import Vector
 from sslspark.maths.communities import ordering
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, to_driver
 from sslspark.store.format import Adjacency, Layout
 
 
@@ -68,8 +68,8 @@ def _move(starts: Vector, inbox: Inbox[Adjacency | Members | Placed]) -> Sends[M
     old = np.arange(*starts[inbox.partition : inbox.partition + 2], dtype=np.int32)
     movers = Movers(ids, old, np.diff(W.indptr))
     edges = Outgoing(W.indices, placed.far_shard, W.data)
-    for body, shard in (movers, placed.shard), (edges, np.repeat(placed.shard, movers.counts)):
-        yield from (send(to, take(body, these)) for to, these in groups(shard))
+    yield from scatter(placed.shard, movers)
+    yield from scatter(np.repeat(placed.shard, movers.counts), edges)
 
 
 def _order(inbox: Inbox[Movers | Outgoing]) -> Sends[Members | Positions | Incoming | ShardSize]:
@@ -87,8 +87,7 @@ def _order(inbox: Inbox[Movers | Outgoing]) -> Sends[Members | Positions | Incom
     yield send(here, Positions(movers.old, row))
     yield to_driver(ShardSize(count))
     if Outgoing in inbox:
-        back = Incoming(edges.far_old, row[src], edges.weight)
-        yield from (send(to, take(back, these)) for to, these in groups(edges.far_shard))
+        yield from scatter(edges.far_shard, Incoming(edges.far_old, row[src], edges.weight))
 
 
 def _assemble(

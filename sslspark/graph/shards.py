@@ -24,7 +24,7 @@ from sslspark.maths.distances import nearest
 from sslspark.maths.landmarks import Tree
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, take, to_driver
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Landmarks, Scaling
 
@@ -36,7 +36,6 @@ SAMPLE_PER_LANDMARK = 64
 THIN_SAMPLE = 1 / 4  # of that, under which shards come out uneven
 LANDMARK_BYTES = 2**28  # every task gets all the landmarks, so past this a shard has fewer,
 FEWEST_LANDMARKS = 2  # but this many
-KEYS = 2.0**63
 
 
 class ShardMap:
@@ -106,8 +105,7 @@ class Draw(NamedTuple):
             yield send(0, Sample(X))
         elif len(X):
             X = scaling.scaled(X, self.regions.scaling, self.cosine)
-            for region, these in groups(self.regions.shard_map.home(X)):
-                yield send(region, Sample(X[these]))
+            yield from scatter(self.regions.shard_map.home(X), Sample(X))
 
 
 class Dealt(NamedTuple):
@@ -198,7 +196,7 @@ def _deal_sample(
     if not draw.regions:
         yield from points.deal_ids(rows.id, shards)
     if isinstance(rows, Scanned):
-        yield from draw.sent(rows.X[rows.key <= draw.share * KEYS])
+        yield from draw.sent(rows.X[keys.in_sample(rows.key, draw.share)])
 
 
 def _survey(

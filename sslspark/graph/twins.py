@@ -13,7 +13,7 @@ from sslspark.graph.shards import ShardMap
 from sslspark.maths import clumps
 from sslspark.maths.arrays import Matrix, Vector, groups
 from sslspark.maths.index import Index
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, stack, take, to_driver
 from sslspark.store.format import Points
 
 ROUNDING = 1e-3
@@ -85,7 +85,7 @@ def hand_over(inbox: Inbox[Members | Twins]) -> Sends[Members]:
     twins = take(twins, np.lexsort((twins.twin, twins.shard)))
     lowest = take(twins, np.unique(twins.point, return_index=True)[1])
     moved = members._replace(point=lowest.twin[members.point])
-    yield from (send(to, take(moved, these)) for to, these in groups(lowest.shard[members.point]))
+    yield from scatter(lowest.shard[members.point], moved)
 
 
 def rejoined(k: int, inbox: Inbox[Points | Members]) -> tuple[Index, Members]:

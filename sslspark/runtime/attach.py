@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.maths.arrays import Vector, groups
+from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Rows
 from sslspark.runtime.keys import deal
-from sslspark.runtime.messages import Inbox, Sends, send, take
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, take
 
 
 class Keys(NamedTuple):
@@ -61,8 +61,7 @@ def place(chunk_rows: int, last_chunk: int, inbox: Inbox[NewRows | Keys]) -> Sen
         keys = inbox.joined(Keys)
         match = pc.index_in(new.field(0), keys.key).fill_null(-1).to_numpy()
         position = np.where(match >= 0, keys.position[match], position)
-    for chunk, these in groups(position // chunk_rows):
-        yield send(chunk, take(Placed(new, position % chunk_rows), these))
+    yield from scatter(position // chunk_rows, Placed(new, position % chunk_rows))
 
 
 def pasted(chunk: pa.Table, inbox: Inbox[Placed], schema: pa.Schema) -> pa.Table:

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from sslspark.maths.arrays import Vector, groups, scramble
-from sslspark.runtime.messages import Body, Sends, send, take
+from sslspark.maths.arrays import Vector, scramble
+from sslspark.runtime.messages import Body, Sends, scatter, send
 
 
 def hashes(values: pa.Array) -> Vector:
@@ -31,13 +31,17 @@ def _sum_of_bytes(values: pa.Array) -> Vector:
     return np.diff(running[offsets])
 
 
+def in_sample(id_hashes: Vector, share: float) -> Vector:
+    """Marks about this share of the rows: the same ones, whatever their order or partition."""
+    return id_hashes <= share * 2.0**63
+
+
 def deal(body: Body, ids: pa.Array, partitions: int) -> Sends[Body]:
     """Send each of a body's rows to the partition that its id hashes to."""
     if partitions == 1:
         yield send(0, body)
     else:
-        for partition, these in groups(hashes(ids) % partitions):
-            yield send(partition, take(body, these))
+        yield from scatter(hashes(ids) % partitions, body)
 
 
 def digest(ids: pa.Array) -> int:

@@ -46,10 +46,15 @@ def to_driver(body: Body) -> Message[Body]:
     return send(DRIVER, body)
 
 
+def scatter(to: Vector, body: Body) -> Sends[Body]:
+    """Send row i of a body to partition `to[i]`, in one message for each partition."""
+    for partition, these in groups(to):
+        yield send(partition, take(body, these))
+
+
 def to_owners(starts: Vector | list[int], body: Body) -> Sends[Body]:
     """Send each of a body's rows to the range that holds its first field, a vertex."""
-    for partition, these in groups(owner(np.asarray(starts), body[0])):
-        yield send(partition, take(body, these))
+    return scatter(owner(np.asarray(starts), body[0]), body)
 
 
 class Inbox(Generic[Read]):
