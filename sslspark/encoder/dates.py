@@ -37,7 +37,8 @@ def _pattern(name: str, text: pa.Array) -> str:
     """The one that reads the most of them."""
     if cells.matches(text, YEAR_FIRST).mean() > 0.5:
         return ISO
-    days = {day + time: _by_pattern(day + time, text.unique()) for day in DAYS for time in TIMES}
+    distinct = text.unique()
+    days = {day + time: _by_pattern(day + time, distinct) for day in DAYS for time in TIMES}
     best, next_best = sorted(days, key=lambda pattern: days[pattern].null_count)[:2]
     if days[best].null_count == days[next_best].null_count and days[best] != days[next_best]:
         raise InputError(

@@ -99,11 +99,17 @@ def fit(runtime: Runtime, rows: FeatureTable, keeps_units: bool) -> FeatureTable
 def _draw(runtime: Runtime, rows: FeatureTable, names: list[str]) -> pa.RecordBatch:
     """Rows are drawn and ordered by the hashes of their ids, so their own order does not matter."""
     first = next(staging.batches_of(rows.dataset))
-    size = sum(first[name].nbytes for name in names if name in first.schema.names)
+    size = sum(first[name].nbytes for name in set(names).intersection(first.schema.names))
     row_bytes = 2 ** (size // max(1, len(first))).bit_length()
     share = min(SAMPLE_ROWS, SAMPLE_BYTES // row_bytes + 100) / rows.table.rows
     table = rows.table.select({"id": rows.id_col} | {str(i): n for i, n in enumerate(names)})
-    drawn = runtime.collect(runtime.scan(partial(_sample, share), table)).joined(Sampled).rows
+    reports = runtime.collect(runtime.scan(partial(_sample, share), table))
+    if Sampled not in reports:  # of distinct ids, a hundred or more are expected
+        raise InputError(
+            f"every row needs an id of its own, but {rows.id_col!r} has only a few different "
+            f"values in {rows.table.rows:,} rows. Name another column with --id-col."
+        )
+    drawn = reports.joined(Sampled).rows
     return pa.RecordBatch.from_struct_array(drawn.take(np.argsort(keys.hashes(drawn.field("id")))))
 
 

@@ -36,7 +36,8 @@ def warn(runtime: Runtime, graph: GraphManifest, run: RunManifest, folder: Locat
     if not (names and graph.encoding.is_mixed) or labels < LEAST_TELLING:
         return
     table = open_written(runtime, folder)
-    names = [name for name in names if name in table.names and name not in DECISIONS]
+    carried = set(table.names) - set(DECISIONS)
+    names = [name for name in names if name in carried]
     columns = {str(place): name for place, name in enumerate([run.id_col, run.label_col, *names])}
     drawn = runtime.scan(partial(_sample, SAMPLE_ROWS / labels), table.select(columns))
     label, *features = runtime.collect(drawn).joined(Labelled).hashes.T

@@ -50,7 +50,8 @@ def like_stored(rows: FeatureTable, graph: StoredGraph) -> FeatureTable:
                 f"a column must keep its kind, but {own[column.name]!r} is of type {kind}, and the "
                 f"run read it as {column.kind}. Convert it."
             )
-    sources = [own.get(c.name) or find(rows.table.names, c.name) for c in encoding.columns]
+    names = rows.table.names
+    sources = [own.get(column.name) or find(names, column.name) for column in encoding.columns]
     axes = {
         place: Axes.from_bytes((graph.folder / AXES.format(place)).read())
         for place, column in enumerate(encoding.columns)

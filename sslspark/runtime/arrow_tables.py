@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,7 @@ class ArrowTable(Table):
     columns: Mapping[str, str]
     wanted: tuple[str, pa.Array] | None = None
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         return selected(self.dataset.schema, self.columns)
 
@@ -64,8 +65,8 @@ class ArrowTable(Table):
             most = max(1, int(PIECE_BYTES / row_bytes))
             yield from (Piece(fragment, rows, [], row_bytes) for rows in spans(fragment.rows, most))
             return
-        file = _parquet(fragment)
-        leaves = [i for i, path in enumerate(file.reader.column_paths) if path[0] in set(stored)]
+        file = open_parquet(str(fragment.data.location))
+        leaves = _leaves(file, stored)
         first, end, size, row_groups = 0, 0, 0, []
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
@@ -99,9 +100,8 @@ class ArrowTable(Table):
             return (pa.record_batch({"": pa.nulls(size.stop - size.start)}) for size in sizes)
         if isinstance(data, pa.Table):
             return data.select(stored)[piece.rows].to_batches(most)
-        file = _parquet(piece.fragment)
-        # By position, since pyarrow takes a dot in a name for a step into a struct.
-        leaves = [i for i, path in enumerate(file.reader.column_paths) if path[0] in set(stored)]
+        file = open_parquet(str(data.location))
+        leaves = _leaves(file, stored)
         return file.reader.iter_batches(most, piece.row_groups, leaves, use_threads=False)
 
     def _column(
@@ -135,7 +135,10 @@ class Chain(Table):
         return sum(part.rows for part in self.parts)
 
     def select(self, columns: Mapping[str, str]) -> "Chain":
-        parts = (p.select({n: o for n, o in columns.items() if o in p.names}) for p in self.parts)
+        parts = (
+            part.select({new: old for new, old in columns.items() if old in part.columns})
+            for part in self.parts
+        )
         return Chain(tuple(parts), selected(self.common, columns))
 
     def where_in(self, name: str, values: pa.Array) -> "Chain":
@@ -148,24 +151,28 @@ class Chain(Table):
         return [own._replace(part=i) for i, part in enumerate(self.parts) for own in part.pieces()]
 
     def batches(self, piece: Piece) -> Iterator[pa.RecordBatch]:
-        for batch in self.parts[piece.part].batches(piece):
-            columns = (
-                batch[f.name].cast(f.type)
-                if f.name in batch.schema.names
-                else pa.nulls(len(batch), f.type)
-                for f in self.common
-            )
-            yield pa.record_batch(list(columns), schema=self.common)
+        part = self.parts[piece.part]
+        for batch in part.batches(piece):
+            columns = [
+                batch[field.name].cast(field.type)
+                if field.name in part.columns
+                else pa.nulls(len(batch), field.type)
+                for field in self.common
+            ]
+            yield pa.record_batch(columns, schema=self.common)
 
 
-def _parquet(fragment: Fragment) -> pq.ParquetFile:
+def open_parquet(source: str | BinaryIO) -> pq.ParquetFile:
     """Buffered, so that a row group of gigabytes is not read whole."""
     return pq.ParquetFile(
-        str(fragment.data.location),
-        buffer_size=2**20,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit="us",
+        source, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
     )
+
+
+def _leaves(file: pq.ParquetFile, names: list[str]) -> list[int]:
+    """The places of these columns' leaves. In a name, pyarrow takes a dot for a struct's member."""
+    wanted = set(names)
+    return [place for place, path in enumerate(file.reader.column_paths) if path[0] in wanted]
 
 
 def _named(codes: pa.Array, names: list[str]) -> pa.Array:

@@ -11,6 +11,7 @@ import sslspark
 from sslspark.encoder import dates, fitting, leaks
 from sslspark.encoder.rows import encoder_of, open_rows
 from sslspark.errors import InputError
+from sslspark.runtime import arrow_tables
 from sslspark.settings import Options
 from sslspark.sklearn import LabelSpreading
 
@@ -200,3 +201,18 @@ def test_only_a_copy_of_the_label_gives_it_away():
     assert not leaks.gives_away(labels ^ (random.random(200) < 0.05), labels)
     assert not leaks.gives_away(np.arange(200), labels)
     assert not leaks.gives_away(np.zeros(200, int), (np.arange(200) < 1).astype(int))
+
+
+@pytest.mark.parametrize("id_", [7, None])
+def test_rows_that_all_have_one_id_are_refused_though_the_sample_misses_it(id_, monkeypatch):
+    monkeypatch.setattr(fitting, "SAMPLE_ROWS", 1)
+    with pytest.raises(InputError, match="an id of its own, but 'id' has only a few"):
+        sslspark.knn_graph(customers().assign(id=id_), features_col="plan,spent")
+
+
+def test_a_schema_is_not_made_again_for_each_column_of_a_wide_table(tmp_path, monkeypatch):
+    made, selected = [], arrow_tables.selected
+    monkeypatch.setattr(arrow_tables, "selected", lambda *given: made.append(1) or selected(*given))
+    wide = pd.DataFrame(np.random.default_rng(0).random((20, 100))).assign(plan=["a", "b"] * 10)
+    encoded(wide, tmp_path)
+    assert 0 < len(made) < 20
