@@ -2,10 +2,11 @@
 
 import html
 import sys
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+from sslspark.threads import repeating
 
 TICK_SECONDS = 1.0  # so a quick stage shows nothing
 
@@ -36,20 +37,17 @@ def ticking(doing: str) -> Iterator[None]:
         return
     from IPython.display import DisplayHandle
 
-    handle, is_done, start = DisplayHandle(), threading.Event(), time.monotonic()
+    handle, start, is_shown = DisplayHandle(), time.monotonic(), False
 
     def tick() -> None:
-        show = handle.display
-        while not is_done.wait(TICK_SECONDS):
-            show({"text/plain": f"{doing}: {time.monotonic() - start:.0f} s"}, raw=True)
-            show = handle.update
-        if show == handle.update:
-            show({"text/plain": ""}, raw=True)
+        nonlocal is_shown
+        show = handle.update if is_shown else handle.display
+        show({"text/plain": f"{doing}: {time.monotonic() - start:.0f} s"}, raw=True)
+        is_shown = True
 
-    ticker = threading.Thread(target=tick, daemon=True)
-    ticker.start()
     try:
-        yield
+        with repeating(tick, TICK_SECONDS):
+            yield
     finally:
-        is_done.set()
-        ticker.join()
+        if is_shown:
+            handle.update({"text/plain": ""}, raw=True)

@@ -26,6 +26,7 @@ LAYERS = [
     {"maths"},
     {"settings", "progress"},
     {"errors", "notebook"},
+    {"threads"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 PACKAGE = Path(sslspark.__file__).parent

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count
@@ -17,6 +16,7 @@ from sslspark.runtime.messages import Inbox, to_driver
 from sslspark.spark.tasks import Outbox, received
 from sslspark.store.local import LocalLocation
 from sslspark.store.manifests import to_plain
+from sslspark.threads import repeating
 
 log = logging.getLogger("sslspark")
 
@@ -74,34 +74,30 @@ def following(live: Path | None) -> Iterator[None]:
         yield
         return
     LocalLocation(live).delete()  # an earlier try's
-    done = threading.Event()
+    number = 0
 
-    def follow() -> None:
-        number, is_last = 0, False
-        while not is_last:
-            is_last = done.wait(POLL_SECONDS)
-            while (file := live / str(number)).exists():
-                _repeat([file.read_text()])
-                number += 1
+    def catch_up() -> None:
+        nonlocal number
+        while (file := live / str(number)).exists():
+            _log_again([file.read_text()])
+            number += 1
 
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
     try:
-        yield
+        with repeating(catch_up, POLL_SECONDS):
+            yield
     finally:
-        done.set()
-        follower.join()
+        catch_up()
 
 
 def facts_of(reports: Inbox) -> Any:
     """On the driver, return or raise as the algorithm did."""
     outcome, lines = json.loads(reports.one(Outcome).json)
-    _repeat(lines)
+    _log_again(lines)
     if error := outcome.get("error"):
         raise (InputError if error["kind"] == "InputError" else NotConverged)(error["message"])
     return outcome["facts"]
 
 
-def _repeat(lines: list[str]) -> None:
+def _log_again(lines: list[str]) -> None:
     for level, message, progress in map(json.loads, lines):
         log.log(level, "%s", message, extra={"progress": progress})

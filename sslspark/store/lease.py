@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from sslspark.store.location import Busy, Location
+from sslspark.threads import repeating
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,7 @@ MISSED_BEATS = 6  # after which a holder is taken for dead
 @contextmanager
 def lease(folder: Location) -> Iterator[Callable[[], bool]]:
     """Hold the folder, or raise Busy. Gives a test of still holding it."""
-    token = uuid.uuid4().hex
-    done = threading.Event()
+    token, numbers = uuid.uuid4().hex, count(1)
     turn = threading.Lock()  # a listing made during a beat may show neither its old nor new file
 
     def held() -> bool:
@@ -28,29 +28,23 @@ def lease(folder: Location) -> Iterator[Callable[[], bool]]:
             return {name.split("-")[0] for name in _beats(folder)} == {token}
 
     def renew() -> None:
-        for number in count(1):
-            if done.wait(BEAT_SECONDS):
-                return
-            try:
-                if not held():
-                    return
+        try:
+            if held():
+                beat = f"{token}-{next(numbers)}"
                 with turn:
-                    (folder / f"{token}-{number}").write("")
-                    _remove(folder, token, spared=f"{token}-{number}")
-            except Exception as error:  # a store may fail one request and serve the next
-                log.debug("could not renew the lease on %s: %s", folder, error)
+                    (folder / beat).write("")
+                    _remove(folder, token, spared=beat)
+        except Exception as error:  # a store may fail one request and serve the next
+            log.debug("could not renew the lease on %s: %s", folder, error)
 
     _outwait_holder(folder)
     (folder / f"{token}-0").write("")
-    heart = threading.Thread(target=renew, daemon=True)
-    heart.start()
     try:
-        if not held():
-            raise Busy
-        yield held
+        with repeating(renew, BEAT_SECONDS):
+            if not held():
+                raise Busy
+            yield held
     finally:
-        done.set()
-        heart.join()
         with suppress(Exception):  # the lease then runs out, and finished work stays finished
             _remove(folder, token)
 

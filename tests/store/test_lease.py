@@ -37,3 +37,20 @@ def test_a_stalled_holder_is_replaced_and_knows_it(folder, monkeypatch):
     monkeypatch.setattr(threading.Thread, "run", lambda _: None)
     with lease(folder) as first, lease(folder) as second:
         assert (first(), second()) == (False, True)
+
+
+def test_a_lease_is_still_renewed_after_a_rival_has_come_and_gone(folder, monkeypatch):
+    real, listings = leases._beats, threading.Semaphore(0)
+
+    def with_rival(folder):
+        listings.release()
+        return real(folder) | {"rival-0"}
+
+    with lease(folder) as held:
+        monkeypatch.setattr(leases, "_beats", with_rival)
+        assert all(listings.acquire(timeout=10) for _ in range(3))
+        monkeypatch.setattr(leases, "_beats", real)
+        monkeypatch.setattr(leases, "MISSED_BEATS", 1000)
+        with pytest.raises(Busy), lease(folder):
+            pass
+        assert held()
