@@ -9,6 +9,8 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sslspark.errors import KeywordsInLog
+
 if TYPE_CHECKING:
     from sslspark.api.adding import add as add
     from sslspark.api.graphs import Graph as Graph
@@ -49,7 +51,7 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-logging.getLogger(__name__).addHandler(logging.NullHandler())
+logging.getLogger(__name__).addHandler(KeywordsInLog())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The two failures that a caller can act on, and how a message shows a user's values."""
 
+import logging
 import re
 from collections.abc import Sequence
 from math import ceil
@@ -37,9 +38,20 @@ class _WithKeywords(Exception):
         return FLAG.sub(_keyword, super().__str__())
 
 
-def as_typed(error: BaseException) -> str:
-    """Its message with the flags as they were written."""
-    return Exception.__str__(error) if isinstance(error, _WithKeywords) else str(error)
+class KeywordsInLog(logging.Handler):
+    """The package's first handler. It shows nothing, and rewords each line for those after it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        typed = record.getMessage()
+        if FLAG.sub(_keyword, typed) != typed:
+            record.msg, record.args = _WithKeywords(typed), ()
+
+
+def as_typed(said: BaseException | logging.LogRecord) -> str:
+    """An error's message, or a line of the log, with the flags as they were written."""
+    if isinstance(said, logging.LogRecord):
+        return as_typed(said.msg) if isinstance(said.msg, _WithKeywords) else said.getMessage()
+    return Exception.__str__(said) if isinstance(said, _WithKeywords) else str(said)
 
 
 class InputError(_WithKeywords, ValueError):

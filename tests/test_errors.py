@@ -1,8 +1,10 @@
+import logging
 import pickle
 
 import pytest
 
 import sslspark
+from sslspark.cli.console import showing_progress
 from sslspark.errors import InputError, as_typed
 
 from support import cloud, refusal
@@ -31,3 +33,10 @@ def test_one_mistake_in_each_voice(features, out):
     with pytest.raises(InputError, match="`label_col`"):
         sslspark.run(cloud()[0], label_col="kind")
     assert "--label-col" in refusal(None, "run", features, out, "--label-col", "kind")
+
+
+def test_one_warning_in_each_voice(caplog, capsys):
+    with showing_progress(verbose=False):
+        logging.getLogger("sslspark.any").warning("--unlabeled %s matches no %r", 9, "--x 5%")
+    assert caplog.messages == ["unlabeled=9 matches no '--x 5%'"]
+    assert "warning: --unlabeled 9 matches no '--x 5%'" in capsys.readouterr().err

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from sslspark.errors import printable
+from sslspark.errors import as_typed, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -42,7 +42,7 @@ class _Lines(logging.Handler):
 
 def _worded(record: logging.LogRecord) -> str:
     kind = "warning: " if record.levelno >= logging.WARNING else ""
-    return kind + printable(record.getMessage())
+    return kind + printable(as_typed(record))
 
 
 class _Bars(logging.Handler):

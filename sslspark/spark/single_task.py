@@ -35,7 +35,7 @@ class _Relay(logging.Handler):
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = json.dumps([record.levelno, record.getMessage(), getattr(record, "progress", None)])
+        line = json.dumps([record.levelno, as_typed(record), getattr(record, "progress", None)])
         if self.live:
             LocalLocation(self.live / str(next(self.numbers))).write(line)
         else:

@@ -119,7 +119,7 @@ def test_the_library_logs_the_commands_warnings(caplog):
     labels = pa.table({"id": [0, 1, 999], "label": [0, 1, 1]})
     with caplog.at_level(logging.WARNING, "sslspark"):
         sslspark.run(X, labels=labels, classes=[0, 1, 2], unlabeled=9)
-    for warning in "1 labelled ids match no row", "no row can get: 2", "--unlabeled 9 matches no":
+    for warning in "1 labelled ids match no row", "no row can get: 2", "unlabeled=9 matches no":
         assert warning in caplog.text
 
 

@@ -128,6 +128,6 @@ def test_columns_of_any_table(caplog):
     assert columns("a", "b") == ("a", "b", None)
     assert not caplog.text
     assert columns("src", "dst", "calls") == ("src", "dst", None)
-    assert "--weight-col names one of 'calls'" in caplog.text
+    assert "`weight_col` names one of 'calls'" in caplog.text
     with pytest.raises(InputError, match="src_col"):
         columns("id", "features")
