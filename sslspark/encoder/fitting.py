@@ -11,7 +11,7 @@ from msgspec import structs
 from sslspark.encoder import categories, dates, dense, gaps, models, numbers, sparse
 from sslspark.encoder.encoder import misfits_in, refusal
 from sslspark.errors import InputError, some
-from sslspark.inputs import staging, vectors
+from sslspark.inputs import datasets, vectors
 from sslspark.inputs.features import FeatureTable, not_a_number
 from sslspark.inputs.sheets import LIKE_AN_ID
 from sslspark.inputs.types import is_whole
@@ -58,7 +58,7 @@ def _is_wide(rows: FeatureTable, name: str) -> bool:
     """Whether a column holds sparse vectors that are not to be made dense, by its first rows."""
     if not (pa.types.is_struct(kind := rows.table.type_of(name)) and vectors.is_vector(kind)):
         return False
-    first = next(staging.batches_of(rows.dataset))
+    first = next(datasets.batches_of(rows.dataset))
     values = getattr(first[name], "storage", first[name]) if name in first.schema.names else None
     widest = WIDEST_FROM_SCIPY if rows.is_from_scipy else MAX_DIMENSIONS
     return values is not None and vectors.usual_length(values) > widest
@@ -98,7 +98,7 @@ def fit(runtime: Runtime, rows: FeatureTable, keeps_units: bool) -> FeatureTable
 
 def _draw(runtime: Runtime, rows: FeatureTable, names: list[str]) -> pa.RecordBatch:
     """Rows are drawn and ordered by the hashes of their ids, so their own order does not matter."""
-    first = next(staging.batches_of(rows.dataset))
+    first = next(datasets.batches_of(rows.dataset))
     size = sum(first[name].nbytes for name in set(names).intersection(first.schema.names))
     row_bytes = 2 ** (size // max(1, len(first))).bit_length()
     share = min(SAMPLE_ROWS, SAMPLE_BYTES // row_bytes + 100) / rows.table.rows

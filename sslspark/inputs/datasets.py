@@ -1,7 +1,7 @@
 """Parquet files that differ, or a table in memory, as one dataset with one schema."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -12,11 +12,12 @@ from sslspark.inputs.columns import find, refuse_twins
 from sslspark.inputs.footers import Footer, read_footer
 from sslspark.inputs.paths import Files
 from sslspark.inputs.types import carried, fits_a_float, wider
-from sslspark.runtime.arrow_tables import converted
+from sslspark.runtime.arrow_tables import converted, open_parquet
 from sslspark.runtime.tables import SPARK_TYPE, Dataset, Fragment
 from sslspark.store.location import File
 
 FOOTERS_AT_ONCE = 16
+BATCH_ROWS = 2**10
 # A partition's values are numbers or dates only where that gives back the very text.
 PARTITION_TYPES = {
     r"0|-?[1-9][0-9]{0,8}": pa.int32(),
@@ -161,3 +162,26 @@ def numbered(dataset: Dataset, name: str) -> Dataset:
         ranges.append(range(start, start + fragment.rows))
         start += fragment.rows
     return dataset.counting(name, ranges)
+
+
+def batches_of(dataset: Dataset) -> Iterator[pa.RecordBatch]:
+    """Read on the driver, in the stored types, with the columns that folders or a count give."""
+    for fragment in dataset.fragments:
+        first = 0
+        for batch in _stored(fragment):
+            batch = batch.select([n for n in batch.schema.names if n not in fragment.constants])
+            for name, value in fragment.constants.items():
+                constant = pa.scalar(value, dataset.schema.field(name).type)
+                batch = batch.append_column(name, pa.repeat(constant, len(batch)))
+            if dataset.counter:
+                batch = batch.add_column(0, dataset.counter, fragment.counted(first, len(batch)))
+            first += len(batch)
+            yield batch
+
+
+def _stored(fragment: Fragment) -> Iterator[pa.RecordBatch]:
+    if isinstance(fragment.data, pa.Table):
+        yield from fragment.data.to_batches(BATCH_ROWS)
+        return
+    with fragment.data.location.open() as stream:
+        yield from open_parquet(stream).iter_batches(BATCH_ROWS, use_threads=False)

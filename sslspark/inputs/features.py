@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.errors import InputError
-from sslspark.inputs import datasets, nested, objects, staging, vectors
+from sslspark.inputs import datasets, nested, objects, vectors
 from sslspark.inputs.cells import matches
 from sslspark.inputs.columns import IS_UNNAMED, find, require
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
@@ -172,7 +172,7 @@ def _check_count(features: list[str]) -> None:
 
 def not_a_number(dataset: Dataset, name: str) -> str:
     """A sentence with an example. One cell such as 1,234 or #DIV/0! makes a column of CSV text."""
-    for batch in (each for each in staging.batches_of(dataset) if name in each.schema.names):
+    for batch in (each for each in datasets.batches_of(dataset) if name in each.schema.names):
         text = batch[name].cast(pa.string()).drop_null()
         for value in text.filter(~matches(text, f"{NUMBER}$"))[:1].to_pylist():
             return f" {name!r} holds {value[:40]!r}, for one."

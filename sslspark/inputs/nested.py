@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from sslspark.errors import InputError
-from sslspark.inputs import cells, staging, vectors
+from sslspark.inputs import cells, datasets, vectors
 from sslspark.inputs.columns import find
 from sslspark.inputs.opening import Opener
 from sslspark.runtime.arrow_tables import converted
@@ -37,7 +37,7 @@ def unwrapped(
                 steps[wanted] = step
     if not steps:
         return dataset
-    return opener.dataset(map(partial(_with, steps), staging.batches_of(dataset)), dataset.name)
+    return opener.dataset(map(partial(_with, steps), datasets.batches_of(dataset)), dataset.name)
 
 
 def _with(steps: dict[str, Step], batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -61,7 +61,7 @@ def _reached(values: pa.Array, path: str) -> pa.Array | None:
         return values
     if pa.types.is_list(values.type):
         elements = _reached(values.flatten(), path)
-        return None if elements is None else staging.with_elements(values, elements)
+        return None if elements is None else vectors.with_elements(values, elements)
     for place, field in enumerate(values.type if pa.types.is_struct(values.type) else ()):
         if f"{path}.".startswith(f"{field.name}."):
             return _reached(values.flatten()[place], path[len(field.name) + 1 :])
@@ -71,7 +71,7 @@ def _reached(values: pa.Array, path: str) -> pa.Array | None:
 def _sole_member(values: pa.Array) -> pa.Array:
     """BigQuery exports a list as {"list": [{"element": 0.1}, …]}."""
     if pa.types.is_list(values.type):
-        return staging.with_elements(values, _sole_member(values.flatten()))
+        return vectors.with_elements(values, _sole_member(values.flatten()))
     is_wrapper = pa.types.is_struct(values.type) and values.type.num_fields == 1
     return _sole_member(values.flatten()[0]) if is_wrapper else values
 
@@ -79,7 +79,7 @@ def _sole_member(values: pa.Array) -> pa.Array:
 def _is_wrapped(dataset: Dataset, step: Step, empty: pa.Array) -> bool:
     if empty.type != pa.string():
         return not vectors.is_vector(empty.type) and vectors.is_vector(_sole_member(empty).type)
-    first = cells.or_null(step(next(staging.batches_of(dataset))).fill_null("")).drop_null()[:1]
+    first = cells.or_null(step(next(datasets.batches_of(dataset))).fill_null("")).drop_null()[:1]
     return bool(cells.matches(first, LIKE_A_VECTOR).any())
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sslspark.inputs import datasets, objects, staging
+from sslspark.inputs import datasets, narrow, objects, staging
 from sslspark.inputs.class_names import with_class_names
 from sslspark.inputs.delta import read_delta
 from sslspark.inputs.paths import Files
@@ -52,10 +52,10 @@ class Opener:
             self.runtime.snapshot(data, folder)
             dataset = datasets.of_files(replace(Files.at(folder), name=name))
         else:
-            dataset = datasets.of_table(staging.widened(objects.as_arrow(data, name)), name)
+            dataset = datasets.of_table(narrow.widened(objects.as_arrow(data, name)), name)
         dataset = datasets.with_pandas_index(dataset, id_names)
         if not all(map(self._can_read, dataset.fragments)):
-            dataset = self._staged(staging.batches_of(dataset), name)
+            dataset = self._staged(datasets.batches_of(dataset), name)
         return with_class_names(dataset)
 
     def table(self, data: Any, name: str, id_names: Sequence[str] = ()) -> Table:
@@ -101,11 +101,11 @@ class Opener:
     def _can_read(self, fragment: Fragment) -> bool:
         """Spark has no codec for Brotli, and from version 4 takes float16 in a plain list only."""
         if self._spark is None:
-            return not any(map(staging.is_narrow, fragment.schema))
+            return not any(map(narrow.is_narrow, fragment.schema))
         if isinstance(fragment.data, pa.Table) or isinstance(fragment, datasets.BrotliFragment):
             return False
         return not any(
-            staging.is_narrow(field, halves=self._spark.version >= "4" and _is_flat(field.type))
+            narrow.is_narrow(field, halves=self._spark.version >= "4" and _is_flat(field.type))
             for field in fragment.schema
         )
 

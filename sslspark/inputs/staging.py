@@ -2,22 +2,16 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from sslspark.inputs.narrow import widened
 from sslspark.inputs.types import carried, is_void, wider
-from sslspark.runtime.tables import Dataset, Fragment
 from sslspark.store.location import File, Location
 
 STAGED_FILE_BYTES = 2**26
-BATCH_ROWS = 2**10
-EXTENSION = b"ARROW:extension:name"
-EMPTY_STRUCT = pa.struct([])
 
 
 def stage(batches: Iterable[pa.RecordBatch], folder: Location, halves: bool) -> list[File]:
@@ -66,15 +60,23 @@ def _where_they_clash(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
     for field in (field for schema in schemas for field in schema):
         if not is_void(field.type):
             kinds.setdefault(field.name, set()).add(field.type)
-    settled = {}
-    for name, own in kinds.items():
-        if reduce(lambda one, other: one and wider(one, other), map(carried, own)) is None:
-            alone = [pa.schema({name: kind}) for kind in sorted(own, key=str)]
-            try:
-                settled[name] = pa.unify_schemas(alone, promote_options="permissive")[0].type
-            except pa.ArrowException:
-                settled[name] = pa.string()
-    return settled
+    return {name: _unified(own) for name, own in kinds.items() if not _widen_to_one(own)}
+
+
+def _widen_to_one(kinds: set[pa.DataType]) -> bool:
+    widest, *others = map(carried, kinds)
+    for other in others:
+        if (widest := wider(widest, other)) is None:
+            return False
+    return True
+
+
+def _unified(kinds: set[pa.DataType]) -> pa.DataType:
+    schemas = [pa.schema({"column": kind}) for kind in sorted(kinds, key=str)]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return pa.string()
 
 
 def _retyped(values: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
@@ -95,82 +97,3 @@ def _in_files(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         size += batch.nbytes
     if held:
         yield pa.Table.from_batches(held)
-
-
-def batches_of(dataset: Dataset) -> Iterator[pa.RecordBatch]:
-    """As they are stored, with the columns that folders or an index give written out."""
-    for fragment in dataset.fragments:
-        first = 0
-        for batch in _stored(fragment):
-            batch = batch.select([n for n in batch.schema.names if n not in fragment.constants])
-            for name, value in fragment.constants.items():
-                constant = pa.scalar(value, dataset.schema.field(name).type)
-                batch = batch.append_column(name, pa.repeat(constant, len(batch)))
-            if dataset.counter:
-                numbers = fragment.numbers[first : first + len(batch)]
-                ids = pa.array(np.arange(numbers.start, numbers.stop, numbers.step))
-                batch = batch.add_column(0, dataset.counter, ids)
-            first += len(batch)
-            yield batch
-
-
-def _stored(fragment: Fragment) -> Iterator[pa.RecordBatch]:
-    if isinstance(fragment.data, pa.Table):
-        yield from fragment.data.to_batches(BATCH_ROWS)
-        return
-    with fragment.data.location.open() as stream:
-        options = {"buffer_size": 2**20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
-        yield from pq.ParquetFile(stream, **options).iter_batches(BATCH_ROWS, use_threads=False)
-
-
-def is_narrow(field: pa.Field, halves: bool = True) -> bool:
-    """Whether it holds what Parquet cannot: bfloat16, `{}`, and without `halves`, float16."""
-    if _is_bfloat16(field) or field.type == EMPTY_STRUCT:
-        return True
-    if pa.types.is_float16(field.type):
-        return not halves
-    kind = getattr(field.type, "storage_type", field.type)
-    return any(is_narrow(kind.field(place), halves) for place in range(kind.num_fields))
-
-
-def widened(table: pa.Table, halves: bool = True) -> pa.Table:
-    for place, field in enumerate(table.schema):
-        if is_narrow(field, halves):
-            column = table.column(place)
-            chunks = column.chunks or [column.combine_chunks()]
-            wide = pa.chunked_array([_widened(chunk, field) for chunk in chunks])
-            table = table.set_column(place, field.name, wide)
-    return table
-
-
-def _is_bfloat16(field: pa.Field) -> bool:
-    """Arrow has no such type, so Lance and others mark two-byte values with its name."""
-    marked = (field.metadata or {}).get(EXTENSION, b"").decode()
-    return getattr(field.type, "extension_name", marked).endswith("bfloat16")
-
-
-def _widened(values: Any, field: pa.Field) -> pa.Array:
-    values = getattr(values, "storage", values)
-    kind = values.type
-    nulls = values.is_null() if values.null_count else None
-    if _is_bfloat16(field):  # the upper half of a float32
-        bits = values.view(pa.uint16()).fill_null(0).to_numpy().astype(np.uint32) << 16
-        return pa.array(bits.view(np.float32), mask=nulls)
-    if pa.types.is_float16(kind):
-        return values.cast(pa.float32())
-    if kind == EMPTY_STRUCT:
-        return pa.nulls(len(values))
-    if not is_narrow(field, halves=False):
-        return values
-    if pa.types.is_struct(kind):
-        members = list(map(_widened, values.flatten(), kind))
-        return pa.StructArray.from_arrays(members, [member.name for member in kind], mask=nulls)
-    if pa.types.is_map(kind):
-        return values.cast(pa.map_(kind.key_type, carried(kind.item_type)))
-    return with_elements(values, _widened(values.flatten(), kind.value_field))
-
-
-def with_elements(lists: pa.Array, elements: pa.Array) -> pa.Array:
-    """Lists of the same lengths, with other elements."""
-    ends = np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int32)
-    return pa.ListArray.from_arrays(np.append(np.int32(0), ends), elements, mask=lists.is_null())

@@ -60,6 +60,12 @@ def _unnested(vectors: pa.Array) -> pa.Array:
     return vectors
 
 
+def with_elements(lists: pa.Array, elements: pa.Array) -> pa.Array:
+    """Lists of the same lengths, with other elements."""
+    ends = np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int32)
+    return pa.ListArray.from_arrays(np.append(np.int32(0), ends), elements, mask=lists.is_null())
+
+
 def lengths(vectors: pa.Array) -> Vector:
     """0 for a null. A Spark ML vector has a size only when it is sparse."""
     if not pa.types.is_struct(vectors.type):

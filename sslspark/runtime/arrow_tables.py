@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -80,13 +79,10 @@ class ArrowTable(Table):
                 first, size, row_groups = end, 0, []
 
     def batches(self, piece: Piece) -> Iterator[pa.RecordBatch]:
-        first, schema = piece.rows.start, self.schema
+        first = piece.rows.start
         for stored in self._read(piece):
-            numbers = piece.fragment.numbers[first : first + len(stored)]
-            columns = [
-                self._column(piece.fragment, stored, numbers, n) for n in self.columns.values()
-            ]
-            batch = pa.record_batch(columns, schema=schema)
+            column = partial(self._column, piece.fragment, stored, first)
+            batch = pa.record_batch(list(map(column, self.columns.values())), schema=self.schema)
             first += len(stored)
             if self.wanted:
                 batch = batch.filter(pc.is_in(batch[self.wanted[0]], self.wanted[1]))
@@ -105,11 +101,12 @@ class ArrowTable(Table):
         return file.reader.iter_batches(most, piece.row_groups, leaves, use_threads=False)
 
     def _column(
-        self, fragment: Fragment, stored: pa.RecordBatch, numbers: range, name: str
+        self, fragment: Fragment, stored: pa.RecordBatch, first: int, name: str
     ) -> pa.Array:
+        """Of a batch that begins at the fragment's `first` row."""
         kind = self.dataset.schema.field(name).type
         if name == self.dataset.counter:
-            return pa.array(np.arange(numbers.start, numbers.stop, numbers.step))
+            return fragment.counted(first, len(stored))
         if name in fragment.constants:
             return pa.repeat(pa.scalar(fragment.constants[name], kind), len(stored))
         if fragment.schema.get_field_index(name) < 0:

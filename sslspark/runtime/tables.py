@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from sslspark.store.location import File, Location
@@ -21,6 +22,11 @@ class Fragment:
     schema: pa.Schema  # as stored, less any column that is all null
     constants: dict[str, Any] = field(default_factory=dict)  # from folders such as `day=1`
     numbers: range = range(0)  # its rows' values in the dataset's `counter`
+
+    def counted(self, first: int, rows: int) -> pa.Array:
+        """The `numbers` of so many rows, from the `first` on."""
+        numbers = self.numbers[first : first + rows]
+        return pa.array(np.arange(numbers.start, numbers.stop, numbers.step))
 
 
 @dataclass(frozen=True)
