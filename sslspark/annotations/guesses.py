@@ -16,8 +16,9 @@ from sslspark.annotations.answers import NO_LABEL
 from sslspark.annotations.reading import MOST_VALUES, counted, total_counts, with_plain_labels
 from sslspark.annotations.sources import Source
 from sslspark.errors import InputError
+from sslspark.inputs.cells import PLAIN_NUMBER
 from sslspark.inputs.folders import StoredRun
-from sslspark.inputs.ids import NUMBER, IdFormat, shown
+from sslspark.inputs.ids import IdFormat, shown
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.types import is_numeric
 from sslspark.maths.arrays import Vector
@@ -125,7 +126,7 @@ def _weights(column: pa.Array) -> Vector:
     """1 where there is none, and NaN for what is no number."""
     if column.type == pa.string():
         column = pc.if_else(pc.equal(column, ""), None, column)
-        column = pc.if_else(pc.match_substring_regex(column, NUMBER), column, "nan")
+        column = pc.if_else(pc.match_substring_regex(column, f"^{PLAIN_NUMBER}"), column, "nan")
     if not (pa.types.is_string(column.type) or is_numeric(column.type)):
         return np.full(len(column), np.nan)
     return column.cast(pa.float64(), safe=False).fill_null(1).to_numpy()

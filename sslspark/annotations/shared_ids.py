@@ -8,10 +8,9 @@ import pyarrow.compute as pc
 from sslspark.annotations.rows import TargetRows
 from sslspark.errors import InputError
 from sslspark.inputs import objects
-from sslspark.inputs.columns import IS_UNNAMED, names_in_a_file, place_of, same_column
+from sslspark.inputs.columns import IS_UNNAMED, LIKE_AN_ID, names_in_a_file, place_of, same_column
 from sslspark.inputs.ids import IdFormat, shown
 from sslspark.inputs.opening import Opener
-from sslspark.inputs.sheets import LIKE_AN_ID
 from sslspark.runtime.tables import Table
 from sslspark.settings import ID
 

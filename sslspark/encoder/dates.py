@@ -72,5 +72,5 @@ def _by_pattern(pattern: str, text: pa.Array) -> pa.Array:
 def _by_iso(text: pa.Array) -> pa.Array:
     import pandas as pd
 
-    text = pc.if_else(pc.match_substring_regex(text, f"^{YEAR_FIRST}"), text, None)
+    text = cells.matching(text, YEAR_FIRST)
     return pa.array(pd.to_datetime(text.to_pandas(), format=ISO, utc=True, errors="coerce"))

@@ -12,8 +12,8 @@ from sslspark.encoder import categories, dates, dense, gaps, models, numbers, sp
 from sslspark.encoder.encoder import misfits_in, refusal
 from sslspark.errors import InputError, some
 from sslspark.inputs import datasets, vectors
+from sslspark.inputs.columns import LIKE_AN_ID
 from sslspark.inputs.features import FeatureTable, not_a_number
-from sslspark.inputs.sheets import LIKE_AN_ID
 from sslspark.inputs.types import is_whole
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime

@@ -1,10 +1,8 @@
 """Columns of single values, and what counts as a gap in one."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from sslspark.inputs.cells import Mask, mask, or_null, trimmed
-from sslspark.inputs.table_text import MISSING
+from sslspark.inputs.cells import Mask, mask, or_null, trimmed, without_missing
 
 
 def is_single(kind: pa.DataType) -> bool:
@@ -23,5 +21,4 @@ def written(values: pa.Array) -> pa.Array:
 
     One file may give a column another type than the last did, but its values are written alike.
     """
-    text = trimmed(values.cast(pa.string()))
-    return pc.if_else(pc.is_in(text, MISSING), None, text)
+    return without_missing(trimmed(values.cast(pa.string())))

@@ -2,17 +2,15 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from msgspec import structs
 
 from sslspark.encoder import gaps, scaling
 from sslspark.inputs import cells, vectors
-from sslspark.inputs.cells import Mask
-from sslspark.inputs.table_text import NOT_A_MEASURE
+from sslspark.inputs.cells import NOT_A_MEASURE, PLAIN_NUMBER, Mask
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.store.encoding import NUMBER, Column
 
 HOLDS = "finite numbers"
-PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # What a spreadsheet makes of a number: 1,200.13, $5, (12), 7% or #DIV/0!
 GROUPED = r"(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?"
 DRESSED = rf"[-+(]*[$€£¥]? ?-?{GROUPED} ?[$€£¥%)]*$|#[A-Z/0]+[!?]?$|#+$"
@@ -25,10 +23,12 @@ LINEAR_SPREADS = 2  # farther from the median a value grows as its logarithm
 def are_written(text: pa.Array) -> bool:
     """Whether texts, with no gaps, are numbers but for a few strays. Codes such as 007 are not."""
     distinct = text.unique()
-    share = max(cells.matches(each, f"{PLAIN}|{DRESSED}").mean() for each in (text, distinct))
+    share = max(
+        cells.matches(each, f"{PLAIN_NUMBER}|{DRESSED}").mean() for each in (text, distinct)
+    )
     if share < MOSTLY or cells.matches(text, NOT_A_MEASURE).mean() > CODES:
         return False
-    strays = distinct.filter(~cells.matches(distinct, PLAIN))
+    strays = distinct.filter(~cells.matches(distinct, PLAIN_NUMBER))
     are_levels = len(strays) and cells.matches(strays, r"[<>]?=?\d+ ?[+a-z-]|[<>]").all()
     return not (are_levels and len(distinct) <= FEW_LEVELS)
 
@@ -41,10 +41,8 @@ def measured(column: Column, x: Vector) -> Column:
     """With the centre and the spread of these values, and a place for a flag if some are NaN."""
     known = x[np.isfinite(x)]
     (centre,), (spread,) = scaling.centres_and_spreads(known[None] if len(known) else np.eye(1))
-    width = 1 + (len(known) < len(x))
-    return Column(
-        column.name, column.kind, width, float(centre), float(spread) or 1, pattern=column.pattern
-    )
+    width = 2 if len(known) < len(x) else 1
+    return structs.replace(column, width=width, centre=float(centre), spread=float(spread) or 1)
 
 
 def faults(column: Column, values: pa.Array) -> Mask:
@@ -69,6 +67,5 @@ def on_one_scale(column: Column, x: Vector) -> Matrix:
 def _read(values: pa.Array) -> Vector:
     """NaN for a gap, and for what is no number."""
     if not vectors.is_number(values.type):
-        text = gaps.written(values)
-        values = pc.if_else(pc.match_substring_regex(text, f"^{PLAIN}"), text, None)
+        values = cells.matching(gaps.written(values), PLAIN_NUMBER)
     return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -9,7 +9,7 @@ from sslspark.errors import InputError
 from sslspark.inputs.columns import find, without_clashes
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
-from sslspark.inputs.types import is_whole, wider
+from sslspark.inputs.types import EXACT_IN_FLOAT, is_whole, wider
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Sends, to_driver
 from sslspark.runtime.tables import Table
@@ -58,23 +58,30 @@ def with_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable) -> Carri
     new = {columns[match or names[name]]: name for name, match in others.items()}
     if graph.shown_features and rows.are_columns:
         new |= dict(zip(graph.shown_features.values(), rows.feature_cols, strict=True))
-    old = {name: name for name in graph.vertices.names if name not in OWN_COLUMNS[1:]}
-    sides = [graph.vertices.select(old), rows.table.select({"id": rows.id_col} | new)]
+    old = [name for name in graph.vertices.names if name not in OWN_COLUMNS[1:]]
+    table = _appended(runtime, graph.vertices.only(old), rows.table, {"id": rows.id_col} | new)
+    return Carried(table, columns)
 
-    fields = {field.name: field for field in sides[0].schema}
-    for field in sides[1].schema:
-        if fields.setdefault(field.name, field).type != field.type:
-            values = [_values(runtime, side, field.name) for side in sides]
-            if not all(each.valid for each in values):
-                blank = 0 if values[1].valid else 1
-                fields[field.name] = sides[1 - blank].schema.field(field.name)
-                sides[blank] = sides[blank].select(
-                    {n: n for n in sides[blank].names if n != field.name}
-                )
-            else:
-                name = new.get(field.name, rows.id_col)
-                fields[field.name] = _widened(name, fields[field.name], field.type, values)
-    return Carried(sides[0].followed_by(sides[1], "id", pa.schema(fields.values())), columns)
+
+def _appended(runtime: Runtime, old: Table, rows: Table, given: dict[str, str]) -> Table:
+    """`given` has the rows' column for each stored name. A blank column takes the other's type."""
+    new, fields = rows.select(given), {field.name: field for field in old.schema}
+    for field in new.schema:
+        name = field.name
+        if fields.setdefault(name, field).type == field.type:
+            continue
+        in_old, in_new = _values(runtime, old, name), _values(runtime, new, name)
+        if not in_new.valid:
+            new = _without(new, name)
+        elif not in_old.valid:
+            old, fields[name] = _without(old, name), field
+        else:
+            fields[name] = _widened(given[name], fields[name], field.type, [in_old, in_new])
+    return old.followed_by(new, "id", pa.schema(fields.values()))
+
+
+def _without(table: Table, name: str) -> Table:
+    return table.only(other for other in table.names if other != name)
 
 
 def _widened(name: str, stored: pa.Field, new: pa.DataType, values: list[Values]) -> pa.Field:
@@ -99,7 +106,6 @@ def _count(are_whole: bool, batches: Batches) -> Sends[Values]:
     for (values,) in (batch.columns for batch in batches):
         valid += len(values) - values.is_null(nan_is_null=True).true_count
         if are_whole:
-            rounded |= bool(
-                (abs(values.cast(pa.float64(), safe=False).to_numpy(False)) >= 2**53).any()
-            )
+            floats = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            rounded |= bool((abs(floats) >= EXACT_IN_FLOAT).any())
     yield to_driver(Values(valid, rounded))

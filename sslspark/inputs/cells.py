@@ -10,9 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sslspark.errors import InputError, some
+from sslspark.inputs.types import EXACT_IN_FLOAT
 
 PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
-NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+NUMBER = PLAIN_NUMBER.replace(r"\.", "[.,]")  # with a decimal point or a decimal comma
+NOT_A_MEASURE = r"[+-]?(0\d|\d{16,}$)"  # a code such as 007, or too long for a float
+# What is typed in place of a value.
+MISSING = pa.array(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"])
 
 # A spreadsheet would run the first kind as a formula, and round or retype the second. The third
 # would be read back as a comment. Each is written behind an apostrophe, which reading removes.
@@ -85,6 +90,16 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return mask(pc.match_substring_regex(text, f"^(?:{pattern})"))
 
 
+def matching(text: pa.Array, pattern: str) -> pa.Array:
+    """The text where it `matches`, and null elsewhere."""
+    return pc.if_else(pc.match_substring_regex(text, f"^(?:{pattern})"), text, None)
+
+
+def without_missing(text: pa.Array) -> pa.Array:
+    is_missing = pc.is_in(text, MISSING)
+    return pc.if_else(is_missing, None, text) if is_missing.true_count else text
+
+
 def guarded(text: pa.Array, pattern: str = FORMULA) -> pa.Array:
     return pc.replace_substring_regex(text, f"^({pattern})", r"'\1", max_replacements=1)
 
@@ -109,7 +124,7 @@ def plain_integers(text: pa.Array) -> pa.Array:
     exponents = pc.struct_field(parts, "exponent").cast(pa.int32()).fill_null(0).to_numpy()
     values = pc.if_else(parts.is_valid(), text, "0.5").cast(pa.float64()).to_numpy()
     has_all_digits = (decimals >= exponents) | (decimals <= 1)  # R writes 100000 as 1e+05
-    is_integer = has_all_digits & (values == np.rint(values)) & (np.abs(values) < 2**53)
+    is_integer = has_all_digits & (values == np.rint(values)) & (np.abs(values) < EXACT_IN_FLOAT)
     integers = pa.array(np.where(is_integer, values, 0).astype(np.int64))
     return pc.if_else(is_integer, integers.cast(pa.string()), text)
 

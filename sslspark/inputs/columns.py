@@ -9,6 +9,7 @@ from sslspark.errors import InputError, some
 
 UNNAMED = "__index_level_{}__"  # as pandas calls an index with no name in Parquet
 IS_UNNAMED = re.compile(UNNAMED.format(r"\d+") + r"|Unnamed: \d+|")
+LIKE_AN_ID = re.compile(r"(.*[\W_])?(?i:u?u?id|key|barcode)|.*[a-z](Id|ID|Key)")
 
 
 def find(names: Sequence[str], wanted: str) -> str | None:
@@ -47,8 +48,12 @@ def require(names: Sequence[str], wanted: Sequence[str], option: str, source: st
     for name in wanted:
         if (found := find(names, name)) is not None:
             return found
-    raise InputError(
-        f"{source} needs a column {wanted[0]!r}, but its columns are {some(names, 40)}. "
+    raise no_column(names, wanted[0], option, source)
+
+
+def no_column(names: Sequence[str], wanted: str, option: str, source: str) -> InputError:
+    return InputError(
+        f"{source} needs a column {wanted!r}, but its columns are {some(names, 40)}. "
         f"Name the right one with {option}."
     )
 

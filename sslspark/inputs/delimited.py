@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.inputs import headers, text, workbook
 from sslspark.inputs.cells import PADDING, Cells, Line
-from sslspark.inputs.headers import SAMPLE_LINES, SPACES, Grid, Header, Sought
+from sslspark.inputs.headers import SAMPLE_LINES, SPACES, Fit, Grid, Header, Sought
 from sslspark.store.location import File
 
 DELIMITERS = "\t;|,"  # a tie goes to the first, as 1;2;0,5 has a decimal comma
@@ -58,13 +58,22 @@ def read_grids(
 
 def _delimiter(lines: Sequence[str], sought: Sought) -> str:
     """The one that gives the wanted names. Or else the one that cuts the most lines alike."""
-    fits = {each: headers.best_fit(_records(lines, each), sought) for each in DELIMITERS}
-    best = max(fits, key=lambda each: fits[each] or ())
-    if (fit := fits[best]) and fit[1] > 1:
-        return best
-    if fit:  # the whole line is a name, or a pattern took it for one
-        return SPACES if (headers.best_fit(_records(lines, SPACES), sought) or ()) > fit else best
 
+    def fit_with(delimiter: str) -> Fit | None:
+        return headers.best_fit(_records(lines, delimiter), sought)
+
+    fits = {each: fit for each in DELIMITERS if (fit := fit_with(each))}
+    if not fits:
+        return _most_regular(lines)
+    best = max(fits, key=fits.__getitem__)
+    if fits[best].width > 1:
+        return best
+    with_spaces = fit_with(SPACES)  # the whole line is a name, or a pattern took it for one
+    return SPACES if with_spaces and with_spaces > fits[best] else best
+
+
+def _most_regular(lines: Sequence[str]) -> str:
+    """Spaces win only where they cut more lines alike, and the text is no column of prose."""
     widths = {
         each: [len(line) for line in _records(lines, each) if headers.is_data(line)]
         for each in DELIMITERS + SPACES

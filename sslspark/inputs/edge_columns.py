@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from sslspark.errors import InputError, some
-from sslspark.inputs.columns import folded, place_of, refuse_twins
+from sslspark.inputs.columns import folded, no_column, place_of, refuse_twins
 from sslspark.settings import EdgeSettings
 
 log = logging.getLogger(__name__)
@@ -84,10 +84,7 @@ def _weight(
     if settings.weight_col == NO_WEIGHT:
         return None
     if settings.weight_col:
-        raise InputError(
-            f"{source} needs a column {settings.weight_col!r}, but its columns are "
-            f"{some(names, 40)}. Name the right one with --weight-col."
-        )
+        raise no_column(names, settings.weight_col, "--weight-col", source)
     usual = [name for name in names if name not in ends and WEIGHT.fullmatch(folded(name))]
     return usual[0] if len(usual) == 1 else None
 

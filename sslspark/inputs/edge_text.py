@@ -171,6 +171,6 @@ def _weights(part: EdgeFile, lines: Cells) -> pa.Array:
         is_unclear = cells.matches(written, r"[1-9]\d{0,2},\d{3}$") & (grid.delimiter != ";")
         lines.refuse(is_unclear, grid.name, "weights with no comma that may mark thousands")
         written = cells.with_decimal_points(written)
-    is_number = cells.matches(written, cells.NUMBER.replace("[.,]", r"\.") + "$")
+    is_number = cells.matches(written, cells.PLAIN_NUMBER)
     lines.refuse(~is_number, grid.name, "a finite number as every weight")
     return written.cast(pa.float64())

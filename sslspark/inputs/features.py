@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from sslspark.errors import InputError
 from sslspark.inputs import datasets, nested, objects, vectors
-from sslspark.inputs.cells import matches
+from sslspark.inputs.cells import PLAIN_NUMBER, matches
 from sslspark.inputs.columns import IS_UNNAMED, find, require
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
-from sslspark.inputs.ids import NUMBER, check_id
+from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
 from sslspark.inputs.table_text import Names
 from sslspark.runtime.tables import Dataset, Table
@@ -92,20 +92,8 @@ def open_features(
     usual_id: str | None = None,
 ) -> FeatureTable:
     """With a `usual_id`, the settings' `id_col` may be a label file's name for that column."""
-    name = "the input"
     is_from_scipy = objects.is_sparse(rows)
-    is_matrix = is_from_scipy or isinstance(rows, np.ndarray)
-    if objects.is_path(rows):
-        rows = files = opener.files(rows)
-        name = files.name
-        if not files.are_parquet:
-            is_matrix = format_of(files.files, opener.encoding) == NUMPY
-            texts = _texts(settings, [])
-            features = _patterns(settings.features_col, []) + texts
-            wanted = Names(settings.id_col or ID, label_col, features, texts)
-            rows = read_rows(files.files, opener.encoding, wanted)
-    elif is_matrix:
-        rows = objects.matrix_as_table(rows, FEATURES)
+    rows, name, is_matrix = _readable(opener, rows, settings, label_col)
     if is_matrix:  # it has no names, so those of a stored run do not apply
         settings = FeatureSettings(skip_invalid=settings.skip_invalid)
 
@@ -130,8 +118,36 @@ def open_features(
         dataset = datasets.numbered(dataset, ID)
     id_col = id_col or ID
     check_id(dataset.schema.field(id_col), "--id-col")
-    opened = opener.open(dataset), id_col, features, numbered, settings, dataset, opener.scratch
-    return FeatureTable(*opened, text_cols, matched, is_from_scipy)
+    return FeatureTable(
+        table=opener.open(dataset),
+        id_col=id_col,
+        feature_cols=features,
+        numbered=numbered,
+        settings=settings,
+        dataset=dataset,
+        scratch=opener.scratch,
+        text_cols=text_cols,
+        matched=matched,
+        is_from_scipy=is_from_scipy,
+    )
+
+
+def _readable(
+    opener: Opener, rows: Any, settings: FeatureSettings, label_col: str
+) -> tuple[Any, str, bool]:
+    """The rows as `Opener.dataset` takes them, their name, and whether they were a bare matrix."""
+    if objects.is_sparse(rows) or isinstance(rows, np.ndarray):
+        return objects.matrix_as_table(rows, FEATURES), "the input", True
+    if not objects.is_path(rows):
+        return rows, "the input", False
+    files = opener.files(rows)
+    if files.are_parquet:
+        return files, files.name, False
+    is_matrix = format_of(files.files, opener.encoding) == NUMPY
+    texts = _texts(settings, [])
+    features = _patterns(settings.features_col, []) + texts
+    wanted = Names(settings.id_col or ID, label_col, features, texts)
+    return read_rows(files.files, opener.encoding, wanted), files.name, is_matrix
 
 
 def _patterns(wanted: str | Sequence[str] | None, names: list[str]) -> list[str]:
@@ -148,18 +164,24 @@ def _texts(settings: FeatureSettings, names: list[str]) -> list[str]:
 def _named(
     names: list[str], patterns: list[str], spared: set[str | None], option: str, source: str
 ) -> list[str]:
-    """A pattern takes no id, label or index. It gives px_2 before px_10, in any file."""
+    """A pattern takes no id, label or index. Its order does not depend on the file's."""
     exact = set(names)
     chosen = []
     for pattern in patterns:
-        matched = [pattern] if pattern in exact else []
-        matched = matched or [n for n in names if fnmatchcase(n, pattern) and n not in spared]
-        matched.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-        fix = f"{option}, '*' for all of them, or a text with --text-col"
-        chosen += matched or [
-            require(names, [pattern], fix if pattern == FEATURES else option, source)
-        ]
+        if pattern in exact:
+            chosen.append(pattern)
+        elif matched := [n for n in names if fnmatchcase(n, pattern) and n not in spared]:
+            chosen += sorted(matched, key=_natural_order)
+        else:
+            others = ", '*' for all of them, or a text with --text-col"
+            fix = option + others if pattern == FEATURES else option
+            chosen.append(require(names, [pattern], fix, source))
     return list(dict.fromkeys(chosen))
+
+
+def _natural_order(name: str) -> str:
+    """px_2 comes before px_10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def _check_count(features: list[str]) -> None:
@@ -174,6 +196,6 @@ def not_a_number(dataset: Dataset, name: str) -> str:
     """A sentence with an example. One cell such as 1,234 or #DIV/0! makes a column of CSV text."""
     for batch in (each for each in datasets.batches_of(dataset) if name in each.schema.names):
         text = batch[name].cast(pa.string()).drop_null()
-        for value in text.filter(~matches(text, f"{NUMBER}$"))[:1].to_pylist():
+        for value in text.filter(~matches(text, PLAIN_NUMBER))[:1].to_pylist():
             return f" {name!r} holds {value[:40]!r}, for one."
     return ""

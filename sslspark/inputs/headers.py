@@ -27,6 +27,14 @@ class Sought(NamedTuple):
     is_usual: Callable[[Line], bool]  # failing those, whether a first line may be a header
 
 
+class Fit(NamedTuple):
+    """How well a line would serve as the header. Of two, the greater is the better."""
+
+    score: int  # from `Sought.fit`
+    width: int
+    earliness: int  # minus its place, so that the first of equals wins
+
+
 class Header(NamedTuple):
     """Where a file has no header, its columns are named by their places, from "1"."""
 
@@ -68,9 +76,13 @@ class Grid(NamedTuple):
     def lines(
         self, starts_with_id: bool, blanks: bool = False, comments: bool = True
     ) -> Iterator[Cells]:
-        """The data, less any `comments` that it may have. A worksheet may have notes beside it."""
+        """The data, less any `comments` that it may have, and with `blanks` its blank lines too.
+
+        A line of text may not run past the header, but a worksheet may have notes beside it.
+        """
         for lines in self.read(self.header):
-            if pc.less(lines.columns[0], "&").true_count:  # as an empty cell, # and % are
+            # A quick test first: an empty cell sorts before &, and so do the marks # and %.
+            if pc.less(lines.columns[0], "&").true_count:
                 lines = lines.where(~self._are_idle(lines, starts_with_id, blanks, comments))
             if self.delimiter:
                 rule = f"{len(self.header.names):,} cells a line"
@@ -79,7 +91,7 @@ class Grid(NamedTuple):
                 yield lines
 
     def _are_idle(self, lines: Cells, starts_with_id: bool, blanks: bool, comments: bool) -> Mask:
-        """A mark begins a comment only where it cannot begin an id, or a text in the table."""
+        """Blank lines and comments. A mark begins one only where it cannot begin an id or text."""
         first, *others = lines.columns
         is_alone = np.all([is_empty(each) for each in (*others, lines.rest)], axis=0)
         is_blank = is_alone & is_empty(first) & (not blanks)
@@ -94,21 +106,25 @@ class Grid(NamedTuple):
         return is_blank | (is_marked & is_alone) | is_sentence
 
 
-def best_fit(lines: Iterable[Line], sought: Sought) -> tuple[int, int, int] | None:
-    """The line that best has the wanted names: its fit, its width, and minus its place."""
+def best_fit(lines: Iterable[Line], sought: Sought) -> Fit | None:
+    """Of the line that best has the wanted names, if any has one of them."""
     placed = ((place, line) for place, line in enumerate(lines) if not _is_comment(line))
-    fits = [(sought.fit(line), filled(line), -at) for at, line in islice(placed, MOST_TITLE_LINES)]
-    return max((each for each in fits if each[0]), default=None)
+    first = islice(placed, MOST_TITLE_LINES)
+    fits = (Fit(sought.fit(line), filled(line), -place) for place, line in first)
+    return max((fit for fit in fits if fit.score), default=None)
 
 
 def find_header(lines: Sequence[Line], sought: Sought, source: str) -> Header:
-    """The line with the wanted names, under any title. Or else the first full line, if it is one.
+    """The first of these that there is:
 
-    That it is if it has usual names or is text above numbers. So may a comment on it be.
+    1. the line with the wanted names, under any title
+    2. the first full line, if it has usual names or is text above numbers
+    3. a comment just above that line, if it has usual names, as `# src dst` does
+    4. no header
     """
     if best := best_fit(lines, sought):
-        _refuse_data_above(lines, -best[2], source)
-        return _header_at(lines, -best[2])
+        _refuse_data_above(lines, -best.earliness, source)
+        return _header_at(lines, -best.earliness)
     places = [place for place, line in enumerate(lines) if any(line) and not _is_marked(line)]
     places = places or [place for place, line in enumerate(lines) if is_data(line)]
     if not places:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.errors import InputError
+from sslspark.inputs.cells import PLAIN_NUMBER, matching
 from sslspark.inputs.types import is_numeric, is_whole
 
-NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 WIDEST = pa.decimal128(38, 0)
 
 
@@ -52,8 +52,10 @@ class IdFormat(NamedTuple):
             return from_hex(pc.replace_substring(text, "-", ""))
         if is_whole(self.type):
             return _whole(text, self.type)
+        if is_numeric(self.type):
+            text = matching(text, PLAIN_NUMBER)
         try:
-            return (_matching(text, NUMBER) if is_numeric(self.type) else text).cast(self.type)
+            return text.cast(self.type)
         except pa.ArrowException:
             return pa.nulls(len(text), self.type)
 
@@ -71,13 +73,9 @@ def _as_text(written: pa.Array) -> pa.Array:
     return pc.coalesce(digits, written.cast(pa.string()))
 
 
-def _matching(text: pa.Array, pattern: str) -> pa.Array:
-    return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
-
-
 def _whole(text: pa.Array, kind: pa.DataType) -> pa.Array:
     digits = pc.replace_substring_regex(text, r"^\+|\.0*$", "")
-    numbers = _matching(digits, r"^-?[0-9]{1,38}$").cast(WIDEST)
+    numbers = matching(digits, r"-?[0-9]{1,38}$").cast(WIDEST)
     limit = 10**kind.precision - 1 if pa.types.is_decimal(kind) else 2 ** (kind.bit_width - 1) - 1
     fits = pc.less_equal(pc.abs(numbers), pa.scalar(limit, WIDEST))
     return pc.if_else(fits, numbers, None).cast(kind)
@@ -85,7 +83,7 @@ def _whole(text: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def from_hex(text: pa.Array) -> pa.Array:
     """Bytes, or null for what is not hexadecimal."""
-    text = _matching(text, "^([0-9a-fA-F]{2})+$")
+    text = matching(text, "([0-9a-fA-F]{2})+$")
     filled = text.fill_null("")
     offsets = np.r_[0, np.cumsum(pc.binary_length(filled).to_numpy())].astype(np.int32) // 2
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(filled)], filled), "")[0].as_py()

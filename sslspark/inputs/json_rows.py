@@ -13,9 +13,8 @@ from sslspark.inputs import text
 from sslspark.inputs.staging import column_of
 from sslspark.store.location import File
 
-BY_COLUMN = re.compile(
-    r'\{"[^"]*":\{"\d+":'
-)  # as pandas writes a table unless it is told otherwise
+# As pandas writes a table unless it is told otherwise.
+BY_COLUMN = re.compile(r'\{"[^"]*":\{"\d+":')
 STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 
 

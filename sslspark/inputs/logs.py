@@ -64,16 +64,22 @@ def _tables_below(found: Sequence[File]) -> Iterator[tuple[Logged, str]]:
 
 
 def _tables_above(matches: Sequence[Location]) -> Iterator[tuple[Logged, str]]:
+    for folder in _folders_above(matches):
+        for table in TABLES:
+            with suppress(OSError):  # a folder higher up may be closed to this user
+                names = (child.name for child in (folder / table.folder).children())
+                if any(re.fullmatch(table.files, name) for name in names):
+                    yield table, folder.url
+
+
+def _folders_above(locations: Sequence[Location]) -> Iterator[Location]:
+    """Each once. They are told apart by URL, since on Hadoop each `parent` is a call to the JVM."""
     seen: set[str] = set()
-    for folder in matches:
-        while folder.url.rpartition("/")[0] not in seen and (above := folder.parent) != folder:
-            seen.add(folder.url.rpartition("/")[0])
-            folder = above
-            for table in TABLES:
-                with suppress(OSError):  # a folder higher up may be closed to this user
-                    names = (child.name for child in (folder / table.folder).children())
-                    if any(re.fullmatch(table.files, name) for name in names):
-                        yield table, folder.url
+    for location in locations:
+        while (url := location.url.rpartition("/")[0]) not in seen and location.parent != location:
+            seen.add(url)
+            location = location.parent
+            yield location
 
 
 def committed(files: list[File]) -> list[File]:

@@ -87,9 +87,8 @@ def _of_pandas(frame: Any) -> pa.Table:
         return pa.Table.from_pandas(frame, preserve_index=keeps_index)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
         for name, values in frame.loc[:, frame.dtypes == np.dtype("O")].items():
-            if (
-                column := column_of(values.where(values.notna(), None).tolist())
-            ).type == pa.string():
+            column = column_of(values.where(values.notna(), None).tolist())
+            if column.type == pa.string():
                 frame[name] = column.to_numpy(zero_copy_only=False)
         return pa.Table.from_pandas(frame, preserve_index=keeps_index)
 

@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError, some
 from sslspark.inputs import cells, formats, headers, text, workbook
 from sslspark.inputs.cells import Line, is_empty, mask
-from sslspark.inputs.columns import IS_UNNAMED, folded, place_of, refuse_twins, same_column
+from sslspark.inputs.columns import (
+    IS_UNNAMED,
+    LIKE_AN_ID,
+    folded,
+    no_column,
+    place_of,
+    refuse_twins,
+    same_column,
+)
 from sslspark.inputs.delimited import read_grids
 from sslspark.inputs.headers import QUOTE_IT, SPACES, Grid, Sought
 from sslspark.store.location import File
@@ -30,7 +38,6 @@ USUAL_NAMES = re.compile(
     r"|(label|class|category|target|truth|community|group|cluster|topic)(s|id|name)?"
 )
 NOT_LABELS = re.compile(r"text|notes?|comments?|suggested|given|prediction|weight|rowfingerprint")
-LIKE_AN_ID = re.compile(r"(.*[\W_])?(?i:u?u?id|key|barcode)|.*[a-z](Id|ID|Key)")
 
 Wanted = dict[str, list[str]]  # the id's option, and then the label's, with the names for each
 
@@ -98,11 +105,9 @@ def label_columns(
     if id_ is None:
         id_ = _shared_id(names, label, shared)
     if id_ is None or label is None:
-        option = list(wanted)[id_ is not None]
-        raise InputError(
-            f"{source} needs a column {wanted[option][0]!r}, but its columns are "
-            f"{some(names, 40)}. Name the right one with {option}."
-        )
+        id_option, label_option = wanted
+        option = id_option if id_ is None else label_option
+        raise no_column(names, wanted[option][0], option, source)
     extras = {own: place_of(names, heading) for own, heading in EXTRAS.items()}
     others = {own: at for own, at in extras.items() if at is not None and at not in (id_, label)}
     return {"id": id_, "label": label} | others
@@ -141,8 +146,9 @@ def _answers(
 ) -> Answers:
     id_col, label_col = names[places["id"]], names[places["label"]]
     reading = f"{form}, ids from column {id_col!r}, labels from column {label_col!r}"
-    choices = (each for each in list(wanted.values())[1] if _place([label_col], [each]) == 0)
-    return Answers(rows, next(choices, label_col), reading, id_column=id_col)
+    _, label_names = wanted.values()
+    matched = (name for name in label_names if _place([label_col], [name]) is not None)
+    return Answers(rows, next(matched, label_col), reading, id_column=id_col)
 
 
 def _of_batches(

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sslspark.errors import InputError
 from sslspark.inputs import cells, headers, vectors, workbook
@@ -20,10 +19,6 @@ from sslspark.settings import ID, LABEL
 from sslspark.store.location import File
 
 TOTAL = r"(?i:(grand )?totals?|sum):?$"
-# What stands for a gap among numbers.
-MISSING = pa.array(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"])
-# A code with a leading zero, or more digits than floats keep.
-NOT_A_MEASURE = r"[+-]?(0\d|\d{16,}$)"
 
 Kind = Callable[[pa.Array], pa.Array | None]  # converts text, unless some is not of this kind
 Columns = dict[str, pa.Array]
@@ -39,16 +34,12 @@ class Names(NamedTuple):
 
 
 def _with_gaps(kind: Kind) -> Kind:
-    def convert(text: pa.Array) -> pa.Array | None:
-        is_missing = pc.is_in(text, MISSING)
-        return kind(pc.if_else(is_missing, None, text) if is_missing.true_count else text)
-
-    return convert
+    return lambda text: kind(cells.without_missing(text))
 
 
 def _floats(text: pa.Array) -> pa.Array | None:
     values = cells.cast(text, pa.float64())
-    if values is None or cells.matches(text.drop_null(), NOT_A_MEASURE).any():
+    if values is None or cells.matches(text.drop_null(), cells.NOT_A_MEASURE).any():
         return None
     return values
 

@@ -48,8 +48,8 @@ def read_workbook(file: File, sought: Sought) -> list[Grid]:
             "Save it again as .xlsx or CSV."
         ) from None
     fits = {name: headers.best_fit(lines, sought) for name, lines in tabs.items()}
-    best = max((fit[0] for fit in fits.values() if fit), default=0)
-    chosen = [name for name, fit in fits.items() if fit and fit[0] == best]
+    best = max((fit.score for fit in fits.values() if fit), default=0)
+    chosen = [name for name, fit in fits.items() if fit and fit.score == best]
     if tabs and not chosen:
         chosen = [max(tabs, key=lambda name: any(len(line) > 1 for line in tabs[name]))]
     grids = []
