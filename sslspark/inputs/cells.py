@@ -14,7 +14,7 @@ from sslspark.inputs.types import EXACT_IN_FLOAT
 
 PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
-NUMBER = PLAIN_NUMBER.replace(r"\.", "[.,]")  # with a decimal point or a decimal comma
+NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"  # which may have a decimal comma
 NOT_A_MEASURE = r"[+-]?(0\d|\d{16,}$)"  # a code such as 007, or too long for a float
 # What is typed in place of a value.
 MISSING = pa.array(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"])
@@ -97,7 +97,7 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
 
 def without_missing(text: pa.Array) -> pa.Array:
     is_missing = pc.is_in(text, MISSING)
-    return pc.if_else(is_missing, None, text) if is_missing.true_count else text
+    return pc.if_else(is_missing, None, text) if pc.any(is_missing).as_py() else text
 
 
 def guarded(text: pa.Array, pattern: str = FORMULA) -> pa.Array:

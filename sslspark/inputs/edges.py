@@ -118,7 +118,7 @@ def _of_sparse(W: Any) -> pa.Table:
     if W.ndim != 2 or W.shape[0] != W.shape[1]:
         raise InputError(
             f"a sparse matrix must be square to be a graph, but its shape is {W.shape}. "
-            "If it holds features, give its toarray() to knn_graph."
+            "If it holds features, give it to knn_graph."
         )
     entries = W.tocsr().tocoo()  # which sums an entry that is stored twice
     ends = entries.row.astype(np.int64), entries.col.astype(np.int64)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from sslspark.errors import InputError
 from sslspark.inputs import objects
+from sslspark.inputs.datasets import batches_of
 from sslspark.inputs.features import FeatureTable
 from sslspark.maths.arrays import Vector
 
@@ -23,16 +24,7 @@ class RowIndex(NamedTuple):
         """None unless what was `given` as the rows is a pandas frame."""
         if not objects.is_from("pandas", given, "DataFrame"):
             return None
-        names = list(map(str, given.columns))
-        if rows.numbered:
-            first = rows.dataset.fragments[0].numbers.start
-            ids = np.arange(first, first + len(given))
-        elif rows.id_col in names:
-            ids = given.iloc[:, names.index(rows.id_col)]
-        else:
-            ids = given.index.get_level_values(rows.id_col)
-        id_type = rows.table.type_of(rows.id_col)
-        return cls(given.index, objects.as_column(ids.copy(), "the ids").cast(id_type))
+        return cls(given.index, _ids(given, rows).cast(rows.table.type_of(rows.id_col)))
 
     def followed_by(self, other: "RowIndex | None") -> "RowIndex | None":
         """A row that both have keeps its place."""
@@ -51,6 +43,21 @@ class RowIndex(NamedTuple):
         names = [None if name in rows.column_names else name for name in self.entries.names]
         frame.index = self.entries.set_names(names)
         return frame
+
+
+def _ids(frame: Any, rows: FeatureTable) -> pa.ChunkedArray:
+    """A copy, since the user may go on to change the frame."""
+    names = list(map(str, frame.columns))
+    if rows.numbered:
+        first = rows.dataset.fragments[0].numbers.start
+        ids = np.arange(first, first + len(frame))
+    elif rows.id_col in names:
+        ids = frame.iloc[:, names.index(rows.id_col)]
+    elif rows.id_col in frame.index.names:
+        ids = frame.index.get_level_values(rows.id_col)
+    else:  # a member of a struct, which has been written down as a column
+        return pa.chunked_array([batch[rows.id_col] for batch in batches_of(rows.dataset)])
+    return objects.as_column(ids.copy(), "the ids")
 
 
 def places(own: Any, rows: Any) -> Vector | None:

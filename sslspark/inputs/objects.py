@@ -49,11 +49,10 @@ def check_call(rows: Any, out: Any) -> None:
     is_list = isinstance(rows, list | tuple)
     is_text = (is_list or is_column(rows)) and isinstance(next(iter(rows), None), str)
     if is_list or is_text:
-        fix = "Embed the texts, and give an array of" if is_text else "Make it an array of"
-        raise InputError(
-            f"the rows must be {TABLES}, but this is a {type(rows).__name__}. {fix} rows x "
-            "features."
-        )
+        fix = "Make it an array of rows x features."
+        if is_text:
+            fix = "Put the texts in a table, and name their column with --text-col."
+        raise InputError(f"the rows must be {TABLES}, but this is a {type(rows).__name__}. {fix}")
 
 
 def as_arrow(value: Any, name: str) -> pa.Table:

@@ -60,15 +60,15 @@ def _where_they_clash(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
     for field in (field for schema in schemas for field in schema):
         if not is_void(field.type):
             kinds.setdefault(field.name, set()).add(field.type)
-    return {name: _unified(own) for name, own in kinds.items() if not _widen_to_one(own)}
+    return {name: _unified(own) for name, own in kinds.items() if _widest(own) is None}
 
 
-def _widen_to_one(kinds: set[pa.DataType]) -> bool:
+def _widest(kinds: set[pa.DataType]) -> pa.DataType | None:
     widest, *others = map(carried, kinds)
     for other in others:
         if (widest := wider(widest, other)) is None:
-            return False
-    return True
+            return None
+    return widest
 
 
 def _unified(kinds: set[pa.DataType]) -> pa.DataType:

@@ -70,17 +70,11 @@ def read_table_text(
     texts = {names[place] for name in wanted.texts if (place := place_of(names, name)) is not None}
     kinds |= {name: [STRING] for name in texts}
 
-    def converted() -> Iterator[Columns]:
-        return (_converted(text, kinds) for grid in grids for text in _columns(grid, texts))
+    def written() -> Iterator[Columns]:
+        return (text for grid in grids for text in _columns(grid, texts))
 
-    # A kind that is ruled out late leaves one that earlier lines have not been tried with.
-    is_settled = False
-    while not is_settled:
-        tried = [[left[0] for left in kinds.values()] for _ in converted()]
-        ends = zip(tried[0], tried[-1], strict=True)
-        is_settled = all(last in (first, STRING) for first, last in ends)
-
-    batches = map(pa.record_batch, converted())
+    _settle(kinds, written)
+    batches = (pa.record_batch(_converted(text, kinds)) for text in written())
     has_names = any(grid.header.line for grid in grids) or {wanted.id, wanted.label} & {*names}
     are_numbers = all(left[0] in (INTEGER, floats) for left in kinds.values())
     return map(_as_vectors, batches) if are_numbers and not has_names else batches
@@ -119,6 +113,20 @@ def _columns(grid: Grid, texts: set[str]) -> Iterator[Columns]:
             lines.refuse(totals, grid.name, "rows with no totals", "Remove it")
         both = zip(names, lines.columns, lines.written, strict=False)
         yield {name: written if name in texts else tidy for name, tidy, written in both}
+
+
+def _settle(kinds: dict[str, list[Kind]], batches: Callable[[], Iterator[Columns]]) -> None:
+    """Drop kinds until each column's first fits all its lines.
+
+    One that is dropped late leaves one that earlier lines were not tried with, and so another pass.
+    """
+    while True:
+        at_first: dict[str, Kind] = {}
+        for text in batches():
+            _converted(text, kinds)
+            at_first = at_first or {name: left[0] for name, left in kinds.items()}
+        if all(kinds[name][0] in (kind, STRING) for name, kind in at_first.items()):
+            return
 
 
 def _converted(text: Columns, kinds: dict[str, list[Kind]]) -> Columns:

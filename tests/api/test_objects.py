@@ -166,6 +166,13 @@ def test_answers_have_the_index_of_a_pandas_input(index):
 
 
 @pytest.mark.portable
+def test_answers_have_the_index_where_the_id_is_in_a_struct():
+    about = [{"id": each} for each in IDS.tolist()]
+    frame = pd.DataFrame({"about": about, "features": list(X), "label": Y}, BARCODES)
+    answers = sslspark.run(frame, id_col="about.id").to_pandas()
+    assert (answers.index.tolist(), answers["about.id"].tolist()) == (list(BARCODES), list(IDS))
+
+
 def test_the_index_survives_new_rows_and_a_runtime_that_keeps_no_order(where):
     frame = pd.DataFrame({"id": IDS, "features": list(X), "label": Y}, BARCODES)
     first = sslspark.run(frame[:60], spark=where)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather
 
+import sslspark
 from sslspark.errors import InputError
 from sslspark.inputs import text
 from sslspark.inputs.formats import read_rows
@@ -149,3 +150,9 @@ def test_bare_numbers_are_features(read):
 def test_refusals(read, contents, message):
     with pytest.raises(InputError, match=message):
         read(*contents)
+
+
+def test_a_table_with_only_comments_under_its_header_has_no_rows(tmp_path):
+    (file := tmp_path / "rows.csv").write_text("id,a\n#none\n")
+    with pytest.raises(InputError, match="needs rows"):
+        sslspark.knn_graph(file, features_col="a")

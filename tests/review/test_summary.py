@@ -136,8 +136,8 @@ def test_a_long_stage_shows_progress_in_a_notebook_and_then_clears_it(monkeypatc
     [
         ((X, TRUTH), "labels=y"),
         ((X, list(TRUTH)), "labels=y"),
-        ((["a text", "another"],), "Embed the texts"),
-        ((pd.Series(["a text", "another"]),), "Embed the texts"),
+        ((["a text", "another"],), "their column with `text_col`"),
+        ((pd.Series(["a text", "another"]),), "their column with `text_col`"),
         ((X.tolist(),), "Make it an array"),
     ],
 )
