@@ -125,18 +125,23 @@ def _approximate(
     probes: recall.Probes,
     quick: Callable[[Search], Messages] | None,
 ) -> tuple[Search, Messages, float]:
-    search, bounds = recall.tune(runtime, search, indexes, probes)
+    """Also gives the search that a new row needs, which is the one that the graph keeps."""
+    one_way, mutual, bounds = recall.tune(runtime, search, indexes, probes)
     while True:
-        near = quick(search) if quick else find_neighbours(runtime, search, indexes)
+        near = quick(one_way) if quick else find_neighbours(runtime, mutual, indexes)
         found = recall.measure(runtime, search, near.only(Near), probes, bounds)
-        if found >= recall.PROMISED or (np.isinf(search.cell_slack) and not quick):
-            return search, near, found
+        if found >= recall.PROMISED or (np.isinf(mutual.cell_slack) and not quick):
+            return one_way, near, found
         log.info("recall is %.3f: searching more widely", found)
         if not quick:
-            wider = 2 * max(search.shard_slack, search.cell_slack) + 0.5
-            wider = wider if wider < 100 else np.inf
-            search = replace(search, shard_slack=wider, cell_slack=wider)
+            one_way, mutual = _wider(one_way), _wider(mutual)
         quick = None
+
+
+def _wider(search: Search) -> Search:
+    slack = 2 * max(search.shard_slack, search.cell_slack) + 0.5
+    slack = slack if slack < 100 else np.inf
+    return replace(search, shard_slack=slack, cell_slack=slack)
 
 
 def _weigh(

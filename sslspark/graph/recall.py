@@ -1,7 +1,8 @@
 """Choose how widely to search, and measure the recall, on a sample of probes.
 
 The probes' exact neighbours cost one pass over the points. For each such neighbour we can work
-out the least slack at which the search would find it, so no trial search is needed.
+out the least slack at which the search would find it, so no trial search is needed. There are two
+ways: the probe goes to the neighbour's cell, or the neighbour comes to the probe's.
 """
 
 from dataclasses import replace
@@ -13,11 +14,11 @@ import numpy as np
 
 from sslspark.graph.search import Near, Search
 from sslspark.graph.shards import ShardMap
-from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.arrays import Matrix, Vector, groups
 from sslspark.maths.distances import Pairs, best, separation
 from sslspark.maths.index import Index, enough_slack
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, to_driver
+from sslspark.runtime.messages import Inbox, Sends, take, to_driver
 from sslspark.store.format import Points
 
 PROBES = 512
@@ -35,6 +36,7 @@ class Probes(NamedTuple):
     row: Vector
     cell: Vector
     X: Matrix
+    centre: Matrix  # of its cell
     to_home: Vector  # the squared distance to its shard's nearest landmark
     gap: Vector
     unit: Vector
@@ -42,12 +44,20 @@ class Probes(NamedTuple):
 
 
 class Exact(NamedTuple):
-    """Probes' neighbours in one shard, with the least slacks at which each would be found."""
+    """Probes' neighbours in one shard, with the least slacks to go to each, and for it to come."""
 
     probe: Vector
     d2: Vector
-    for_shard: Vector
-    for_cell: Vector
+    for_shard: Matrix
+    for_cell: Matrix
+
+
+class Tuned(NamedTuple):
+    """Searches that reach the aim, and each probe's true k-th squared distance."""
+
+    one_way: Search  # for a new row, which no point comes to
+    mutual: Search
+    bounds: Vector
 
 
 class Detours(NamedTuple):
@@ -65,44 +75,62 @@ def own_probes(index: Index, shard_map: ShardMap, shard: int, k: int, share: flo
     rounding = shard * GOLDEN % 1  # a probe for each shard would cost shards × rows
     count = min(len(index.points), ceil(PROBES * share - rounding))
     rows = ((np.arange(count) + 0.5) * len(index.points) / max(count, 1)).astype(np.int32)
-    X = index.points[rows]
-    start, _ = index.around(X, k, -np.inf, rows)
+    return _probes_at(index, shard_map, shard, k, rows)
+
+
+def _probes_at(index: Index, shard_map: ShardMap, shard: int, k: int, rows: Vector) -> Probes:
+    X, cell = index.points[rows], index.cell_of(rows)
+    at_home, _ = index.around(X, k, -np.inf, rows)
     to_home = shard_map.distance(X, shard)
-    return Probes(np.full(count, shard), rows, index.cell_of(rows), X, to_home, *start)
+    return Probes(np.full(len(X), shard), rows, cell, X, index.centres[cell], to_home, *at_home)
 
 
-def tune(
-    runtime: Runtime, search: Search, indexes: Messages, probes: Probes
-) -> tuple[Search, Vector]:
-    """The search with slacks that reach the aim, and each probe's true k-th squared distance."""
+def tune(runtime: Runtime, search: Search, indexes: Messages, probes: Probes) -> Tuned:
     reports = runtime.collect(runtime.step(partial(_exact, search, probes), search.shards, indexes))
-    exact = reports.joined(Exact)
+    exact, detours = reports.joined(Exact), reports.joined(Detours).slack
     true = best([Pairs(exact.probe, np.arange(len(exact.probe)), exact.d2)], search.k)
     bounds = true.bounds(len(probes.row), search.k)
     if not len(true.col):
-        return search, bounds
-    slacks = enough_slack(exact.for_shard[true.col], exact.for_cell[true.col], AIMED)
-    shard_slack, cell_slack = (max(slack, 0) + ROUNDING for slack in slacks)
-    visits = np.count_nonzero(reports.joined(Detours).slack <= shard_slack)
-    waves = ceil(visits / len(bounds) / VISITS_PER_WAVE)
-    return replace(search, shard_slack=shard_slack, cell_slack=cell_slack, waves=waves), bounds
+        return Tuned(search, search, bounds)
+
+    def enough(ways: int) -> Search:
+        needed = exact.for_shard[true.col, :ways], exact.for_cell[true.col, :ways]
+        shard_slack, cell_slack = (max(each, 0) + ROUNDING for each in enough_slack(*needed, AIMED))
+        waves = ceil(np.count_nonzero(detours <= shard_slack) / len(bounds) / VISITS_PER_WAVE)
+        return replace(search, shard_slack=shard_slack, cell_slack=cell_slack, waves=waves)
+
+    return Tuned(enough(ways=1), enough(ways=2), bounds)
 
 
 def _exact(search: Search, probes: Probes, inbox: Inbox[Points]) -> Sends[Detours | Exact]:
-    index, at_home = Index(*inbox.one(Points)), probes.shard == inbox.partition
+    index, here, shard_map = Index(*inbox.one(Points)), inbox.partition, search.shard_map
     everywhere = np.full(len(probes.X), np.inf)
     found = index.search(probes.X, everywhere, (1 + ROUNDING) * probes.bound, search.k + 1)
-    itself = at_home[found.row] & (probes.row[found.row] == found.col)
-    found = found.where(~itself)
+    found = found.where((probes.shard[found.row] != here) | (probes.row[found.row] != found.col))
 
-    unit = probes.unit
-    for_shard = (search.shard_map.distance(probes.X, inbox.partition) - probes.to_home) / unit
-    for_shard[at_home] = 0
-    to_cell = separation(probes.X, index.centres, found.row, index.cell_of(found.col))
-    for_cell = (to_cell - probes.gap[found.row]) / unit[found.row]
-    for_cell[at_home[found.row] & (index.cell_of(found.col) == probes.cell[found.row])] = 0
-    yield to_driver(Detours(for_shard.astype(np.float32)))
-    yield to_driver(Exact(found.row, found.d2, for_shard[found.row], for_cell))
+    askers, neighbours = (
+        take(probes, found.row),
+        _probes_at(index, shard_map, here, search.k, found.col),
+    )
+    going, coming = _slacks(shard_map, askers, neighbours), _slacks(shard_map, neighbours, askers)
+    for_shard, for_cell = np.stack([going, coming], axis=-1)
+    yield to_driver(Exact(found.row, found.d2, for_shard, for_cell))
+    yield to_driver(Detours(_slack_to(shard_map, probes, here).astype(np.float32)))
+
+
+def _slacks(shard_map: ShardMap, visitors: Probes, hosts: Probes) -> Matrix:
+    """The least slacks at which each visitor goes to its host's shard, and opens its cell."""
+    for_shard, each = np.zeros(len(hosts.row)), np.arange(len(hosts.row))
+    for shard, these in groups(hosts.shard):
+        for_shard[these] = _slack_to(shard_map, take(visitors, these), shard)
+    for_cell = (separation(visitors.X, hosts.centre, each, each) - visitors.gap) / visitors.unit
+    for_cell[(visitors.shard == hosts.shard) & (visitors.cell == hosts.cell)] = 0
+    return np.array([for_shard, for_cell])
+
+
+def _slack_to(shard_map: ShardMap, visitors: Probes, shard: int) -> Vector:
+    farther = shard_map.distance(visitors.X, shard) - visitors.to_home
+    return np.where(visitors.shard == shard, 0, farther / visitors.unit)
 
 
 def measure(

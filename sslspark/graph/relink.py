@@ -1,21 +1,21 @@
 """Bring a stored graph's neighbours up to date, searching only for points that lack some.
 
-Each old point's list is read back from W and σ, and renumbered. A new point searches as usual, and
-also announces itself nearby: an old point adopts it if it is closer than its k-th neighbour.
+Each old point's list is read back from W and σ, and renumbered. A new point searches more widely
+than usual, and an old point that it meets adopts it if it is closer than its k-th neighbour.
 """
 
+from dataclasses import replace
 from functools import partial
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.graph import search as searching
 from sslspark.graph.adjacency import NO_VERTEX, Members, borders, places, row_of_each
-from sslspark.graph.search import Queries, Search
+from sslspark.graph.search import Search, Standing, Underway, adopted, finish, set_out
 from sslspark.maths import weights
-from sslspark.maths.arrays import Matrix, Vector, groups, owner
-from sslspark.maths.distances import Pairs
+from sslspark.maths.arrays import NONE, Vector, groups, owner
+from sslspark.maths.distances import Pairs, Shortlists
 from sslspark.maths.index import Index
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_owners
@@ -42,19 +42,6 @@ class Renamed(NamedTuple):
     old: Vector
     new: Vector
     sigma: Vector
-
-
-class Standing(NamedTuple):
-    """A shard's d² to each k-th neighbour, infinite if unknown, and which points are new."""
-
-    bound: Vector
-    new: Vector
-
-
-class Announced(NamedTuple):
-    vertex: Vector
-    X: Matrix
-    radius: Vector
 
 
 def moves(old_starts: Vector, starts: Vector, inbox: Inbox[Members]) -> Sends[Moves | Heirs]:
@@ -113,55 +100,33 @@ def updated(
     runtime: Runtime, search: Search, share: float, settled: Messages, kept: Messages
 ) -> Messages:
     """What `find_neighbours` would give, when about this share of the points are new."""
-    indexes = settled.only(Points)
-    lists = runtime.step(partial(_stand, search.k), search.shards, kept + settled.only(Members))
-    lists, _ = runtime.save(lists, "kept")
-    standing, found = lists.only(Standing), lists.only(Pairs)
-    waves = ceil((1 + WIDER) * share * search.waves) or 1
-    for wave in range(waves):
-        asked = runtime.step(partial(_ask, search, wave, waves), search.shards, indexes + standing)
-        answers = runtime.step(partial(_answer, search), search.shards, asked + indexes + standing)
-        found += runtime.save(answers, f"found-{wave}")[0]
-    chosen = runtime.step(partial(searching.choose, search), search.shards, found)
-    return runtime.save(chosen, "updated")[0]
-
-
-def _stand(k: int, inbox: Inbox[Members | Pairs]) -> Sends[Pairs | Standing]:
-    """A point whose list has come back short is searched for again."""
-    members, pairs = inbox.one(Members), Pairs.join(inbox.all(Pairs))
-    assert members.former is not None
-    count = members.point[-1] + 1
-    bound, is_new = pairs.farthest(count), np.ones(count, bool)
-    bound[np.bincount(pairs.row, minlength=count) < k] = np.inf
-    is_new[members.point[members.former != NO_VERTEX]] = False
-    yield send(inbox.partition, pairs.where(np.isfinite(bound)[pairs.row]))
-    yield send(inbox.partition, Standing(bound, np.flatnonzero(is_new)))
-
-
-def _ask(
-    search: Search, wave: int, waves: int, inbox: Inbox[Points | Standing]
-) -> Sends[Pairs | Queries | Announced]:
-    index, standing, shard = Index(*inbox.one(Points)), inbox.one(Standing), inbox.partition
-    rows = np.flatnonzero(np.isinf(standing.bound))[wave::waves].astype(np.int32)
-    if not len(rows):
-        return
-    start = yield from searching.ask(search, shard, index, index.points[rows], rows, own=True)
-    is_new = np.isin(rows, standing.new)
-    rows, start = rows[is_new], take(start, is_new)
-    radius = start.radius(WIDER * search.cell_slack + WIDER_BY)
-    new = Announced(rows + np.int32(search.starts[shard]), index.points[rows], radius)
-    yield send(shard, new)
-    margin = (WIDER * search.shard_slack + WIDER_BY) * start.unit
-    yield from (
-        send(to, take(new, own)) for to, own in search.shard_map.visits(new.X, shard, margin)
+    wider = replace(
+        search,
+        shard_slack=WIDER * search.shard_slack + WIDER_BY,
+        cell_slack=WIDER * search.cell_slack + WIDER_BY,
+        waves=ceil(WIDER * share * search.waves) or 1,
     )
+    asked = runtime.step(partial(_ask, wider), search.shards, kept + settled.only(Members, Points))
+    return finish(runtime, wider, settled.only(Points), asked)
 
 
-def _answer(
-    search: Search, inbox: Inbox[Points | Standing | Pairs | Queries | Announced]
-) -> Sends[Pairs]:
-    yield from searching.answer(search, inbox)
-    if Announced in inbox:
-        new, bound = inbox.joined(Announced), inbox.one(Standing).bound
-        adopted = Index(*inbox.one(Points)).reached_by(new.X, new.radius, bound, search.k)
-        yield send(inbox.partition, adopted._replace(col=new.vertex[adopted.col]))
+def _ask(search: Search, inbox: Inbox[Points | Members | Pairs]) -> Sends[Underway]:
+    """An old point whose list has come back short searches too, but is not adopted again."""
+    index, members, shard = Index(*inbox.one(Points)), inbox.one(Members), inbox.partition
+    assert members.former is not None
+    count, kept = len(index.points), Pairs.join(inbox.all(Pairs))
+    is_short = np.bincount(kept.row, minlength=count) < search.k
+    if is_short[kept.row].any():
+        kept = kept.where(~is_short[kept.row])
+    yield send(shard, kept)
+
+    rows, bound = np.flatnonzero(is_short).astype(np.int32), kept.farthest(count)
+    if len(rows):
+        vertex = np.arange(*search.starts[shard : shard + 2], dtype=np.int32)
+        vertex[members.point[members.former != NO_VERTEX]] = NONE
+        X, hosts = index.points[rows], Shortlists(bound, search.k)
+        at_home, lists = index.around(X, search.k, search.cell_slack, rows, hosts)
+        yield send(shard, adopted(hosts, vertex[rows]))
+        yield from set_out(search, shard, rows, X, vertex[rows], at_home, lists)
+        bound[rows] = lists.at(search.k - 1).d2
+    yield send(shard, Standing(bound))

@@ -1,23 +1,24 @@
 """Nearest neighbours across shards, in three steps: ask, answer, choose.
 
 A query searches its own shard first, and then travels once to each other shard that may hold a
-closer point. The same steps serve the stored points themselves and, for `predict`, new rows.
+closer point. The same steps serve the stored points themselves and, for `predict`, new rows. Where
+the queries are points of the graph, the points that they meet on the way may adopt them too.
 """
 
-from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from sslspark.graph.shards import ShardMap
-from sslspark.maths.arrays import Matrix, Vector, groups, owner
-from sslspark.maths.distances import Pairs, best
+from sslspark.maths.arrays import NONE, Matrix, Vector, groups, owner
+from sslspark.maths.distances import Pairs, Shortlists, best
 from sslspark.maths.index import AtHome, Index
-from sslspark.runtime.base import Messages, Runtime, total
-from sslspark.runtime.messages import Inbox, Message, Sends, send, take
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, take
 from sslspark.store.format import Points, Scale
 
 
@@ -63,6 +64,27 @@ class Queries(NamedTuple):
     X: Matrix
     radius: Vector
     bound: Vector
+    vertex: Vector  # as which each may be adopted, or NONE
+
+
+class Waiting(NamedTuple):
+    """Queries that have not yet set out, with how far to look for shards."""
+
+    row: Vector
+    X: Matrix
+    radius: Vector
+    bound: Vector
+    vertex: Vector
+    margin: Vector
+
+
+class Standing(NamedTuple):
+    """The d² within which each of a shard's points adopts a visitor."""
+
+    bound: Vector
+
+
+Underway = Pairs | Queries | Waiting | Standing
 
 
 class Near(NamedTuple):
@@ -81,51 +103,86 @@ def find_neighbours(
 
     `indexes` are Points. Without NewPoints in `new`, the points query one another.
     """
-    waves, queries = [], indexes if new is None else indexes + new
-    for wave in range(search.waves):
-        found = runtime.step(partial(_ask, search, wave, new is None), search.partitions, queries)
-        found = runtime.step(partial(answer, search), search.partitions, found.once() + indexes)
-        found = runtime.step(partial(choose, search), search.partitions, found.once())
-        waves.append(runtime.save(found, f"neighbours-{wave}")[0])
-    return total(waves)
+    queries = indexes if new is None else indexes + new
+    asked = runtime.step(partial(_ask, search, new is None), search.partitions, queries)
+    return finish(runtime, search, indexes, asked)
 
 
-def _ask(
-    search: Search, wave: int, own: bool, inbox: Inbox[Points | NewPoints]
-) -> Sends[Pairs | Queries]:
+def finish(runtime: Runtime, search: Search, indexes: Messages, asked: Messages) -> Messages:
+    """As `find_neighbours`, from a step in which queries have searched at home and `set_out`."""
+    for left in reversed(range(search.waves)):
+        work = partial(_answer, search, left)
+        asked = runtime.step(work, search.partitions, asked.once() + indexes)
+        if left:
+            asked, _ = runtime.save(asked, f"wave-{left}")
+            runtime.drop(f"wave-{left + 1}")
+    chosen = runtime.step(partial(_choose, search), search.partitions, asked.once())
+    return runtime.save(chosen, "neighbours")[0]
+
+
+def _ask(search: Search, own: bool, inbox: Inbox[Points | NewPoints]) -> Sends[Underway]:
     if not (own or NewPoints in inbox):
         return
-    index = Index(*inbox.one(Points))
+    index, k, slack = Index(*inbox.one(Points)), search.k, search.cell_slack
     X = index.points if own else inbox.one(NewPoints).X
-    first, end = len(X) * wave // search.waves, len(X) * (wave + 1) // search.waves
-    if first < end:
-        rows = np.arange(first, end, dtype=np.int32)
-        yield from ask(search, inbox.partition, index, X[first:end], rows, own)
+    rows = np.arange(len(X), dtype=np.int32)
+    if own and np.isfinite(slack):  # in an exact search, every point visits all that it needs
+        at_home, lists = index.mutual(k, slack)
+        vertex = rows + np.int32(search.starts[inbox.partition])
+        yield send(inbox.partition, Standing(lists.at(k - 1).d2))
+    else:
+        at_home, lists = index.around(X, k, slack, rows if own else None)
+        vertex = np.full(len(X), NONE, np.int32)
+    yield from set_out(search, inbox.partition, rows, X, vertex, at_home, lists)
 
 
-def ask(
-    search: Search, partition: int, index: Index, X: Matrix, rows: Vector, own: bool
-) -> Generator[Message[Pairs | Queries], None, AtHome]:
-    """Search at home, and send Queries on. If the points are the index's `own`, X is its `rows`."""
-    shard = partition % search.shards
-    start, lists = index.around(X, search.k, search.cell_slack, rows if own else None)
-    queries = Queries(rows, X, start.radius(search.cell_slack), lists.at(search.k - 1).d2)
+def set_out(
+    search: Search,
+    partition: int,
+    rows: Vector,
+    X: Matrix,
+    vertex: Vector,
+    at_home: AtHome,
+    lists: Shortlists,
+) -> Sends[Pairs | Queries | Waiting]:
+    """Keep what these rows have found in their own shard, and send the first wave of them on."""
+    found, first = lists.pairs(), np.int32(search.starts[partition % search.shards])
+    yield send(partition, Pairs(rows[found.row], found.col + first, found.d2))
+    radius, margin = at_home.radius(search.cell_slack), search.shard_slack * at_home.unit
+    waiting = Waiting(rows, X, radius, lists.at(search.k - 1).d2, vertex, margin)
+    yield from _wave(search, partition, waiting, search.waves)
 
-    found = lists.pairs()
-    vertex = found.col + np.int32(search.starts[shard])
-    yield send(partition, Pairs(rows[found.row], vertex, found.d2))
-    for other, these in search.shard_map.visits(X, shard, search.shard_slack * start.unit):
+
+def _wave(search: Search, partition: int, waiting: Waiting, left: int) -> Sends[Queries | Waiting]:
+    """The next of the waves that are `left`."""
+    count = ceil(len(waiting.row) / left)
+    if count < len(waiting.row):
+        yield send(partition, take(waiting, slice(count, None)))
+    *fields, margin = take(waiting, slice(count))
+    queries = Queries(*fields)
+    for other, these in search.shard_map.visits(queries.X, partition % search.shards, margin):
         yield send(search.in_lane(partition, other), take(queries, these))
-    return start
 
 
-def answer(search: Search, inbox: Inbox[Points | Pairs | Queries]) -> Sends[Pairs]:
-    yield from (send(inbox.partition, found) for found in inbox.all(Pairs))
+def _answer(search: Search, left: int, inbox: Inbox[Points | Underway]) -> Sends[Underway]:
+    """So many waves are `left` after the one that is answered."""
+    here, known = inbox.partition, inbox.all(Pairs)
+    if known and left < search.waves - 1:  # the answers to earlier waves must not pile up
+        known = [best(known, search.k)]
+    yield from (send(here, found) for found in known)
+    if left:
+        yield from (send(here, standing) for standing in inbox.all(Standing))
+        for waiting in inbox.all(Waiting):
+            yield from _wave(search, here, waiting, left)
     if Queries not in inbox:
         return
-    index, first = Index(*inbox.one(Points)), search.starts[inbox.partition % search.shards]
+
+    index, first = Index(*inbox.one(Points)), search.starts[here % search.shards]
     queries = inbox.joined(Queries)
-    found = index.search(queries.X, queries.radius, queries.bound, search.k)
+    hosts = Shortlists(inbox.one(Standing).bound, search.k) if Standing in inbox else None
+    found = index.search(queries.X, queries.radius, queries.bound, search.k, hosts)
+    if hosts:
+        yield send(here, adopted(hosts, queries.vertex))
     answers = Pairs(queries.row[found.row], found.col + np.int32(first), found.d2)
     asked = inbox.by_sender(Queries)
     ends = np.searchsorted(found.row, np.cumsum([0, *(len(own.row) for _, own in asked)]))
@@ -133,7 +190,14 @@ def answer(search: Search, inbox: Inbox[Points | Pairs | Queries]) -> Sends[Pair
         yield send(sender, answers.where(slice(start, end)))
 
 
-def choose(search: Search, inbox: Inbox[Pairs]) -> Sends[Scale | Near]:
+def adopted(hosts: Shortlists, vertex: Vector) -> Pairs:
+    """The visitors on the hosts' lists, of those that have a `vertex`."""
+    found = hosts.pairs()
+    found = found._replace(col=vertex[found.col])
+    return found.where(found.col != NONE)
+
+
+def _choose(search: Search, inbox: Inbox[Pairs]) -> Sends[Scale | Near]:
     found = best(inbox.all(Pairs), search.k)
     counts = np.bincount(found.row)
     rows = np.flatnonzero(counts).astype(np.int32)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.codes import summed_squares
 from sslspark.maths.kernels import VECTOR_BYTES, aligned, kernel
 from sslspark.maths.symbols import (
     Array,
@@ -20,12 +21,13 @@ from sslspark.maths.symbols import (
     when,
     where,
 )
-from sslspark.maths.tiles import NOBODY, Tour, close_pairs, measured
+from sslspark.maths.tiles import NOBODY, Tour, close_pairs
 
 PAIRS_AT_ONCE = 2**20
 TICKET = 2**31 - 1  # the last bits of a float64 d², which leaves it between six and seven digits
 BY_POINT, BY_QUERY = 0x4F1BBCDD, 0x2545F491  # odd, so that multiplying by them can be undone
 TINY = float(np.finfo(float).tiny)  # a processor may be set to read any smaller float as 0
+LARGEST = float(np.finfo(float).max)
 LANES = VECTOR_BYTES // 8
 
 
@@ -77,13 +79,14 @@ class Shortlists:
 
     def __init__(self, bound: Vector, k: int, agree: bool = False) -> None:
         self.k = k
-        bound = np.clip(bound, 0, np.finfo(float).max / 2)
+        bound = np.clip(bound, 0, LARGEST / 2)
         entries = aligned((len(bound), k + -k % LANES), np.float64)
         self._table = _Table(entries, bound, k, 0 if agree else BY_QUERY)
         _clear(self._table)
 
-    def search(self, tour: Tour) -> None:
-        _search(self._table, tour)
+    def search(self, tour: Tour, hosts: "Shortlists | None" = None) -> None:
+        """`hosts` are the lists of the tour's points, which then take in the queries they meet."""
+        _meet(tour, self._table, hosts._table if hosts else _NO_LISTS, _NO_LOG)
 
     def offer(self, pairs: Pairs) -> None:
         """No d² may be negative."""
@@ -92,14 +95,18 @@ class Shortlists:
 
     def at(self, place: int) -> Pairs:
         """One place of every list. Where a list is shorter, it has NOBODY, infinitely far."""
-        return self._read(place, place + 1, is_padded=True)
+        return self._read(place, place + 1, np.inf)
 
     def pairs(self) -> Pairs:
-        return self._read(0, self.k, is_padded=False)
+        return self.within(LARGEST)
 
-    def _read(self, first: int, end: int, is_padded: bool) -> Pairs:
-        found, count = Pairs.empty(len(self._table.bound) * (end - first)), np.zeros(1, np.int64)
-        _read_out(self._table, first, end, int(is_padded), found, count)
+    def within(self, bound: Vector | float) -> Pairs:
+        return self._read(0, self.k, bound)
+
+    def _read(self, first: int, end: int, bound: Vector | float) -> Pairs:
+        rows = len(self._table.bound)
+        found, count = Pairs.empty(rows * (end - first)), np.zeros(1, np.int64)
+        _read_out(self._table, first, end, np.full(rows, bound, float), found, count)
         return found.where(slice(count[0]))
 
 
@@ -127,9 +134,13 @@ class _Table(NamedTuple):
     def insert(self, row: Value, col: Value, d2: Value) -> None:
         """With no branch: each place keeps its entry, takes the one before, or takes the new.
 
+        Two points may meet twice, so an entry that is there already is turned away.
         With `least` outermost, LLVM would use a masked store, which is slow on AMD's processors.
         """
-        new, own = self.entry(row, col, d2), self.entries.row(row)
+        entry, own, twice = self.entry(row, col, d2), self.entries.row(row), Variable(0)
+        for first in loop(0, self.k, LANES):
+            twice.set(twice | (own[Lanes(first, LANES)] == entry).bits())
+        new = where(twice > 0, np.inf, entry)
         passed = Variable(filled(0, LANES, np.float64))
         for first in loop(0, self.k, LANES):
             here = own[Lanes(first, LANES)]
@@ -139,6 +150,18 @@ class _Table(NamedTuple):
     def tighten(self, row: Value) -> None:
         last = self.entries.row(row)[self.k - 1]
         self.bound[row] = (last.view(np.int64) | TICKET).view(np.float64)
+
+
+class _Log(NamedTuple):
+    """Room for pairs in the order that they meet, of which `count[0]` are filled."""
+
+    pairs: Any
+    count: Any
+    only_first: Any  # of each query's
+
+
+_NO_LISTS = _Table(np.empty((0, LANES)), np.empty(0), 0, 0)
+_NO_LOG = _Log(Pairs.empty(0), np.zeros(1, np.int64), 0)
 
 
 def best(parts: Sequence[Pairs], k: int) -> Pairs:
@@ -168,17 +191,19 @@ def within(queries: Matrix, points: Matrix, bound: Vector) -> Pairs:
 
 def all_within(tour: Tour, bound: Vector) -> Pairs:
     """As `within`, of the pairs that meet. There must be room for all of those."""
-    meetings = np.diff(tour.cells) @ np.diff(tour.visit_starts)
-    found, count = Pairs.empty(meetings), np.zeros(1, np.int64)
-    _keep_all(tour, bound.astype(float), found, count)
-    return Pairs(*(field[: count[0]].copy() for field in found))
+    return _logged(tour, bound, np.diff(tour.cells) @ np.diff(tour.visit_starts), only_first=False)
 
 
-def first_within(tour: Tour, bound: float) -> Vector:
-    """For each query, the first point that it meets within the bound, or NOBODY."""
-    first = np.full(len(tour.queries), NOBODY, np.int32)
-    _keep_first(tour, np.full(len(first), float(bound)), first)
-    return first
+def first_within(tour: Tour, bound: float) -> Pairs:
+    """Each query that meets a point within the bound, with the first such point."""
+    count = len(tour.queries)
+    return _logged(tour, np.full(count, bound), count, only_first=True)
+
+
+def _logged(tour: Tour, bound: Vector, room: int, only_first: bool) -> Pairs:
+    log = _Log(Pairs.empty(room), np.zeros(1, np.int64), int(only_first))
+    _meet(tour, _NO_LISTS._replace(bound=bound.astype(float)), _NO_LISTS, log)
+    return Pairs(*(field[: log.count[0]].copy() for field in log.pairs))
 
 
 def squared_distances(queries: Matrix, points: Matrix) -> Matrix:
@@ -204,10 +229,18 @@ def _clear(table: _Table) -> None:
 
 
 @kernel
-def _search(table: _Table, tour: Tour) -> None:
-    for row, col, d2 in close_pairs(tour, table.bound, table.k):
-        table.insert(row, col, d2)
-        table.tighten(row)
+def _meet(tour: Tour, table: _Table, hosts: _Table, log: _Log) -> None:
+    """Each of the three takes the pairs that it has room for. One kernel is compiled sooner."""
+    for row, col, d2 in close_pairs(tour, table.bound, table.k, hosts.bound):
+        for lists, own, other in (table, row, col), (hosts, col, row):
+            with when(own < lists.entries.shape[0]):
+                lists.insert(own, other, d2)
+                lists.tighten(own)
+        size, found = log.count[0], log.pairs
+        with when(size < found.row.shape[0]), when(d2 <= table.bound[row]):
+            found.row[size], found.col[size], found.d2[size] = row, col, d2
+            log.count[0] = size + 1
+            table.bound[row] = where(log.only_first > 0, -np.inf, table.bound[row])
 
 
 @kernel
@@ -218,36 +251,21 @@ def _offer(table: _Table, pairs: Any) -> None:
 
 @kernel
 def _read_out(
-    table: _Table, first: Value, end: Value, is_padded: Value, found: Any, count: Array
+    table: _Table, first: Value, end: Value, bound: Array, found: Any, count: Array
 ) -> None:
     size = Variable(0)
     for row in loop(0, table.entries.shape[0]):
         for place in loop(first, end):
             entry = table.entries.row(row)[place]
-            col, d2 = table.col_of(row, entry), table.d2_of(entry)
-            found.row[size], found.col[size] = row, col
-            found.d2[size] = where(col > NOBODY, d2, np.inf)
-            size += where(col > NOBODY, 1, is_padded)
+            col = table.col_of(row, entry)
+            d2 = where(col > NOBODY, table.d2_of(entry), np.inf)
+            found.row[size], found.col[size], found.d2[size] = row, col, d2
+            size += where(d2 <= bound[row], 1, 0)
     count[0] = size
-
-
-@kernel
-def _keep_all(tour: Tour, bound: Array, found: Any, count: Array) -> None:
-    size = Variable(0)
-    for row, col, d2 in close_pairs(tour, bound):
-        found.row[size], found.col[size], found.d2[size] = row, col, d2
-        size += where(d2 <= bound[row], 1, 0)
-    count[0] = size
-
-
-@kernel
-def _keep_first(tour: Tour, bound: Array, first: Array) -> None:
-    for row, col, d2 in close_pairs(tour, bound):
-        with when(d2 <= bound[row]):
-            first[row], bound[row] = col, -1.0
 
 
 @kernel
 def _separations(A: Array, B: Array, in_A: Array, in_B: Array, d2: Array) -> None:
     for i in loop(0, d2.shape[0]):
-        d2[i] = measured(A.row(below(in_A[i], A.shape[0])), B.row(below(in_B[i], B.shape[0])))
+        a, b = A.row(below(in_A[i], A.shape[0])), B.row(below(in_B[i], B.shape[0]))
+        d2[i] = summed_squares(a, b, np.float64)

@@ -9,9 +9,13 @@ where `gap` is the squared distance to the nearest centre, and `spacing` is how 
 the ninth is. So a query deep inside its cell opens few others, one on a border opens many, and one
 for which all cells are about as far does not open them all. Infinite slack is exact search.
 `enough_slack` reads the slack for a wanted recall off a sample.
+
+Where the points search one another, a meeting serves both. A pair is then missed only if neither
+opens the other's cell, which is rare: if one lies deep in its cell, the other is on the border.
 """
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +31,14 @@ from sslspark.maths.distances import (
     separation,
     within,
 )
-from sslspark.maths.tiles import NOBODY, Tour, Visits
+from sslspark.maths.tiles import Tour, Visits
 
 CELL_ROWS = 320
 SPACING_RANK, LEAST_SPACING = 8, 0.01  # the latter of r², for centres that are all as far
 VISITS_AT_ONCE = 2**24  # the most, if every query opens every cell
 BESIDE = 1 / 16  # of its d² to a centre: a new point so near another joins that one's cell
 OFF_CENTRE = 1.1  # how much farther than the nearest centre a point's own may be
+MISSED_BETWEEN_SHARDS = 1 / 3  # of the allowed misses. Fewer would cost more rows in a shuffle
 SHORT_SHARE = 1e-3  # of the points may be in cells of under k, from which a search has no bound
 
 
@@ -101,44 +106,61 @@ class Index(NamedTuple):
         return owner(self.starts, positions)
 
     def around(
-        self, queries: Matrix, k: int, slack: float, own: Vector | None = None
+        self,
+        queries: Matrix,
+        k: int,
+        slack: float,
+        own: Vector | None = None,
+        hosts: Shortlists | None = None,
     ) -> tuple[AtHome, Shortlists]:
-        """Each query's k nearest. Queries that are the points at `own` do not find themselves."""
+        """Each query's k nearest. Queries that are the points at `own` do not find themselves.
+
+        `hosts` are lists of the index's own points, which then take in the queries that they meet.
+        """
+        lists = Shortlists(np.full(len(queries), np.inf), k)
+        return self._fill(lists, queries, slack, own, hosts), lists
+
+    def mutual(self, k: int, slack: float) -> tuple[AtHome, Shortlists]:
+        """As `around` the points themselves, with each on both sides of a meeting."""
+        lists = Shortlists(np.full(len(self.points), np.inf), k)
+        return self._fill(lists, self.points, slack, np.arange(len(self.points)), lists), lists
+
+    def _fill(
+        self,
+        lists: Shortlists,
+        queries: Matrix,
+        slack: float,
+        own: Vector | None,
+        hosts: Shortlists | None,
+    ) -> AtHome:
         centres = nearest(queries, self.centres, min(1 + SPACING_RANK, len(self.centres)))
         _, closest, gap = centres.at(0)
         home = closest if own is None else self.cell_of(own)
-        lists = Shortlists(np.full(len(queries), np.inf), k)
-        lists.search(self._tour(queries, np.arange(len(queries)), home, own))
+        tour = self._tour(queries, np.arange(len(queries)), home, own)
+        lists.search(tour, None if hosts is lists else hosts)  # cellmates visit one another anyway
 
-        bound = lists.at(k - 1).d2
+        bound = lists.at(lists.k - 1).d2
         spacing = np.maximum(centres.at(centres.k - 1).d2 - gap, LEAST_SPACING * bound)
         unit = np.sqrt(bound) * np.sqrt(spacing if centres.k > 1 else bound) + TINY
         at_home = AtHome(gap, unit, bound)
-        for visits in self._visits(queries, at_home.radius(slack)):
+        for visits in self._visits_knowing(centres, queries, at_home.radius(slack)):
             away = visits.col != home[visits.row]
-            lists.search(self._tour(queries, visits.row[away], visits.col[away]))
-        return at_home, lists
+            lists.search(self._tour(queries, visits.row[away], visits.col[away]), hosts)
+        return at_home
 
-    def search(self, queries: Matrix, radius: Vector, bound: Vector, k: int) -> Pairs:
+    def search(
+        self,
+        queries: Matrix,
+        radius: Vector,
+        bound: Vector,
+        k: int,
+        hosts: Shortlists | None = None,
+    ) -> Pairs:
         """Each query's k nearest within its `bound`, from cells with centres within `radius`."""
         lists = Shortlists(bound, k)
         for visits in self._visits(queries, radius):
-            lists.search(self._tour(queries, visits.row, visits.col))
+            lists.search(self._tour(queries, visits.row, visits.col), hosts)
         return lists.pairs()
-
-    def reached_by(self, visitors: Matrix, radius: Vector, bound: Vector, k: int) -> Pairs:
-        """`search` in reverse: points that have a visitor to their cell within their own bound.
-
-        Rows are points, and one whose bound is infinite takes no part.
-        """
-        rows, found = np.flatnonzero(np.isfinite(bound)), []
-        hosts = Visits(rows, np.searchsorted(rows, self.starts))
-        for some in self._visits(visitors, radius, VISITS_AT_ONCE // visitors.shape[1]):
-            guests, lists = Visits.of(some.row, some.col, len(self.centres)), Shortlists(bound, k)
-            lists.search(Tour.of(self.points, visitors[guests.rows], guests.starts, hosts))
-            pairs = lists.pairs()
-            found.append(pairs._replace(col=guests.rows[pairs.col]))
-        return Pairs.join(found)
 
     def close_to(
         self, queries: Matrix, reach: Vector | float, k: int, among: Vector | None = None
@@ -161,18 +183,26 @@ class Index(NamedTuple):
         """Each of these points that has others of its cell within the radius, with the first."""
         each = np.arange(len(self.points))
         tour = self._tour(self.points, positions, self.cell_of(positions), each)
-        first = first_within(tour, radius**2)
-        rows = np.flatnonzero(first != NOBODY)
-        return Pairs(rows, first[rows], np.zeros(len(rows)))
+        return first_within(tour, radius**2)
 
-    def _visits(
-        self, queries: Matrix, radius: Vector, most: int = VISITS_AT_ONCE
-    ) -> Iterator[Pairs]:
+    def _visits(self, queries: Matrix, radius: Vector) -> Iterator[Pairs]:
         """Each query with the cells whose centres are within its radius, a batch at a time."""
         for span in spans(len(queries), max(1, VISITS_AT_ONCE // len(self.centres))):
             visits = within(queries[span], self.centres, radius[span])
             visits.row[:] += span.start
-            yield from map(visits.where, spans(len(visits.row), most))
+            yield visits
+
+    def _visits_knowing(
+        self, centres: Shortlists, queries: Matrix, radius: Vector
+    ) -> Iterator[Pairs]:
+        """Most queries open only some of their nearest `centres`, and need not meet all again."""
+        is_wide = radius >= centres.at(centres.k - 1).d2
+        if 2 * is_wide.sum() > len(queries):
+            return self._visits(queries, radius)
+        known, wide = centres.within(np.where(is_wide, -1, radius)), np.flatnonzero(is_wide)
+        batches = self._visits(queries[wide], radius[wide])
+        others = (visits._replace(row=wide[visits.row]) for visits in batches)
+        return chain([Pairs.join([known, *islice(others, 1)])], others)  # a tour lays out its cells
 
     def _tour(self, queries: Matrix, row: Vector, cell: Vector, own: Vector | None = None) -> Tour:
         visits = Visits.of(row, cell, len(self.centres))
@@ -183,13 +213,12 @@ def _cell_rows(k: int) -> int:
     return max(CELL_ROWS, 4 * k)
 
 
-def enough_slack(for_shard: Vector, for_cell: Vector, recall: float) -> tuple[float, float]:
+def enough_slack(for_shard: Matrix, for_cell: Matrix, recall: float) -> tuple[float, float]:
     """The slacks, between shards and between cells, that find this share of true neighbours.
 
-    `for_shard[i]` and `for_cell[i]` are the least slacks at which neighbour i would be found.
-    A visit to another shard costs a shuffle, so it gets the larger part of the allowed misses.
+    Row i has, for each way in which neighbour i may be found, the least slacks that it takes.
     """
     misses = int((1 - recall) * len(for_cell))
-    shard_slack = np.sort(for_shard)[-1 - misses // 2]
-    needed = np.where(for_shard <= shard_slack, for_cell, np.inf)
+    shard_slack = np.sort(for_shard.min(axis=1))[-1 - int(misses * MISSED_BETWEEN_SHARDS)]
+    needed = np.where(for_shard <= shard_slack, for_cell, np.inf).min(axis=1)
     return float(shard_slack), float(np.sort(needed)[-1 - misses])

@@ -19,6 +19,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from itertools import count, islice
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ os.register_at_fork(
 
 def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that begin at a line of the cache."""
-    size = np.prod(shape)
+    size = shape if isinstance(shape, int) else prod(shape)
     room = np.zeros(size + CACHE_LINE, dtype)
     return room[-room.ctypes.data % CACHE_LINE // room.itemsize :][:size].reshape(shape)
 

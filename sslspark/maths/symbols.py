@@ -72,6 +72,12 @@ class Value:
     def __abs__(self) -> "Value":
         return _intrinsic("fabs", self.code.type, self.code)
 
+    def __invert__(self) -> "Value":
+        return Value(_builder.not_(self.code))
+
+    def sqrt(self) -> "Value":
+        return _intrinsic("sqrt", self.code.type, self.code)
+
     def astype(self, dtype: Any) -> "Value":
         return Value(_converted(self.code, _shaped(_type_of(dtype), self.code.type)))
 
@@ -85,8 +91,30 @@ class Value:
         total.code.fastmath.add("reassoc")
         return total
 
-    def min(self) -> "Value":
-        return _intrinsic("vector.reduce.fmin", self.code.type.element, self.code)
+    def folded(self, join: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """A vector's lanes joined half by half, so in the same order on every processor."""
+        count = self.code.type.count
+        if count == 1:
+            return Value(_builder.extract_element(self.code, SHORT(0)))
+        halves = self._lanes(range(count // 2)), self._lanes(range(count // 2, count))
+        return join(*halves).folded(join)
+
+    def packed(self) -> "Value":
+        """A vector of whole numbers, cut to 16 bits and put two to a lane of 32."""
+        pairs = ir.VectorType(SHORT, self.code.type.count // 2)
+        return Value(_builder.bitcast(self.astype(np.int16).code, pairs))
+
+    def dot_of_pairs(self, other: "Value") -> "Value":
+        """Lane by lane, a₀b₀ + a₁b₁ of two `packed` vectors. On x86 that is one instruction."""
+        count = 2 * self.code.type.count
+        singles = ir.VectorType(_type_of(np.int16), count)
+        a, b = (Value(_builder.bitcast(code, singles)) for code in _alike(self, other))
+        products = a.astype(np.int32) * b.astype(np.int32)
+        return products._lanes(range(0, count, 2)) + products._lanes(range(1, count, 2))
+
+    def _lanes(self, chosen: range) -> "Value":
+        lanes = ir.VectorType(SHORT, len(chosen))(list(chosen))
+        return Value(_builder.shuffle_vector(self.code, self.code, lanes))
 
     def bits(self) -> "Value":
         """A vector of truths as one number, with lane 0 lowest."""
@@ -171,6 +199,13 @@ class Array:
         """Begin to bring an element into the cache. It need not exist."""
         place = _builder.bitcast(self._at(i), BYTE.as_pointer())
         _intrinsic("prefetch", ir.VoidType(), place, SHORT(0), SHORT(3), SHORT(1), of=place.type)
+
+    def padded(self, i: Lanes) -> Value:
+        """A vector that begins in this row, with zeros for what lies past its end."""
+        self._checked(self.shape[0] - 1)
+        place, lanes = self._at(i), Value(ir.VectorType(SHORT, i.size)(list(range(i.size))))
+        vector, is_inside = place.type.pointee, lanes < self.shape[0] - i.first
+        return _intrinsic("masked.load", vector, place, SHORT(1), is_inside.code, vector(None))
 
     def __getitem__(self, i: Any) -> Value:
         value = Value(_builder.load(self._checked(i), align=self.dtype.itemsize))

@@ -5,9 +5,12 @@ from scipy.spatial import KDTree
 from sslspark.encoder import scaling
 from sslspark.errors import InputError
 from sslspark.graph import recall, shards
+from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
 from sslspark.maths import landmarks
 from sslspark.runtime.embedded import EmbeddedRuntime
+from sslspark.runtime.messages import scatter
 from sslspark.settings import GraphSettings
+from sslspark.store.format import Points
 
 from support import LocalGraph, cloud, clusters, dense_affinity, scanned
 
@@ -43,6 +46,29 @@ def test_recall_holds_on_every_row_and_not_just_the_sample(dimensions):
     assert graph.layout.shards == 10
     assert 0.95 <= graph.facts.recall < 1
     assert true_recall(graph, X) >= 0.95
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_waves_change_no_edge(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((3000, 8))
+    at_once = LocalGraph.of_points(X)
+    monkeypatch.setattr(recall, "VISITS_PER_WAVE", 1)
+    in_waves = LocalGraph.of_points(X)
+    assert in_waves.facts.waves > 2
+    assert (at_once.W != in_waves.W).nnz == 0
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_the_stored_slacks_are_enough_for_new_rows_which_no_point_visits():
+    X, new = np.split(np.random.default_rng(0).standard_normal((7000, 8)), [5000])
+    graph = LocalGraph.of_points(X)
+    runtime, shard_map = graph.runtime, shards.ShardMap.read(graph.runtime.collect(graph.messages))
+    search = Search(shard_map, np.array(graph.layout.starts), 10, *graph.facts.slack)
+    home, tenth = shard_map.home(new), KDTree(X).query(new, [10])[0].ravel()
+    dealt = runtime.hold(scatter(home, NewPoints(new)))
+    found = runtime.collect(find_neighbours(runtime, search, graph.messages.only(Points), dealt))
+    ratios = [near.d2 / tenth[home == by][near.row] ** 2 for by, near in found.by_sender(Near)]
+    assert 0.95 <= np.mean(np.concatenate(ratios) < 1.0001) < 0.99
 
 
 @pytest.mark.parametrize("scale", ["none", "standard"])

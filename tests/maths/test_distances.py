@@ -81,6 +81,30 @@ def test_all_pairs_within_a_bound(seed):
     assert sorted(np.c_[found.row, found.col].tolist()) == expected
 
 
+@pytest.mark.parametrize("features", [1, 31, 32, 33, 1000, 16_384])
+def test_no_pair_at_its_very_bound_is_ruled_out(features):
+    """On the diagonal all features are rounded alike, which is the floor's worst case."""
+    rng = np.random.default_rng(features)
+    Q, X = (rng.uniform(-1, 1, (count, 1)) * np.ones(features) for count in (300, 40))
+    Q, X = Q.astype(np.float32), X.astype(np.float32)
+    D = cdist(Q, X, "sqeuclidean")
+    rank = rng.integers(0, 40, 300)
+    found = within(Q, X, np.sort(D)[np.arange(300), rank] * (1 + 1e-5))
+    assert (np.bincount(found.row) > rank).all()
+
+
+@pytest.mark.parametrize("k", [3, 10, 40])
+def test_a_meeting_serves_both_points_and_counts_once(k):
+    index, _ = Index.build(np.random.default_rng(k).standard_normal((3000, 6)), k + 1)
+    at_home, lists = index.mutual(k, 0.3)
+    X, cell = index.points, index.cell_of(np.arange(3000))
+    opens = cdist(X, index.centres, "sqeuclidean") <= at_home.radius(0.3)[:, None]
+    visits = opens[:, cell] | (cell[:, None] == cell)
+    D = np.where((visits | visits.T) & ~np.eye(3000, dtype=bool), cdist(X, X), np.inf)
+    assert (visits != visits.T).any()
+    np.testing.assert_allclose(lists.pairs().d2, np.sort(D)[:, :k].ravel() ** 2, rtol=1e-6)
+
+
 def test_a_tie_favours_no_points_but_copies_agree_on_their_nearest():
     Q, X = np.zeros((500, 100)), np.eye(100)
     assert np.bincount(searched(Q, X, 10, np.full(500, 2.0)).col, minlength=100).min() > 20
