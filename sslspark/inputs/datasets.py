@@ -30,10 +30,6 @@ class NoRows(InputError):
     """A table is empty, which is no fault in a table of labels."""
 
 
-class BrotliFragment(Fragment):
-    """A file that only pyarrow can unpack."""
-
-
 def of_files(files: Files, may_be_empty: bool = False) -> Dataset:
     with ThreadPoolExecutor(FOOTERS_AT_ONCE) as threads:
         footers = dict(zip(files.files, threads.map(read_footer, files.files), strict=True))
@@ -42,8 +38,7 @@ def of_files(files: Files, may_be_empty: bool = False) -> Dataset:
     for file, (rows, schema, blank, _, is_brotli) in footers.items():
         refuse_twins(schema.names, str(file.location))
         filled = pa.schema([f for f in schema if f.name not in blank], schema.metadata)
-        kind = BrotliFragment if is_brotli else Fragment
-        fragments.append(kind(file, rows, filled, files.partitions(file)))
+        fragments.append(Fragment(file, rows, filled, files.partitions(file), is_brotli=is_brotli))
     schema = _common_schema(files.name, fragments, [each.schema for each in footers.values()])
     _refuse_rounding(schema, footers)
     return _with_partitions(Dataset(files.name, schema, fragments, files.base))
@@ -85,13 +80,11 @@ def _common_schema(name: str, fragments: list[Fragment], schemas: list[pa.Schema
                 types[field.name] = both
 
     fields: dict[str, pa.Field] = {}
-    for field in (field for schema in schemas for field in schema):
+    for field in (field for schema in schemas for field in schema if field.name not in fields):
         fallback = pa.list_(pa.string()) if _is_empty_lists(field.type) else carried(field.type)
-        recorded = {
-            key: value for key, value in (field.metadata or {}).items() if key == SPARK_TYPE
-        }
-        kind = types.get(field.name, fallback)
-        fields.setdefault(field.name, pa.field(field.name, kind, metadata=recorded or None))
+        spark_type = (field.metadata or {}).get(SPARK_TYPE)
+        kept = {SPARK_TYPE: spark_type} if spark_type else None
+        fields[field.name] = pa.field(field.name, types.get(field.name, fallback), metadata=kept)
     return pa.schema(fields.values())
 
 

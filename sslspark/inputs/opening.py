@@ -54,7 +54,7 @@ class Opener:
         else:
             dataset = datasets.of_table(narrow.widened(objects.as_arrow(data, name)), name)
         dataset = datasets.with_pandas_index(dataset, id_names)
-        if not all(map(self._can_read, dataset.fragments)):
+        if not self._can_read(dataset.fragments):
             dataset = self._staged(datasets.batches_of(dataset), name)
         return with_class_names(dataset)
 
@@ -98,16 +98,15 @@ class Opener:
     def _spark(self) -> Any:
         return getattr(self.runtime, "spark", None)
 
-    def _can_read(self, fragment: Fragment) -> bool:
+    def _can_read(self, fragments: list[Fragment]) -> bool:
         """Spark has no codec for Brotli, and from version 4 takes float16 in a plain list only."""
+        fields = (field for fragment in fragments for field in fragment.schema)
         if self._spark is None:
-            return not any(map(narrow.is_narrow, fragment.schema))
-        if isinstance(fragment.data, pa.Table) or isinstance(fragment, datasets.BrotliFragment):
+            return not any(map(narrow.is_narrow, fields))
+        if any(isinstance(each.data, pa.Table) or each.is_brotli for each in fragments):
             return False
-        return not any(
-            narrow.is_narrow(field, halves=self._spark.version >= "4" and _is_flat(field.type))
-            for field in fragment.schema
-        )
+        has_halves = self._spark.version >= "4"  # asked once, since it is a call to the JVM
+        return not any(narrow.is_narrow(f, has_halves and _is_flat(f.type)) for f in fields)
 
     def _staged(self, batches: Iterable[pa.RecordBatch], name: str) -> Dataset:
         folder = self._new_folder()

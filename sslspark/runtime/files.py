@@ -83,7 +83,8 @@ def message_rows(path: Path, tag: str | None = None) -> Iterator[tuple]:
 
 def receivers(path: Path) -> set[int]:
     """The partitions that a file's messages are for."""
-    return {to for to, _, _ in _addresses(path)}
+    with _checked(path) as file:
+        return set(file.read(["to"])["to"].unique().to_pylist())
 
 
 def read_through(path: Path) -> None:

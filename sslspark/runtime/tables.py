@@ -22,6 +22,7 @@ class Fragment:
     schema: pa.Schema  # as stored, less any column that is all null
     constants: dict[str, Any] = field(default_factory=dict)  # from folders such as `day=1`
     numbers: range = range(0)  # its rows' values in the dataset's `counter`
+    is_brotli: bool = False  # which only pyarrow can unpack
 
     def counted(self, first: int, rows: int) -> pa.Array:
         """The `numbers` of so many rows, from the `first` on."""

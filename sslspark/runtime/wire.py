@@ -3,7 +3,9 @@
 A body is one Arrow IPC stream, so a JVM moves plain bytes and stored messages hold no pickle. In a
 table it is cut into pieces, one a row:
 
-    to | tag | sender | mark | piece | data
+    to | tag | sender | letter | piece | data
+
+`letter` holds the message's *mark*: a number that tells it from all others with that address.
 """
 
 from collections import defaultdict

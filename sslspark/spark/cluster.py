@@ -61,8 +61,14 @@ def capacity(spark: SparkSession) -> Capacity:
         cores = _ordered_cores(spark) // task_cores
     if not cores:
         cores = 2 if is_connect(spark) else spark.sparkContext.defaultParallelism
-    megabytes = _whole(spark, TASK_MEMORY, "1024")
-    return Capacity(cores, max(task_cores, _executor_cores(spark, cores)), megabytes << 20)
+    return Capacity(cores, max(task_cores, _executor_cores(spark, cores)), _task_bytes(spark))
+
+
+def _task_bytes(spark: SparkSession) -> int:
+    megabytes = setting(spark, TASK_MEMORY, "1024") or "0"
+    if not megabytes.isdecimal():
+        raise InputError(f"{TASK_MEMORY} must be a whole number, but it is {megabytes!r}.")
+    return int(megabytes) << 20
 
 
 def _executor_cores(spark: SparkSession, cores: int) -> int:
@@ -83,10 +89,9 @@ def _ordered_cores(spark: SparkSession) -> int:
     return min(filter(None, limits), default=ELASTIC_CORES)
 
 
-def _whole(spark: SparkSession, key: str, default: str | None = None) -> int:
-    value = setting(spark, key, default) or "0"
-    if key == TASK_MEMORY and not value.isdecimal():
-        raise InputError(f"{TASK_MEMORY} must be a whole number, but it is {value!r}.")
+def _whole(spark: SparkSession, key: str) -> int:
+    """0 if it is not set."""
+    value = setting(spark, key) or ""
     return int(value) if value.isdecimal() else 0
 
 

@@ -1,5 +1,6 @@
 """Locations on HDFS and object stores, through the session's Hadoop and its credentials."""
 
+import copy
 import errno
 import io
 from collections.abc import Callable, Iterator
@@ -77,7 +78,7 @@ class _Stream(io.RawIOBase):
 class HadoopLocation(Location):
     def __init__(self, spark: SparkSession, path: str) -> None:
         session: Any = spark
-        self._spark, self._jvm = spark, session._jvm
+        self._jvm = session._jvm
         self._settings = session._jsparkSession.sessionState().newHadoopConf()
         unqualified = self._jvm.org.apache.hadoop.fs.Path(path)
         self._fs = unqualified.getFileSystem(self._settings)
@@ -87,8 +88,7 @@ class HadoopLocation(Location):
         self._path, self.url = path, path.toString().rstrip("/")
 
     def _at(self, path: Any) -> "HadoopLocation":
-        other = object.__new__(HadoopLocation)
-        other.__dict__.update(self.__dict__)
+        other = copy.copy(self)
         other._bind(path)
         return other
 
@@ -171,8 +171,8 @@ class HadoopLocation(Location):
 
     @_as_os_errors()
     def copy_to(self, target: "HadoopLocation") -> None:
-        copy = self._jvm.org.apache.hadoop.fs.FileUtil.copy
-        copy(self._fs, self._path, target._fs, target._path, False, self._settings)
+        file_util = self._jvm.org.apache.hadoop.fs.FileUtil
+        file_util.copy(self._fs, self._path, target._fs, target._path, False, self._settings)
 
     def locked(self) -> AbstractContextManager[Callable[[], bool]]:
         return lease(self / LOCK)

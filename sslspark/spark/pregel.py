@@ -32,7 +32,8 @@ from sslspark.maths.solvers import State
 from sslspark.runtime.base import Batches, Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, to_owners
 from sslspark.spark.jars import require_graphframes
-from sslspark.spark.runtime import SparkMessages, SparkRuntime
+from sslspark.spark.messages import SparkMessages
+from sslspark.spark.runtime import SparkRuntime
 from sslspark.spark.tables import SparkTable
 from sslspark.store.format import Adjacency
 

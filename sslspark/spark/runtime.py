@@ -4,31 +4,30 @@ import base64
 import copy
 import json
 import logging
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
+from dataclasses import replace
+from functools import partial
 from math import ceil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sslspark.runtime import files, wire
-from sslspark.runtime.base import Algorithm, Facts, Messages, Rows, Runtime, Scan, Step, total
+from sslspark.runtime.base import Algorithm, Facts, Rows, Runtime, Scan, Step, total
 from sslspark.runtime.embedded import PARTITION_BYTES
-from sslspark.runtime.messages import DRIVER, Inbox, sent_by
+from sslspark.runtime.messages import DRIVER, Inbox
 from sslspark.runtime.tables import Dataset
 from sslspark.spark import places, shelf, shipping, single_task, tables, tasks
 from sslspark.spark.cluster import capacity, maps_files, prepare
+from sslspark.spark.messages import COLUMNS, SparkMessages, delivered, new_salt, sent_through
 from sslspark.spark.shelf import Shelf
 from sslspark.spark.tables import SparkTable, column, literal, quoted, spark_schema
 from sslspark.spark.tasks import Outbox
-from sslspark.store.format import MESSAGE_FOLDERS, MESSAGE_ROWS
+from sslspark.store.format import MESSAGE_FOLDERS
 from sslspark.store.local import LocalLocation
 from sslspark.store.location import Location, PathLike
 from sslspark.store.manifests import from_plain, to_plain
@@ -36,7 +35,6 @@ from sslspark.store.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-COLUMNS = spark_schema(MESSAGE_ROWS)
 # Pieces are opaque and large: no statistics, no dictionary, and row groups of a few pieces.
 PARQUET_OPTIONS = {
     "compression": "none",
@@ -54,43 +52,6 @@ TABLE_OPTIONS = {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}
 SINGLE_TASK_SCAN_BYTES = 2**30
 TICKETS_AT_ONCE = 16  # partitions whose cached tickets one task hands out
 SHELF = "_shelf"  # readers of Parquet skip a name that begins so
-
-
-@dataclass
-class SparkMessages(Messages):
-    rows: DataFrame
-    saved: str | None = None  # the name that they are saved under
-    from_scan: bool = False  # so each message is one row, however large
-    scan_bytes: int = 0  # of those that are saved
-    tags: frozenset[str] | None = None  # that they may have, where that is known
-    parts: tuple["SparkMessages", ...] = ()  # of a sum
-    sent: Callable[[Shelf | None], DataFrame] | None = None  # plans them anew, for another shelf
-
-    def only(self, *kinds: type) -> "SparkMessages":
-        """Spark would run the steps of every part of a sum, only to filter out what they send."""
-        if self.parts:
-            parts = [part.only(*kinds) for part in self.parts]
-            return total([part for part in parts if part.tags] or parts[:1])
-        tags = frozenset(kind.__name__ for kind in kinds)
-        if self.tags is not None:
-            tags &= self.tags
-        if tags == self.tags:
-            return self
-        return replace(self, rows=_of(tags, self.rows), saved=None, tags=tags)
-
-    def onto(self, shelf: Shelf) -> DataFrame:
-        """The rows, with every large message on this shelf."""
-        parts = self.parts or (self,)
-        frames = [_of(part.tags, part.sent(shelf)) for part in parts if part.sent]
-        if at_rest := [part for part in parts if not part.sent]:
-            rows = total(at_rest).rows.select(*COLUMNS.names)
-            frames.append(rows.mapInArrow(shelf.relinked, COLUMNS))
-        return reduce(lambda one, other: one.unionByName(other), frames)
-
-    def __add__(self, other: "SparkMessages") -> "SparkMessages":
-        rows, size = self.rows.unionByName(other.rows), self.scan_bytes + other.scan_bytes
-        parts = *(self.parts or [self]), *(other.parts or [other])
-        return SparkMessages(rows, None, self.from_scan or other.from_scan, size, None, parts)
 
 
 class SparkRuntime(Runtime[SparkMessages, SparkTable]):
@@ -137,16 +98,16 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
     ) -> SparkMessages:
         if cogrouped is None or self.shelf:
             inbox = (messages + cogrouped if cogrouped else messages).for_step(work)
-            rows = _delivered(inbox, partitions)
-            return _through(partial(tasks.step, work), rows, work, self.shelf)
-        task = partial(tasks.cogrouped, work, Outbox(_salt()))
-        rows = _delivered(messages.for_step(work), partitions)
+            rows = delivered(inbox, partitions)
+            return sent_through(partial(tasks.step, work), rows, work, self.shelf)
+        task = partial(tasks.cogrouped, work, Outbox(new_salt()))
+        rows = delivered(messages.for_step(work), partitions)
         both = cogrouped.rows.groupBy("key").cogroup(rows.groupBy("key"))
         return SparkMessages(both.applyInPandas(lambda one, other: task(one, other), COLUMNS))
 
     def map(self, work: Step, messages: SparkMessages) -> SparkMessages:
         rows = messages.for_step(work).rows.withColumn(tasks.TASK, F.spark_partition_id())
-        return _through(partial(tasks.each, work), rows, work)
+        return sent_through(partial(tasks.each, work), rows, work)
 
     @contextmanager
     def cached(self, messages: SparkMessages, partitions: int) -> Iterator[SparkMessages]:
@@ -154,7 +115,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         if self.shelf:
             rows = messages.rows.coalesce(ceil(partitions / TICKETS_AT_ONCE)).persist()
         else:
-            rows = _delivered(messages, partitions).sortWithinPartitions("key").persist()
+            rows = delivered(messages, partitions).sortWithinPartitions("key").persist()
         try:
             rows.count()  # only a filled cache tells the planner how it is partitioned
             yield SparkMessages(rows)
@@ -168,28 +129,20 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         return inbox
 
     def save(self, messages: SparkMessages, name: str) -> tuple[SparkMessages, Inbox]:
-        # Reports ride on the write as a metric, so that reading them takes no second job.
-        seen, is_report = Observation(), F.col("to") == DRIVER
-        line = F.concat_ws(",", "tag", "sender", "letter", F.base64("data"))
-        lines = F.concat_ws(";", F.collect_list(F.when(is_report, line))).alias("lines")
         self.drop(name)
         rows, folder = messages.rows, self.folder / name
         if self.shelf:
             rows = messages.onto(Shelf(Path(str(folder / SHELF)), saved=True))
-        writer = rows.observe(seen, lines).where(~is_report).write
+        rows, reports = _reports_aside(rows)
+        writer = rows.write
         writer = writer if self.shelf else writer.partitionBy("tag")  # tickets need no more files
         writer.options(**PARQUET_OPTIONS).parquet(folder.url)
         self._clear_shelf()
 
-        fields = (line.split(",") for line in seen.get["lines"].split(";") if line)
-        reports = wire.from_rows(
-            (DRIVER, tag, int(sender), int(mark), 0, base64.b64decode(data))
-            for tag, sender, mark, data in fields
-        )
         saved = self._saved(name)
         if messages.from_scan and not self.shelf:
             saved.scan_bytes = sum(file.size for file in folder.files())
-        return saved, Inbox(DRIVER, reports)
+        return saved, reports()
 
     def _clear_shelf(self) -> None:
         """Steps that are read again are run again, and so fill it again."""
@@ -236,7 +189,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             live = Path(str(self.folder / f"{name}.log")) if is_mounted else None
             task = partial(single_task.task, algorithm, self.task_cores, live)
             with single_task.following(live):
-                saved, reports = self.save(_through(task, messages.rows.coalesce(1)), name)
+                saved, reports = self.save(sent_through(task, messages.rows.coalesce(1)), name)
             facts = single_task.facts_of(reports)
         else:
             result, typed = algorithm(self.within(self.folder / f"{name}-steps"), messages)
@@ -258,7 +211,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             for tag, place in targets.items():
                 (self.folder / saved.saved / f"tag={tag}").move_to(place)
             return
-        self._write_by_tasks(tasks.store, _delivered(saved.only(*kinds), self.cores), targets)
+        self._write_by_tasks(tasks.store, delivered(saved.only(*kinds), self.cores), targets)
 
     def _write_by_tasks(self, task: Any, rows: DataFrame, targets: dict[str, Location]) -> None:
         """A task may be tried twice, so it writes a draft. The one that it reports is kept."""
@@ -279,7 +232,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         return total([of(kind) for kind in kinds])
 
     def _tickets(self, place: Location) -> DataFrame | None:
-        """To stored messages, if tasks can read their files for themselves."""
+        """Tickets to stored messages, if tasks can read their files for themselves."""
         if not (self.shelf and shelf.can_be_in(place)):
             return None
         if not (tickets := shelf.stored_tickets(Path(str(place)))):
@@ -296,19 +249,16 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
 
     def scan(self, work: Scan, table: SparkTable) -> SparkMessages:
         rows = table.frame.select(*table.for_python(), F.spark_partition_id().alias(tasks.TASK))
-        return replace(_through(partial(tasks.scan, work, table.schema), rows), from_scan=True)
+        return replace(sent_through(partial(tasks.scan, work, table.schema), rows), from_scan=True)
 
     def to_frame(self, rows: Rows) -> DataFrame:
         task: Any = partial(tasks.table, rows._replace(messages=None))
-        return _delivered(rows.messages.for_step(rows.work), rows.partitions).mapInArrow(
-            task, spark_schema(rows.schema)
-        )
+        return _inboxes(rows).mapInArrow(task, spark_schema(rows.schema))
 
     def write(self, rows: Rows, folder: Location) -> None:
         if self.shelf and isinstance(folder, LocalLocation):
-            inboxes = _delivered(rows.messages.for_step(rows.work), rows.partitions)
             task = partial(tasks.write, rows._replace(messages=None))
-            self._write_by_tasks(task, inboxes, {"": folder})
+            self._write_by_tasks(task, _inboxes(rows), {"": folder})
             files.finish_table(folder.path, rows.schema)
         else:
             writer = self.to_frame(rows).write.option("parquet.enable.dictionary", "false")
@@ -330,55 +280,31 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
     def snapshot(self, frame: DataFrame, folder: Location) -> None:
         """Parquet has no type for a column of nothing but nulls."""
         voids = [field.name for field in frame.schema if isinstance(field.dataType, T.NullType)]
-        frame = (
-            frame.withColumns({name: F.lit(None).cast("int") for name in voids}) if voids else frame
-        )
+        if voids:
+            frame = frame.withColumns({name: F.lit(None).cast("int") for name in voids})
         options = {"compression": "none", "parquet.enable.dictionary": "false"}
         frame.write.options(**options).parquet(folder.url)
 
 
-def _salt() -> int:
-    return secrets.randbits(61)
+def _inboxes(rows: Rows) -> DataFrame:
+    return delivered(rows.messages.for_step(rows.work), rows.partitions)
 
 
-def _through(
-    task: Any, rows: DataFrame, work: Step | None = None, shelf: Shelf | None = None
-) -> SparkMessages:
-    """Knowing what `work` sends spares it whenever only other messages are read."""
-    kinds, salt = work and sent_by(work), _salt()
-    tags = frozenset(kind.__name__ for kind in kinds) if kinds else None
+def _reports_aside(rows: DataFrame) -> tuple[DataFrame, Callable[[], Inbox]]:
+    """The rows that are no reports, and how to read the reports once those rows are written.
 
-    def sent(shelf: Shelf | None) -> DataFrame:
-        return rows.mapInArrow(partial(task, Outbox(salt, shelf)), COLUMNS)
-
-    return SparkMessages(sent(shelf), tags=tags, sent=sent)
-
-
-def _of(tags: frozenset[str] | None, rows: DataFrame) -> DataFrame:
-    return rows if tags is None else rows.where(F.col("tag").isin(sorted(tags)))
-
-
-def _delivered(messages: SparkMessages, partitions: int) -> DataFrame:
-    """The messages, with each of our partitions in one of Spark's. Any more go round again."""
-    key = F.expr(f"array({','.join(map(str, partition_keys(partitions)))})[`to` % {partitions}]")
-    rows = messages.rows.where(F.col("to") != DRIVER)
-    return rows.withColumn("key", key).repartition(partitions, "key")
-
-
-@cache
-def partition_keys(partitions: int) -> list[int]:
-    """For each partition, an integer that Spark's hash (Murmur3, seed 42) sends to it.
-
-    The partitions' own numbers would not do: 0 to 7 fill only five of eight.
+    Reports ride on the write as a metric, in text, so that reading them takes no second job.
     """
+    seen, is_report = Observation(), F.col("to") == DRIVER
+    line = F.concat_ws(",", "tag", "sender", "letter", F.base64("data"))
+    lines = F.concat_ws(";", F.collect_list(F.when(is_report, line))).alias("lines")
 
-    def rotated(x: Any, bits: int) -> Any:
-        return x << np.uint32(bits) | x >> np.uint32(32 - bits)
+    def reports() -> Inbox:
+        fields = (line.split(",") for line in seen.get["lines"].split(";") if line)
+        pieces = (
+            (DRIVER, tag, int(sender), int(mark), 0, base64.b64decode(data))
+            for tag, sender, mark, data in fields
+        )
+        return Inbox(DRIVER, wire.from_rows(pieces))
 
-    h = np.arange(64 * partitions, dtype=np.uint32) * np.uint32(0xCC9E2D51)
-    h = rotated(rotated(h, 15) * np.uint32(0x1B873593) ^ np.uint32(42), 13)
-    h = h * np.uint32(5) + np.uint32(0xE6546B64) ^ np.uint32(4)
-    h = (h ^ h >> np.uint32(16)) * np.uint32(0x85EBCA6B)
-    h = (h ^ h >> np.uint32(13)) * np.uint32(0xC2B2AE35)
-    partition = (h ^ h >> np.uint32(16)).view(np.int32) % partitions
-    return np.unique(partition, return_index=True)[1].tolist()
+    return rows.observe(seen, lines).where(~is_report), reports

@@ -108,13 +108,15 @@ def start(options: Options) -> SparkSession:
 
 
 def _own_settings(options: Options, master: str | None, conf: dict[str, str]) -> dict[str, str]:
-    _find_java()
+    _require_java()
     settings = dict(EVERYWHERE)
     if master is None or is_local(master):
         settings |= local_settings(memory_bytes(options.get("memory")))
         os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     settings |= conf | ({"spark.master": master} if master else {})
-    return settings | _with_graphframes(settings) if options.get("engine") == "pregel" else settings
+    if options.get("engine") == "pregel":
+        settings |= _with_graphframes(settings)
+    return settings
 
 
 def local_settings(memory: int | None = None) -> dict[str, str]:
@@ -160,12 +162,11 @@ def _join_submitted(conf: dict[str, str]) -> SparkSession:
     return SparkSession.builder.config(conf=settings).getOrCreate()
 
 
-def _find_java() -> str:
+def _require_java() -> None:
     home = os.environ.get("JAVA_HOME")
-    if java := shutil.which(f"{home}/bin/java" if home else "java"):
-        return java
-    where = f"in JAVA_HOME ({home})" if home else "on the PATH"
-    raise RuntimeError(f"Spark needs Java, but there is none {where}. {JAVA_HELP}")
+    if not shutil.which(f"{home}/bin/java" if home else "java"):
+        where = f"in JAVA_HOME ({home})" if home else "on the PATH"
+        raise RuntimeError(f"Spark needs Java, but there is none {where}. {JAVA_HELP}")
 
 
 def _with_graphframes(settings: dict[str, str]) -> dict[str, str]:
@@ -185,14 +186,14 @@ def _launch(settings: dict[str, str], verbose: bool) -> SparkSession:
                 return _create(settings)
         except Exception as error:
             noise.seek(0)
-            said = [line.strip() for line in (str(error) + "\n" + noise.read()).splitlines()]
-            causes = dict.fromkeys(
-                line for line in said if re.search("Error|Exception|Unable", line)
-            )
-            hint = JAVA_HELP if re.search("ClassVersion|locate a Java", "".join(said)) else ""
-            raise RuntimeError(
-                "\n".join(["Spark did not start.", *list(causes)[:4], hint])
-            ) from None
+            raise RuntimeError(_why_not_started(f"{error}\n{noise.read()}")) from None
+
+
+def _why_not_started(output: str) -> str:
+    """The first few lines that name a cause, of all that the JVM printed."""
+    causes = (line.strip() for line in re.findall("(?m)^.*(?:Error|Exception|Unable).*", output))
+    hint = JAVA_HELP if re.search("ClassVersion|locate a Java", output) else ""
+    return "\n".join(["Spark did not start.", *list(dict.fromkeys(causes))[:4], hint])
 
 
 def _create(settings: dict[str, str]) -> SparkSession:

@@ -49,7 +49,8 @@ class Shelf(NamedTuple):
         with ExitStack() as stack:
             opened: dict[str, Any] = {}
 
-            def is_shelved(mark: int, each: Message, stream: wire.Stream) -> bool:
+            def shelve(mark: int, each: Message, stream: wire.Stream) -> bool:
+                """False if the shelf does not take it."""
                 stays = each.to != DRIVER and (self.saved or each.to == each.sender)
                 if not stays or stream.size < LEAST_BYTES:
                     return False
@@ -64,7 +65,8 @@ class Shelf(NamedTuple):
                 return True
 
             streams = wire.streams(messages, first_mark)
-            yield from wire.as_rows((each for each in streams if not is_shelved(*each)), False)
+            to_shuffle = (each for each in streams if not shelve(*each))
+            yield from wire.as_rows(to_shuffle, whole=False)
         yield from as_batches(tickets)
 
     def relinked(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -75,8 +77,9 @@ class Shelf(NamedTuple):
             for *address, data in wire.rows_of([batch.filter(on_a_shelf)]):
                 path, *extent = json.loads(data.to_pybytes())
                 self.folder.mkdir(parents=True, exist_ok=True)
-                with suppress(FileExistsError):
-                    os.link(path, linked := self.folder / Path(path).name)
+                linked = self.folder / Path(path).name
+                with suppress(FileExistsError):  # several tickets may point into one file
+                    os.link(path, linked)
                 tickets.append((*address, json.dumps([str(linked), *extent]).encode()))
             yield from (batch.filter(~on_a_shelf), *as_batches(tickets))
 

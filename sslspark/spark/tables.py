@@ -90,20 +90,18 @@ class SparkTable(Table):
         return replace(self, frame=self.frame.join(F.broadcast(wanted), matches, "semi"))
 
     def followed_by(self, other: "SparkTable", key: str, schema: pa.Schema) -> "SparkTable":
-        def conformed(table: SparkTable) -> DataFrame:
-            columns = (
-                (column(f.name) if f.name in table.names else F.lit(None))
-                .cast(f.dataType)
-                .alias(f.name)
-                for f in spark_schema(schema)
-            )
-            return table.for_writing().select(*columns)
+        first = self._conformed(schema)
+        rest = other._conformed(schema).join(first.select(key), key, "anti")
+        both = first.union(rest.select(*map(quoted, schema.names)))  # the join put the key first
+        return SparkTable(both, schema, self.rows + other.rows)
 
-        first = conformed(self)
-        rest = (
-            conformed(other).join(first.select(key), key, "anti").select(*map(quoted, schema.names))
-        )
-        return SparkTable(first.union(rest), schema, self.rows + other.rows)
+    def _conformed(self, schema: pa.Schema) -> DataFrame:
+        """In this schema, with nulls for a column that it lacks."""
+        own, columns = set(self.names), []
+        for field in spark_schema(schema):
+            values = column(field.name) if field.name in own else F.lit(None)
+            columns.append(values.cast(field.dataType).alias(field.name))
+        return self.for_writing().select(*columns)
 
     def for_writing(self) -> DataFrame:
         decoded = {name: F.expr(_from_halves(quoted(name))) for name in self.halves}
@@ -132,9 +130,8 @@ def read(spark: SparkSession, dataset: Dataset) -> SparkTable:
     """
     alike = defaultdict(list)
     for fragment in dataset.fragments:
-        alike[str(fragment.schema.types), *fragment.schema.names, None, *fragment.constants].append(
-            fragment
-        )
+        shape = str(fragment.schema.types), tuple(fragment.schema.names), tuple(fragment.constants)
+        alike[shape].append(fragment)
     halves = frozenset(
         field.name
         for field in dataset.schema
@@ -153,27 +150,16 @@ def _stored_type(fragment: Fragment, name: str) -> pa.DataType:
 
 
 def _is_halves(kind: pa.DataType) -> bool:
-    return pa.types.is_float16(
-        getattr(getattr(kind, "storage_type", kind), "value_type", pa.null())
-    )
+    """Whether it is a list of float16, perhaps within an extension type."""
+    kind = getattr(kind, "storage_type", kind)
+    return pa.types.is_float16(getattr(kind, "value_type", pa.null()))
 
 
 def _read_alike(
     spark: SparkSession, dataset: Dataset, fragments: list[Fragment], halves: frozenset[str]
 ) -> DataFrame:
+    _refuse_unreadable(spark, dataset.name, fragments)
     first = fragments[0]
-    for fragment in fragments:
-        if fragment.data.location.name.startswith(("_", ".")):
-            raise InputError(
-                f"Spark skips a file whose name begins with _ or a dot, as "
-                f"{fragment.data.location} does. Rename it."
-            )
-    for field in first.schema:
-        if "halffloat" in str(field.type) and spark.version < "4":
-            raise InputError(
-                f"Spark {spark.version} cannot open a file that has float16, as {field.name!r} "
-                f"does in {dataset.name}. Save that column as float32, or use Spark 4."
-            )
     stored = [
         field.with_type(carried(field.type, half=pa.binary()))
         for field in first.schema
@@ -197,6 +183,21 @@ def _read_alike(
             columns.append(F.expr(value).cast(field.dataType).alias(field.name))
     place = [F.expr(f"_metadata.file_path {FILE}"), F.expr(f"_metadata.row_index {ROW}")]
     return frame.select(*columns, *(place if dataset.counter else ()))
+
+
+def _refuse_unreadable(spark: SparkSession, source: str, fragments: list[Fragment]) -> None:
+    for fragment in fragments:
+        if fragment.data.location.name.startswith(("_", ".")):
+            raise InputError(
+                f"Spark skips a file whose name begins with _ or a dot, as "
+                f"{fragment.data.location} does. Rename it."
+            )
+    for field in fragments[0].schema:
+        if "halffloat" in str(field.type) and spark.version < "4":
+            raise InputError(
+                f"Spark {spark.version} cannot open a file that has float16, as {field.name!r} "
+                f"does in {source}. Save that column as float32, or use Spark 4."
+            )
 
 
 def _named(field: T.StructField, names: list[str]) -> Column:

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 import sslspark
 from sslspark.runtime.messages import send, to_driver
 from sslspark.spark import runtime as spark_runtime
+from sslspark.spark.messages import partition_keys
 from sslspark.store.format import Points, Scale, Top
 
 from support import clusters, load, opener, save, table
@@ -23,7 +24,7 @@ def scan(spark, folder, work, files=1):
 @pytest.mark.portable
 @pytest.mark.parametrize("partitions", [1, 8, 61])
 def test_each_partition_is_one_of_sparks(spark, partitions):
-    keys = F.explode(F.lit(spark_runtime.partition_keys(partitions))).alias("key")
+    keys = F.explode(F.lit(partition_keys(partitions))).alias("key")
     found = spark.range(1).select(keys).select(F.pmod(F.hash("key"), F.lit(partitions))).collect()
     assert [row[0] for row in found] == list(range(partitions))
 
