@@ -5,6 +5,7 @@ a point is compared only with the members of its nearest groups.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -25,8 +26,12 @@ class Tree:
         if len(landmarks) > FLAT:
             members = cells.cut(landmarks, GROUP, least=2)
             self.order, self.starts = np.concatenate(members), np.cumsum([0, *map(len, members)])
-            self.grouped = landmarks[self.order]
             self.above = Tree(cells.centres(landmarks, members))
+
+    @cached_property
+    def grouped(self) -> Matrix:
+        """Made where it is used, so that a tree takes only one copy of its landmarks to a task."""
+        return self.landmarks[self.order]
 
     def within(self, X: Matrix, bound: Vector) -> Pairs:
         """As `distances.within`, among the landmarks that each point is routed to."""

@@ -57,6 +57,7 @@ class Destination:
         self.work = out.parent / WORK_FOLDER.format(out.name)
         self.scratch, self.staged = self.work / "scratch", self.work / "staged"
         self._journal, self._fingerprint = self.work / JOURNAL, self.work / "fingerprint"
+        self._old = self.work / "old"
         self._begun = self._cleared = False
 
     def __enter__(self) -> Self:
@@ -79,7 +80,7 @@ class Destination:
                 log.info("finishing an interrupted publish of %s", self.out)
                 self._roll_forward()
             reading.recheck()
-            self._check()
+            self._refuse_unless_replaceable()
             self._stack = stack.pop_all()
         return self
 
@@ -87,6 +88,7 @@ class Destination:
         self._stack.__exit__(*failure)
 
     def _clear_up(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Empty the work folder, unless a second try could go on from it."""
         resumable = self._journal.exists() or self._fingerprint.exists()
         refused = kind is not None and issubclass(kind, InputError) and self._begun
         if (kind is None or refused or not resumable) and self._held():
@@ -101,7 +103,7 @@ class Destination:
         if self._cleared:
             self.work.prune()
 
-    def _check(self) -> None:
+    def _refuse_unless_replaceable(self) -> None:
         if not self.out.exists():
             return
         if not self.overwrite:
@@ -141,12 +143,14 @@ class Destination:
             for name in keep:
                 (self.out / name).copy_to(self.staged / name)
             if not self.out.exists():
-                return self.staged.move_to(self.out)
+                self.staged.move_to(self.out)
+                return
             if self.staged.exchange(self.out):
-                return None
-        (self.work / "old").delete()
-        self._journal.write(json.dumps(list(keep)))
-        return self._roll_forward()
+                return
+        # It takes several steps, so the journal lets another run finish them.
+        self._old.delete()
+        self._journal.write(json.dumps(keep))
+        self._roll_forward()
 
     def _strays(self, keep: Sequence[str]) -> list[str]:
         """Files that someone has put into OUT during the run. They stay there."""
@@ -165,27 +169,26 @@ class Destination:
 
     def _roll_forward(self) -> None:
         """Every step can be repeated, so the next run finishes a publish that was cut short."""
-        old = self.work / "old"
         if not self.work.renames_atomically:
-            self._replace_objects(old, json.loads(self._journal.read()))
+            self._replace_objects(json.loads(self._journal.read()))
         elif self.staged.exists():
             if self.out.exists():
-                self.out.move_to(old)
+                self.out.move_to(self._old)
             self.staged.move_to(self.out)
         self._fingerprint.delete()
         self._journal.delete()
-        old.delete()
+        self._old.delete()
 
-    def _replace_objects(self, cleared: Location, keep: list[str]) -> None:
+    def _replace_objects(self, keep: list[str]) -> None:
         """The manifest goes first and comes back last, so it never marks a mixture."""
         marks = {RUN_FILE, GRAPH_FILE}
-        if not cleared.exists():
+        if not self._old.exists():
             old = [file.location for file in self.out.files()] if self.out.exists() else []
             for file in sorted(old, key=lambda file: (file.name not in marks, len(file.url))):
                 name = file.url.removeprefix(f"{self.out.url}/")
                 if name not in keep and name.split("/")[0] not in keep:
                     file.delete()
-            cleared.write("")
+            self._old.write("")
         files = [file.location for file in self.staged.files()] if self.staged.exists() else []
         for file in sorted(files, key=lambda file: (file.name in marks, -len(file.url))):
             target = self.out / file.url.removeprefix(f"{self.staged.url}/")

@@ -176,10 +176,10 @@ def test_files_that_are_not_tables(where, tmp_path, features, out):
     causes = {
         "cut.parquet": "cut short",
         "empty.parquet": "needs rows",
+        "missing": "there is none",
+        "mixed": "both int64 and string",
     }
-    for name, cause in (
-        causes | {"missing": "there is none", "mixed": "both int64 and string"}
-    ).items():
+    for name, cause in causes.items():
         assert cause in refusal(where, "run", tmp_path / name, out)
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -17,3 +19,8 @@ def test_points_find_their_landmark_among_many_without_meeting_them_all(monkeypa
     monkeypatch.setattr(Shortlists, "search", counted)
     assert np.mean(tree.nearest(X, 1).col == cdist(X, marks).argmin(axis=1)) > 0.97
     assert sum(compared) / len(X) < 1200
+
+
+def test_a_tree_travels_with_one_copy_of_its_landmarks():
+    marks = np.random.default_rng(0).standard_normal((2_000, 32))
+    assert len(pickle.dumps(Tree(marks))) < 1.2 * marks.nbytes

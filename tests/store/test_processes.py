@@ -34,12 +34,7 @@ print(result.folder)
 
 
 def test_a_forked_child_frees_only_its_own_folders(tmp_path):
-    arguments = [
-        sys.executable,
-        "-c",
-        FORKING,
-        tmp_path,
-    ]
+    arguments = [sys.executable, "-c", FORKING, tmp_path]
     folders = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.split()
     assert [folder.startswith(str(tmp_path)) for folder in folders] == [True, True]
     assert not any(tmp_path.iterdir())
