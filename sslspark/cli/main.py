@@ -9,9 +9,10 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import Any
 
-from sslspark.cli import commands
+from sslspark.cli import commands, startup
 from sslspark.cli.commands import Outcome
 from sslspark.cli.console import redacted, showing_progress
 from sslspark.cli.options import parse
@@ -87,7 +88,11 @@ def _start(options: Options, signals: Signals) -> Outcome:
         logging.getLogger("py4j").setLevel(logging.CRITICAL + 1)
         logging.getLogger().addHandler(logging.NullHandler())
     signals.listen()
-    with _session(options) as spark, showing_progress(verbose):
+    with startup.loading():
+        startup.put_off_pandas()
+        session = _session(options)
+        import_module("sslspark.api.results")  # and with it most of what any command needs
+    with session as spark, showing_progress(verbose):
         signals.listen()  # again, since PySpark installs a handler of its own
         return execute(options, spark)
 
@@ -101,6 +106,7 @@ def _session(options: Options) -> AbstractContextManager:
         return nullcontext()
     from sslspark.spark.session import session
 
+    startup.take_up_pandas()
     return session(options)
 
 
