@@ -26,7 +26,7 @@ from sslspark.maths.symbols import (
     when,
 )
 
-BYTES_AHEAD = 6_000  # of the rows that are on their way from memory
+EDGES_AHEAD, BYTES_AHEAD = 200, 24_000  # at most, of the rows that are on their way from memory
 
 
 class Sparse(NamedTuple):
@@ -149,6 +149,7 @@ def _row_of_product(P: Any, own: Array, halo: Array, i: Value, width: int, out: 
     passes = ceil(width / lanes / (REGISTERS - 4))
     span = min(width, lanes * ceil(width / lanes / passes))
     offsets = *range(0, span - lanes, lanes), span - lanes
+    ahead = min(EDGES_AHEAD, BYTES_AHEAD // (span * itemsize))
     beyond, last_edge = halo.rows_from(own.shape[0] * -1), P.indices.shape[0] - 1
     edges = extent(P.indptr, i, least(P.indices.shape[0], P.data.shape[0]))
 
@@ -161,9 +162,7 @@ def _row_of_product(P: Any, own: Array, halo: Array, i: Value, width: int, out: 
         totals = [Variable(filled(0, lanes, own.dtype)) for _ in vectors]
         for edge in loop(*edges):
             if width > 1:
-                later = far_row(
-                    P.indices[least(edge + BYTES_AHEAD // (span * itemsize), last_edge)]
-                )
+                later = far_row(P.indices[least(edge + ahead, last_edge)])
                 for column in (*range(0, span - 1, CACHE_LINE // itemsize), span - 1):
                     later.prefetch(start + column)
             j = below(P.indices[edge], own.shape[0] + halo.shape[0])
