@@ -109,7 +109,7 @@ def _shares(
     method, operator = task.plan.method, Operator.of(runtime, task.plan.cut(1), messages)
     sources = operator.deliver(task.seeded(runtime, messages)[1], Sources)
     system, finish = partial(_system, method, vertex), partial(_influences, method, factors, most)
-    problem = Problem("influence", method, 1, system, finish, dtype=np.float64)
+    problem = Problem("influence", method, 1, system, finish)
     ((found, _),) = operator.solve([problem], sources)
     reports = runtime.collect(runtime.step(partial(_gather, most), 1, found))
     vertices, share = reports.one(Influences)

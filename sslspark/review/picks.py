@@ -27,8 +27,9 @@ from sslspark.tasks.classes.doubt import doubt
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
-SOLVES = 16  # a batch: after each, the picks so far count as labelled
-CHEAP_EDGES = 1e8  # that each later solve may follow. On a large graph a pick acts only nearby
+SOLVES, FEW_SOLVES = 16, 3  # a batch: after each, the picks so far count as labelled
+MANY_EDGES = 3e6  # past which few will do, since picks lie far apart and each acts only nearby
+CHEAP_EDGES = 1e8  # that each later solve may follow
 CANDIDATES_PER_PICK = 64
 EXPLORING = 4  # labels a class, after the first, over which picks turn to the borders
 MOST_EXPONENT = 0.75
@@ -113,16 +114,20 @@ def pick(cut: Cut, focus: Focus | None, count: int, runtime: Runtime, messages: 
         found = runtime.step(partial(_neighbours, layout.starts, vertices), layout.shards, messages)
         return runtime.collect(found).joined(Neighbourhoods)
 
-    return Choice(in_turns(count, best, around), {})
+    solves = SOLVES if layout.edges <= MANY_EDGES else FEW_SOLVES
+    return Choice(in_turns(count, best, around, solves), {})
 
 
 def in_turns(
-    count: int, best: Callable[[Vector, int], Vector], around: Callable[[Vector], Neighbourhoods]
+    count: int,
+    best: Callable[[Vector, int], Vector],
+    around: Callable[[Vector], Neighbourhoods],
+    solves: int = SOLVES,
 ) -> list[int]:
     """`best` gives so many free vertices, best first, if those picked count as labelled."""
     picked: list[int] = []
     covered: set[int] = set()
-    for turn in range(min(SOLVES, count), 0, -1):
+    for turn in range(min(solves, count), 0, -1):
         wanted = ceil((count - len(picked)) / turn)
         candidates = best(np.array(picked, int), CANDIDATES_PER_PICK * max(wanted, 8))
         if count == 1 or not len(candidates):
