@@ -197,7 +197,10 @@ class SolveSettings:
 
     @property
     def tolerance(self) -> float:
-        return self.tol or (1e-4 if self.system == "spreading" else 1e-6)
+        """A blend reads scores more roughly than a user of the papers' own may."""
+        if self.tol:
+            return self.tol
+        return 1e-3 if self.method == "auto" else 1e-4 if self.system == "spreading" else 1e-6
 
 
 def _shares(priors: Any) -> dict[str, float]:

@@ -112,7 +112,7 @@ SOLVE = [
         f"auto, none, uniform, labels, or ok=0.98,fraud=0.02 ({SolveSettings.priors})",
     ),
     Option("open", bool, "", "some rows are of no labelled class: give them status other"),
-    Option("tol", float, "T", "stop when no row changes by more (1e-4; 1e-6 for other methods)"),
+    Option("tol", float, "T", "stop when no row changes by more (1e-3 to 1e-6, by the method)"),
     Option(
         "max-rounds", int, "N", f"fail if the solve takes more rounds ({SolveSettings.max_rounds})"
     ),

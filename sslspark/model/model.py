@@ -185,13 +185,13 @@ class Model:
 
     def fit(self) -> Answers:
         """From the earlier run's scores and its Fitted, where they still serve."""
-        plan, run, names, earlier = self.plan, self.run, self.labels.classes, Earlier()
+        plan, run, labels, earlier = self.plan, self.run, self.labels, Earlier()
         task, evidence = self.evidence()
         inputs = [evidence]
-        if run and self.engine is Operator and (rounds := restart.start_rounds(run, plan, names)):
-            inputs.append(restart.start(self.runtime, run, plan, names, self.moves))
+        if run and self.engine is Operator and (rounds := restart.start_rounds(run, plan, labels)):
+            inputs.append(restart.start(self.runtime, run, plan, labels.classes, self.moves))
             earlier = earlier._replace(start_rounds=rounds)
-        if run and self.moves and restart.can_keep_fitted(run, task, self.labels):
+        if run and self.moves and restart.can_keep_fitted(run, task, labels):
             inputs.append(self.runtime.load(run.folder, Packed))
             earlier = earlier._replace(has_fitted=True)
         work = partial(_fit, partial(fitting.fit, task, self.engine, earlier))

@@ -24,16 +24,17 @@ MOST_GROWTH = 1.1  # of the vertices, since the Fitted was made
 MOST_STALE = 0.011  # of a row's scores, that may be left over from the earlier run
 
 
-def start_rounds(run: StoredRun, plan: Plan, classes: list[Any]) -> int:
+def start_rounds(run: StoredRun, plan: Plan, labels: Labels) -> int:
     """How long a solve may go on from the run's scores: little longer than from nothing, or not.
 
     Stale scores fade by 1 − α a round, so a solve that stops at a change of `tolerance` may keep
-    tolerance / (1 − α) of them. A loose one would not even notice that a label was corrected.
+    tolerance / (1 − α) of them. A loose one would not even notice that a label was corrected, so it
+    goes on only with the same labels.
     """
     stored, method = run.manifest, plan.method
-    is_alike = stored.settings["alpha"] == method.alpha and set(stored.classes) <= set(classes)
-    is_tight = method.tolerance <= MOST_STALE * (1 - method.alpha)
-    is_usable = stored.cold_rounds and plan.keeps_field and is_alike and is_tight
+    is_alike = stored.settings["alpha"] == method.alpha and {*stored.classes} <= {*labels.classes}
+    is_safe = _has_same_labels(run, labels) or method.tolerance <= MOST_STALE * (1 - method.alpha)
+    is_usable = stored.cold_rounds and plan.keeps_field and is_alike and is_safe
     return stored.cold_rounds + EASING_ROUNDS + STRIDE if is_usable else 0
 
 
@@ -44,10 +45,15 @@ def can_keep_fitted(run: StoredRun, task: Task, labels: Labels) -> bool:
         return False
     before = Options(run.options | {"blocks": settings.blocks}).settings(SolveSettings)
     return (
-        (run.manifest.classes, basis.labels) == (labels.classes, labels.digest)
+        _has_same_labels(run, labels)
         and before == settings
         and task.plan.layout.vertices <= MOST_GROWTH * basis.vertices
     )
+
+
+def _has_same_labels(run: StoredRun, labels: Labels) -> bool:
+    basis = run.manifest.basis
+    return bool(basis and (run.manifest.classes, basis.labels) == (labels.classes, labels.digest))
 
 
 def start(

@@ -141,7 +141,7 @@ def _manifest(model: Model, fit: Fit, **more: Any) -> RunManifest:
 
 def _cold_rounds(model: Model, fit: Fit) -> int:
     plan, run = model.plan, model.run
-    if run and restart.start_rounds(run, plan, model.labels.classes) and not fit.lack:
+    if run and restart.start_rounds(run, plan, model.labels) and not fit.lack:
         return max(run.manifest.cold_rounds, len(fit.changes))
     return len(fit.changes) if plan.keeps_field else 0
 

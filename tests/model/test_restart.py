@@ -42,6 +42,16 @@ def test_a_few_more_rows_take_fewer_rounds_to_the_same_answer():
     assert grown.facts.rounds < 0.8 * rebuilt.facts.rounds
 
 
+def test_a_loose_solve_goes_on_from_its_scores_only_while_the_labels_stand():
+    X, truth, known = cloud(600)
+    first = sslspark.run(table(X, truth, known))
+    assert sslspark.propagate(first).facts.rounds < first.facts.rounds / 2
+    row = np.flatnonzero(known)[:1]
+    truth[row] = (truth[row] + 1) % 3
+    corrected = sslspark.propagate(first, pa.table({"id": row, "label": truth[row]}))
+    assert corrected.facts.changes == sslspark.run(table(X, truth, known)).facts.changes
+
+
 @pytest.mark.parametrize("tol", [0.02, 1e-3, None])
 def test_a_correction_counts_at_any_tolerance(tol):
     X, truth, known = clusters()
