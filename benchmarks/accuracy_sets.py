@@ -1,10 +1,11 @@
 """Data sets with their true classes, draws of labels, and a run's answers, for accuracy benchmarks.
 
-Digits, wine and breast cancer come with scikit-learn. Any other set is named on the command line: a
-Parquet file with `truth` and either `features` or plain columns, or a folder with `edges.parquet`
-and a `nodes.parquet` that has `id` and `truth`.
+Digits, wine and breast cancer come with scikit-learn, and `fashion` and `wordnet` with Debian. Any
+other set is named on the command line: a Parquet file with `truth` and either `features` or plain
+columns, or a folder with `edges.parquet` and a `nodes.parquet` that has `id` and `truth`.
 """
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,13 +17,20 @@ import pyarrow.parquet as pq
 from sklearn import datasets
 
 import sslspark
+from sslspark.encoder import models, sentences
 
-FASHION_ROWS = 25_000
+FASHION_ROWS, GLOSSES = 25_000, 10_000
+WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
+NOUN_FILES = (  # from number 3 on
+    "Tops act animal artifact attribute body cognition communication event feeling food group "
+    "location motive object person phenomenon plant possession process quantity relation shape "
+    "state substance time"
+)
 
 
 def load(names: list[str]) -> Iterator[tuple[str, np.ndarray | Path, np.ndarray]]:
     """Each one's name, features or the path of its edges, and classes from 0."""
-    for name in names:
+    for name in (str(wordnet()) if each == "wordnet" else each for each in names):
         if name == "fashion":
             X, truth = (part[:FASHION_ROWS] for part in inputs.images())
         elif name.endswith(".parquet"):
@@ -36,6 +44,22 @@ def load(names: list[str]) -> Iterator[tuple[str, np.ndarray | Path, np.ndarray]
             X, truth = getattr(datasets, f"load_{name}")(return_X_y=True)
         X = X if isinstance(X, Path) else X.reshape(len(X), -1).astype(np.float32)
         yield Path(name).stem, X, np.unique(truth, return_inverse=True)[1]
+
+
+def wordnet() -> Path:
+    """Glosses of random nouns, with their lexicographer files as classes, embedded once.
+
+    WordNet 3.0 is Princeton University's (WordNet licence), and comes from Debian's wordnet-base.
+    """
+    if not (path := inputs.DATA / "wordnet.parquet").exists():
+        synsets = [line for line in (WORDNET / "data.noun").open() if line[0].isdigit()]
+        drawn = np.random.default_rng(0).choice(np.array(synsets, object), GLOSSES, replace=False)
+        glosses = [line.partition("|")[2].strip() for line in drawn]
+        truth = np.array(NOUN_FILES.split())[[int(line.split()[1]) - 3 for line in drawn]]
+        X = sentences.load(models.fetch("all-MiniLM-L6-v2")).embed(glosses).X
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"text": glosses, "truth": truth, "features": list(X)}), path)
+    return path
 
 
 def encoded(table: pa.Table) -> np.ndarray:
