@@ -59,7 +59,7 @@ def at_random(X, graph, truth, seed):
 
 def wrong_labels(X, graph, truth, seed):
     """Ten labels a class, and a tenth of them name any class."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 1])  # `draw`'s own numbers would choose just the wrong ones
     given = np.where(rng.random(len(truth)) < WRONG, rng.permutation(truth), truth)
     return Case(truth, sets.draw(truth, 2 * LABELS, seed), given=given)
 
