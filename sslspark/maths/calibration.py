@@ -44,17 +44,20 @@ def log_odds(confidence: Vector) -> Vector:
     return logit(SURE + (1 - 2 * SURE) * confidence)
 
 
+def log_prior(slope: Matrix, shift: Matrix) -> Matrix:
+    """For no change, with heavy tails: a few rows move little, and many overrule it."""
+    return -1.5 * np.log1p((np.log(slope) ** 2 + shift**2) / LEEWAY**2)
+
+
 def fit_to_sample(
     confidence: Vector, agree: Vector, differ: Vector, noise: float, by_chance: float
 ) -> tuple[float, float]:
     """The slope and shift, from how many random rows at each confidence agree with their labels.
 
-    A share `noise` of the labels says nothing, and agrees only `by_chance`. The prior is for no
-    change, with heavy tails: a few rows move little, and many overrule it.
+    A share `noise` of the labels says nothing, and agrees only `by_chance`.
     """
     right = sigmoid(SLOPES[:, None, None] * log_odds(confidence) + SHIFTS[:, None])
     agrees = (1 - noise) * right + noise * by_chance
-    distance = (np.log(SLOPES)[:, None] ** 2 + SHIFTS**2) / LEEWAY**2
-    log_posterior = np.log(agrees) @ agree + np.log1p(-agrees) @ differ - 1.5 * np.log1p(distance)
-    posterior = softmax(log_posterior.ravel()).reshape(distance.shape)
+    fit = np.log(agrees) @ agree + np.log1p(-agrees) @ differ + log_prior(SLOPES[:, None], SHIFTS)
+    posterior = softmax(fit.ravel()).reshape(fit.shape)
     return float(posterior.sum(axis=1) @ SLOPES), float(posterior.sum(axis=0) @ SHIFTS)

@@ -11,15 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Vector
+from sslspark.maths import calibration
+from sslspark.maths.arrays import Matrix, Vector, shares, sigmoid, softmax
 
 # Bin i holds the confidences from EDGES[i] to the next. They are finer toward 1, and short to type.
 EDGES = np.unique(np.round(1 - np.outer(10.0 ** -np.arange(3, 9), np.arange(100, 1001)), 8))
 LEVELS = 100  # each keeps about one more hundredth of the rows
 OWN_START = 0.7  # of the risk. The rest serves a run whose confidence misleads
 ROOM = 1.3  # times the fewest rows that could pass, for the luck of the draw
-CONFIDENCE_WORTH = 100  # sampled rows, when the size of a sample that would do is estimated
-POWER_Z = 0.84  # such a sample passes four times in five
+
+# To find the size of a sample that would do, larger ones are simulated.
+TRIALS, GROWTH = 200, 1.15
+POWER = 0.7  # of the trials in which some level is good enough, the share that must pass
+SLOPES, SHIFTS = np.geomspace(1 / 8, 4, 16), np.linspace(-5, 3, 25)
+FLOORS = np.r_[0, np.geomspace(0.005, 0.16, 6)]  # of the rows are wrong at any confidence
+USUAL_FLOOR = 0.02
 
 
 class Counts(NamedTuple):
@@ -70,26 +76,29 @@ def bins(confidence: Vector) -> Vector:
 
 def promise(levels: Levels, accuracy: float, risk: float) -> Promise | None:
     """The level with most rows of which that share is right, except with that risk."""
+    passed = np.flatnonzero(_passes(levels, levels.sampled, levels.wrong, accuracy, risk))
+    return Promise(*(column[passed[-1]].item() for column in levels[:4])) if len(passed) else None
+
+
+def _passes(levels: Levels, sampled: Matrix, wrong: Matrix, accuracy: float, risk: float) -> Matrix:
+    """Flags the levels that pass. The counts may have a column for each of some samples."""
     from scipy.special import bdtr
 
-    tails = bdtr(levels.wrong, levels.sampled, 1 - accuracy)
-    best, held = None, 0.0
-    for level, (tail, part) in enumerate(zip(tails, _starts(levels, accuracy, risk), strict=True)):
-        held += part
-        if held and tail <= held * risk:
-            best = level
-        else:
-            held = 0.0
-    return None if best is None else Promise(*(column[best].item() for column in levels[:4]))
+    tails, held = bdtr(wrong, sampled, 1 - accuracy), np.zeros(sampled.shape[1:])
+    passes = np.empty(tails.shape, bool)
+    for level, part in enumerate(_starts(levels, sampled[-1].max(), accuracy, risk)):
+        passes[level] = tails[level] < (held + part) * risk
+        held = (held + part) * passes[level]
+    return passes
 
 
-def _starts(levels: Levels, accuracy: float, risk: float) -> Vector:
+def _starts(levels: Levels, size: int, accuracy: float, risk: float) -> Vector:
     """Each level's own part of the risk. Of the sample, it may depend only on the size.
 
     The very top would fail for lack of rows. So most goes to the level that the run expects to pass
     most clearly, and the rest to levels of twice, four times, … the fewest rows that could pass.
     """
-    sampled, fewest = levels.share * levels.sampled[-1], _fewest(accuracy, risk)
+    sampled, fewest = levels.share * size, _fewest(accuracy, risk)
     clearness = (levels.expected - accuracy) * np.sqrt(sampled)
     has_enough = sampled >= min(ROOM * fewest, sampled[-1])
     doublings = np.searchsorted(sampled, fewest * 2.0 ** np.arange(1, 32))
@@ -107,17 +116,36 @@ def _fewest(accuracy: float, risk: float) -> float:
 
 
 def needed(levels: Levels, accuracy: float, risk: float) -> float:
-    """About how many sampled predictions would give some promise. Infinite if none would."""
-    from scipy.special import ndtri
+    """About how many sampled predictions would give some promise. Infinite if none is likely to.
 
-    # A level has few sampled rows, so it leans on confidence, as the whole sample corrects that.
-    surprise = (levels.wrong[-1] + 1) / (levels.sampled[-1] * (1 - levels.expected[-1]) + 1)
-    expected = np.maximum(1 - surprise * (1 - levels.expected), 0)
-    right = levels.sampled - levels.wrong + CONFIDENCE_WORTH * expected
-    likely = right / (levels.sampled + CONFIDENCE_WORTH)
-    is_better = likely > accuracy
-    likely, share, risk = likely[is_better], levels.share[is_better], OWN_START * risk
-    spread = -ndtri(risk) * np.sqrt(accuracy * (1 - accuracy))
-    spread = spread + POWER_Z * np.sqrt(likely * (1 - likely))
-    sampled = np.maximum((spread / (likely - accuracy)) ** 2, ROOM * _fewest(accuracy, risk))
-    return float(np.min(sampled / share, initial=np.inf))
+    Each trial takes rates of error that fit the sample so far, adds rows to it, and tests that.
+    """
+    rng, size = np.random.default_rng(0), levels.sampled[-1]
+    rates, mix = _error_rates(levels, rng), shares(np.diff(levels.rows, prepend=0.0))
+    is_good = (rates * mix).cumsum(axis=1) < (1 - accuracy) * levels.share
+    possible = is_good.any(axis=1).mean()
+    sampled, wrong = (np.tile(each, (TRIALS, 1)) for each in (levels.sampled, levels.wrong))
+    while possible > 0.5 and size < levels.rows[-1]:
+        more = rng.multinomial(int((GROWTH - 1) * size) + 1, mix, TRIALS)
+        sampled += more.cumsum(axis=1)
+        wrong += rng.binomial(more, rates).cumsum(axis=1)
+        size, passes = sampled[0, -1], _passes(levels, sampled.T, wrong.T, accuracy, risk)
+        if passes.any(axis=0).mean() >= POWER * possible:
+            return float(size)
+    return np.inf
+
+
+def _error_rates(levels: Levels, rng: np.random.Generator) -> Matrix:
+    """For each trial, a likely share of mistakes among the rows that each level adds.
+
+    That is Platt's map of their confidence, over a floor: even the surest rows may be wrong.
+    """
+    rows, sampled, wrong, right = (
+        np.diff(each, prepend=0) for each in (*levels[1:4], levels.rows * levels.expected)
+    )
+    slope, shift, floor = (each.reshape(-1, 1) for each in np.meshgrid(SLOPES, SHIFTS, FLOORS))
+    mapped = sigmoid(-slope * calibration.log_odds((right / rows).clip(0, 1)) - shift)
+    rates = (floor + (1 - floor) * mapped).clip(1e-9, 1 - 1e-9)
+    prior = (calibration.log_prior(slope, shift) - floor / USUAL_FLOOR).ravel()
+    posterior = softmax(np.log(rates) @ wrong + np.log1p(-rates) @ (sampled - wrong) + prior)
+    return rng.choice(rates, TRIALS, p=posterior)

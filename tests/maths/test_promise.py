@@ -48,11 +48,16 @@ def test_59_right_rows_promise_95_percent_and_58_do_not():
     assert (found[0], found[1].rows) == (None, len(BINS))
 
 
-def test_the_needed_sample_mostly_does_and_none_does_for_a_poor_run():
-    is_wrong = np.random.default_rng(1).random(len(BINS)) > CONFIDENCE
-    size = int(promise.needed(levels_of(np.arange(80), is_wrong), 0.95, 0.05))
-    assert 80 < size < 1000
-    assert np.mean([each is not None for each in promises(is_wrong, size, 0.95, 0.05, 50)]) > 0.6
+@pytest.mark.parametrize("too_sure", [1, 2, 4])
+def test_the_needed_sample_mostly_does_and_a_quarter_of_it_often_fails(too_sure):
+    is_wrong = np.random.default_rng(1).random(len(BINS)) > CONFIDENCE**too_sure
+    firsts = (levels_of(first + np.arange(80), is_wrong) for first in (0, 80, 160))
+    size = int(np.median([promise.needed(each, 0.95, 0.05) for each in firsts]))
+    full, quarter = (promises(is_wrong, n, 0.95, 0.05, 40).count(None) for n in (size, size // 4))
+    assert full < 12 < quarter
+
+
+def test_no_sample_does_for_a_poor_run():
     assert (
         promise.needed(levels_of(np.arange(900), np.arange(len(BINS)) % 2 == 0), 0.95, 0.05) > 1e9
     )
