@@ -2,11 +2,10 @@
 
 A row's *support* says how much label mass reached it. If every class has labels, a hidden label
 has the support of any other row, and its rank among them is uniform. If some classes have none,
-hidden labels crowd toward the top. The row at rank r is then of a labelled class with chance
+hidden labels crowd toward the top. The labelled classes then fade out, as in `fading.py`.
 
-    1 / (1 + (r / edge)^sharpness)
-
-and this curve, over its area, is the density of the hidden labels' ranks.
+Labels that lie together lift one another, so luck alone often tilts their ranks. A missing class
+does more than that: it leaves the last ranks nearly empty.
 
 Labels from one corner of each class crowd toward the top too, but the rest of the class is then
 close behind. So a row is novel only if its support is also well under a hidden label's.
@@ -16,12 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sslspark.maths import fading
 from sslspark.maths.arrays import Matrix, Vector, log, logit, row_maxima, shares, sigmoid, softmax
-from sslspark.maths.blend import USUAL_NOISE
 
-EDGES = np.geomspace(1e-5, 1.5, 300)
-SHARPNESS = (1, 2, 4, 8, 16)
 ALL_LABELLED = 0.8  # the prior chance that every class has a label
+MERE_TILT = 0.2  # if so many of the very last rows are of a labelled class, none is missing
 LEAST = 0.002  # the novelty of the last row even then, so that novelty always ranks the rows
 LEEWAY, STEEPEST = 0.8, 3.0  # how far support varies within a class, and the log odds' slope there
 
@@ -62,16 +60,13 @@ def fit_curve(
     A share `unseen` is novel whatever those say, and the more so the less its support. In an open
     world, other classes are known to exist, however near they lie.
     """
-    knots = np.r_[EDGES[EDGES < 1], 1]
-    known, seen = _membership(knots), np.bincount(_nearest(knots, rank), weight, len(knots))
-    density = known / (np.gradient(knots) @ known)
-    fit = seen @ np.log((1 - USUAL_NOISE) * density + USUAL_NOISE)
-    prior = shares(
-        np.tile(np.sqrt(np.minimum(EDGES, 1)), len(SHARPNESS))
-    )  # few rows are seldom all
+    knots, known = fading.RANKS, fading.membership()
+    fit = np.bincount(fading.place(rank), weight, len(knots)) @ fading.log_density(known)
+    prior = np.tile(np.sqrt(fading.EDGES.clip(max=1)), len(fading.SHARPNESS))  # few are seldom all
     # Uniform ranks have a likelihood of 1.
     closed = -np.inf if open_world else logit(ALL_LABELLED)
-    novel = (1 - known) @ softmax(np.r_[fit + np.log(prior), closed])[:-1]
+    posterior = softmax(np.r_[fit + np.log(shares(prior)), closed])[:-1]
+    novel = (1 - known) @ (posterior * (open_world | (known[-1] < MERE_TILT)))
 
     at = np.quantile(population, 1 - knots)
     if not open_world:
@@ -80,15 +75,6 @@ def fit_curve(
     novel = (1 - 2 * LEAST) * np.maximum(novel, 2 * unseen * knots) + LEAST * knots
     at, first = np.unique(at, return_index=True)
     return Curve(at, logit(novel[first]))
-
-
-def _membership(rank: Vector) -> Matrix:
-    """The curve at each rank (a row), for each sharpness and edge (a column)."""
-    return np.hstack([1 / (1 + (rank[:, None] / EDGES) ** k) for k in SHARPNESS])
-
-
-def _nearest(knots: Vector, rank: Vector) -> Vector:
-    return np.searchsorted(np.sqrt(knots[1:] * knots[:-1]), rank)
 
 
 def with_isolation(log_odds: Vector, degree: Vector, faint_degree: float) -> Vector:

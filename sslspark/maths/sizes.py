@@ -2,16 +2,17 @@
 
 Hide a label, and let r be the share of all rows that then score higher for its class. If the class
 fills the top of that ranking, r is uniform between 0 and the class's share, however many labels
-each class has. So the k-th of n ranks is about k / (n + 1) of the class's size.
+each class has. A real class fades out, as in `fading.py`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Vector, groups
+from sslspark.maths import fading
+from sslspark.maths.arrays import Vector, softmax
 
-QUANTILE = 0.6  # wrong labels rank far too low, and a label beside another far too high
+LEAST_VARIANCE = 0.01  # of a log size, however many labels there are: no curve fits exactly
 LEAST_SCATTER = 0.05  # the variance of log size among classes, however alike they look
 
 
@@ -34,17 +35,26 @@ def ranks(population: Vector, scores: Vector) -> Vector:
 
 
 def from_ranks(rank: Vector, label: Vector, classes: int) -> Sizes:
-    """A class with no hidden label is taken to be like the others."""
+    """The posterior over the curves. A class with no hidden label is taken to be like the others.
+
+    Each class has its own edge. A few ranks cannot also tell its sharpness, so all share that.
+    """
     if not len(label):
         return Sizes(np.full(classes, -np.log(classes)), np.ones(classes))
-    size, variance = np.ones(classes), np.full(classes, np.inf)
-    for each, these in groups(label):
-        n = len(these)
-        k = int(np.ceil(QUANTILE * n))
-        size[each] = min(np.sort(rank[these])[k - 1] * (n + 1) / k, 1)
-        # Two or three labels mostly rank one another, and so say less than as many rows would.
-        variance[each] = (1 + 8 / n**2) / k
-    return pooled(Sizes(np.log(size), variance))
+    seen, row, count = np.unique(label, return_inverse=True, return_counts=True)
+    tally, curves = np.zeros((len(seen), len(fading.RANKS))), fading.membership()
+    # Labels are ranked by one another, so that n of them say as much as n − 1 rows would.
+    np.add.at(tally, (row, fading.place(rank)), 1 - 1 / count[row].clip(2))
+    likelihood = softmax(tally @ fading.log_density(curves))
+    likelihood = likelihood.reshape(len(seen), len(fading.SHARPNESS), -1)
+    evidence = likelihood.sum(axis=2, keepdims=True) + 1e-300
+    posterior = likelihood / evidence * softmax(np.log(evidence).sum(axis=0).T).T
+    posterior, log_area = posterior.reshape(len(seen), -1), np.log(fading.area(curves))
+
+    found = Sizes(np.zeros(classes), np.full(classes, np.inf))
+    found.log[seen] = mean = posterior @ log_area
+    found.variance[seen] = posterior @ log_area**2 - mean**2 + LEAST_VARIANCE
+    return pooled(found)
 
 
 def pooled(each: Sizes) -> Sizes:

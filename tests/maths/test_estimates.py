@@ -23,6 +23,13 @@ def test_sizes_are_recovered_from_ranks_whatever_the_label_counts(shares):
     np.testing.assert_allclose(found.share, shares, rtol=0.35)
 
 
+def test_ten_ranks_give_a_class_that_lies_apart_its_size_within_a_fifth():
+    label, draws = np.repeat([0, 1], 10), np.random.default_rng(0).random((40, 20))
+    found = [sizes.from_ranks(each * np.array([0.01, 0.99])[label], label, 2) for each in draws]
+    errors = np.array([each.log[0] for each in found]) - np.log(0.01)
+    assert np.sqrt(np.mean(errors**2)) < 0.2
+
+
 @pytest.mark.parametrize("stray_rank", [1e-4, 0.9])
 def test_a_few_twins_or_wrong_labels_hardly_change_a_size(stray_rank):
     rng, label = np.random.default_rng(0), np.repeat(np.arange(10), 30)
@@ -73,6 +80,15 @@ def test_mean_novelty_is_the_share_that_hidden_labels_never_reach(known):
     curve = novelty.fit_curve(support, own, rank, np.ones(200), 0, False)
     assert sigmoid(curve.at(support)).mean() == pytest.approx(1 - known, abs=0.07)
     assert (np.diff(curve.at(np.linspace(-500, 50, 2000))) < 0).all()
+
+
+def test_ranks_that_only_tilt_show_no_missing_class():
+    """These are 200 random labels of a table in which every class has some."""
+    tenths = np.cumsum([0, 28, 22, 27, 25, 26, 20, 15, 8, 11, 18])
+    rank = np.interp(np.arange(200), tenths, np.linspace(0, 1, 11))
+    support = np.random.default_rng(0).standard_normal(5000)
+    curve = novelty.fit_curve(support, np.quantile(support, 1 - rank), rank, np.ones(200), 0, False)
+    assert sigmoid(curve.at(support)).mean() < 0.02
 
 
 @pytest.mark.parametrize("classes", [2, 30])
