@@ -6,9 +6,35 @@ from sslspark.maths.metrics import USEFUL
 from sslspark.store.format import Accuracy, RunManifest, ScoredManifest
 
 LEAST_LIKELY = 0.05  # of the predictions, that must be likelier right than wrong
+APART = 0.005  # of the rows lie on a border, at most. Noise in a plane has more, even at a million
 
 
-def faults(run: ScoredManifest) -> Iterator[str]:
+def faults(run: ScoredManifest) -> list[str]:
+    """A run needs something in its favour too: with one label a class, noise has no fault."""
+    found = list(_shown_faults(run))
+    if isinstance(run, RunManifest) and run.predicted and not (found or _is_vouched_for(run)):
+        found.append(
+            "nothing shows that the run is better than chance. Label more rows of each class, or "
+            "give it a test sample"
+        )
+    return found
+
+
+def _is_vouched_for(run: RunManifest) -> bool:
+    """By random rows, by hidden labels, or by classes that lie apart with no row between them.
+
+    Guesses and names are many and come from outside, so the run's confidence says if they agree.
+    """
+    return bool(
+        (run.accuracy and run.accuracy.interval[0] > run.accuracy.commonest)
+        or (run.held_out and run.held_out.interval[0] > run.held_out.chance)
+        or run.calibration.border <= APART
+        or any(source.belief for source in run.guesses)
+        or not run.labeled
+    )
+
+
+def _shown_faults(run: ScoredManifest) -> Iterator[str]:
     measured = run.accuracy if isinstance(run, RunManifest) else None
     likely = sum(run.confidences[len(run.confidences) // 2 :])
     is_shown_good = measured and measured.interval[0] > 0.5

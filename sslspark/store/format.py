@@ -254,6 +254,7 @@ class Calibration(Struct):
     sample: int = 0  # random rows
     slope: float = 1.0
     shift: float = 0.0
+    border: float = 0.0  # the share of the rows that lie between classes, novelty aside
 
 
 class Member(Struct):

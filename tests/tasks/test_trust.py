@@ -46,6 +46,15 @@ def test_a_rare_class_with_half_of_the_labels_does_not_flood(graph, method):
     assert f1(2) > max(0.85, f1(2, priors="uniform") + 0.1)
 
 
+def test_a_rare_class_keeps_to_its_size_whichever_it_is(graph):
+    def f1(digit):
+        truth = 1 * (digit == DIGIT)
+        rows = columns(spread(graph, truth, some_of_each(truth, 10, digit), method="spreading"))
+        return f1_score(truth, rows["prediction"])
+
+    assert np.mean([f1(digit) for digit in range(10)]) > 0.9
+
+
 @pytest.mark.parametrize("method", ["auto", "spreading", "harmonic"])
 def test_known_shares_are_the_predicted_shares(graph, method):
     truth, priors = 1 * (DIGIT == 8), {0: 0.92, 1: 0.08}
@@ -135,14 +144,33 @@ def test_open_needs_two_labels_of_a_class(graph):
 def test_noise_is_shown_to_be_chance_once_there_are_labels_enough(
     tmp_path, out, classes, labels, is_shown
 ):
-    """With fewer, it fails the gate only for being sure of nothing."""
+    """With fewer, it fails the gate only because nothing speaks for it."""
     X, index = np.random.default_rng(0).standard_normal((600, 8)), np.arange(600)
     source = save(tmp_path / "in.parquet", table(X, index % classes, index < labels))
     summary = "\n".join(command(None, "run", source, out).lines)
     assert ("no better than chance" in summary) == is_shown
-    assert ("no better than chance" if is_shown else "sure of nothing") in sslspark.check(out)[
+    assert ("no better than chance" if is_shown else "nothing shows") in sslspark.check(out)[
         "reason"
     ]
+
+
+@pytest.mark.parametrize("dimensions", [2, 8])
+def test_noise_fails_the_gate_however_few_its_labels(dimensions):
+    X, index = np.random.default_rng(0).standard_normal((600, dimensions)), np.arange(600)
+    with sslspark.knn_graph(X) as noise:
+        for classes, each in (2, 1), (5, 1), (2, 2), (2, 10):
+            with spread(noise, index % classes, index < classes * each, method="spreading") as run:
+                assert not sslspark.check(run)["passed"]
+
+
+def test_one_label_a_class_passes_the_gate_if_classes_lie_apart_or_a_sample_vouches(graph):
+    X, truth, _ = clusters()
+    assert sslspark.check(sslspark.run(table(X, truth, np.arange(len(X)) < 3)))["passed"]
+    known = some_of_each(DIGIT, 1)
+    assert "nothing shows" in sslspark.check(spread(graph, DIGIT, known))["reason"]
+    ids = np.flatnonzero(~known)[::40]
+    test = pa.table({"id": ids, "label": DIGIT[ids]})
+    assert sslspark.check(spread(graph, DIGIT, known, test=test))["passed"]
 
 
 def test_held_out_accuracy_foretells_the_real_one():

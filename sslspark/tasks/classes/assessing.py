@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from sslspark.evidence.plan import Folds
 from sslspark.evidence.rows import ScoredRows, Votes, is_reached
@@ -18,10 +19,16 @@ from sslspark.tasks.classes.random_rows import Judged
 from sslspark.tasks.classes.readout import Readout
 
 CONFUSIONS = 10
+CLEAR = 0.9  # a row's first class has this chance, unless it lies on a border
 
 
 def assessed(
-    readout: Readout, folds: Folds, open_world: bool, sample: ScoredRows, hidden: Scored
+    readout: Readout,
+    folds: Folds,
+    open_world: bool,
+    sample: ScoredRows,
+    hidden: Scored,
+    free: Scored,
 ) -> Readout:
     """With its figures, and what it keeps of hidden labels, contested copies and random rows."""
     chosen, reached = readout.blend, is_reached(hidden.scores[FAR])
@@ -40,8 +47,9 @@ def assessed(
         for name, own in readout.members(hidden.scores).items()
     ]
     is_enough, accuracy = len(label) >= LEAST_LABELS, _accuracy(label, L)
+    found = Calibration(is_enough, len(label), chosen.power, chosen.noise, agreement)
     figures = Figures(
-        calibration=Calibration(is_enough, len(label), chosen.power, chosen.noise, agreement),
+        calibration=structs.replace(found, border=_border(readout, free)),
         blend=members,
         held_out_accuracy=accuracy,
         held_out=None if accuracy is None else _held_out(label, L),
@@ -53,6 +61,11 @@ def assessed(
     drawn = take(drawn, ~(open_world & (novelty[own] > 0.5)))
     drawn = stack([drawn, _never_hidden(take(votes, rows), folds, readout.given)])
     return replace(readout, figures=figures, hidden=judged, drawn=drawn, copies=contested)
+
+
+def _border(readout: Readout, free: Scored) -> float:
+    L = readout.log_scores(free.scores)[readout.blend.reaches(free.scores)]
+    return np.sum(softmax(readout.blend.power * L).max(axis=1) < CLEAR).item() / max(len(L), 1)
 
 
 def _never_hidden(drawn: Votes, folds: Folds, given: Vector) -> Judged:

@@ -142,7 +142,8 @@ class Classes(Task[Readout]):
 
     def readout(self, first: Readout, sample: ScoredRows, hidden: Scored, asked: Scored) -> Readout:
         blended = self._blended(first, sample, hidden, asked).with_fringe(sample)
-        return assessing.assessed(blended, self.folds, self.assumed.open_world, sample, hidden)
+        open_world = self.assumed.open_world
+        return assessing.assessed(blended, self.folds, open_world, sample, hidden, asked)
 
     def _blended(
         self, first: Readout, sample: ScoredRows, hidden: Scored, asked: Scored
