@@ -19,7 +19,8 @@ from sslspark.store import encoding as kinds
 from sslspark.store.encoding import Axes, Column, Encoding
 from sslspark.store.format import FINGERPRINT
 
-# Each has HOLDS, `faults` and `encode`.
+# The module for each kind of column. Each has `encode`; `faults`, which marks the values that it
+# cannot encode; and HOLDS, which says in words what it can.
 KINDS: dict[str, Any] = {
     kinds.NUMBER: numbers,
     kinds.DATE: dates,
@@ -42,7 +43,7 @@ class Misfit(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoder:
-    """A batch has `id`, and each column under its place in the encoding. One left out may lack."""
+    """A batch has `id`, and each column that is used, named by its place in the encoding."""
 
     encoding: Encoding
     skip_invalid: bool = False
@@ -51,10 +52,8 @@ class Encoder:
     @property
     def precision(self) -> type:
         """Numbers in their own units may need all their digits."""
-        has_units = (
-            c.kind in (kinds.NUMBER, kinds.DATE) and not c.spread for c in self.encoding.columns
-        )
-        return np.float64 if any(has_units) else np.float32
+        measures = (column for column in self.encoding.columns if column.kind in kinds.MEASURES)
+        return np.float32 if all(column.spread for column in measures) else np.float64
 
     def encoded(self, batches: Batches) -> Batches:
         """`id`, `features` and FINGERPRINT, which is null for a row that cannot be used."""
@@ -62,7 +61,8 @@ class Encoder:
             yield as_points(batch["id"], self.vectors(batch), self.fingerprints(batch))
 
     def pieces(self, batches: Batches) -> Batches:
-        width = sum(max(c.width, c.size * (c.kind == kinds.VECTOR)) for c in self.encoding.columns)
+        """The same rows, in batches that are small both as they come and once encoded."""
+        width = self.encoding.width
         for batch in filter(len, batches):
             most = min(len(batch) * PIECE_BYTES // batch.nbytes, PIECE_VALUES // max(1, width))
             yield from (batch[span] for span in spans(len(batch), max(1, most)))
@@ -92,8 +92,9 @@ class Encoder:
         unusable = np.zeros(len(batch), bool)
         if len(self.encoding.text_cols) == len(self.encoding.used):
             unusable |= cells.is_empty(self.texts(batch))
-        for _, column, values in self._columns(batch, *KINDS) if self.skip_invalid else ():
-            unusable |= gaps.blank(values) | KINDS[column.kind].faults(column, values)
+        if self.skip_invalid:
+            for _, column, values in self._columns(batch, *KINDS):
+                unusable |= gaps.blank(values) | KINDS[column.kind].faults(column, values)
         return unusable
 
     def misfits(self, batches: Batches) -> Sends[Misfit]:
@@ -105,10 +106,12 @@ class Encoder:
                     return
 
     def _columns(self, batch: pa.RecordBatch, *of: str) -> Iterator[tuple[int, Column, pa.Array]]:
+        """Those of these kinds, or with none given all. One that the batch lacks is null."""
         present = dict(zip(batch.schema.names, batch.columns, strict=True))
+        nulls = pa.nulls(len(batch), pa.int32())
         for place, column in enumerate(self.encoding.columns):
             if column.kind in of or not of:
-                yield place, column, present.get(str(place), pa.nulls(len(batch), pa.int32()))
+                yield place, column, present.get(str(place), nulls)
 
 
 def as_points(ids: pa.Array, X: Matrix, fingerprints: pa.Array) -> pa.RecordBatch:

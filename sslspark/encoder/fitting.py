@@ -80,14 +80,13 @@ def fit(runtime: Runtime, rows: FeatureTable, keeps_units: bool) -> FeatureTable
 
     types = map(rows.table.type_of, rows.feature_cols)
     are_plain = all(vectors.is_number(kind) or vectors.is_vector(kind) for kind in types)
-    encoding = Encoding(columns, None, bool(rows.text_cols) or not are_plain, len(sample))
-    if not encoding.is_mixed:  # among numbers, a boolean is one too
-        as_numbers = (
-            numbers.fit(c.name, sample[str(place)]) if c.kind == kinds.BOOLEAN else c
-            for place, c in enumerate(columns)
-        )
-        encoding = structs.replace(encoding, columns=list(as_numbers))
-    if keeps_units or encoding.is_numbers or len(encoding.used) == 1 == len(axes):
+    is_mixed = bool(rows.text_cols) or not are_plain
+    for place, column in enumerate(columns):
+        if column.kind == kinds.BOOLEAN and not is_mixed:  # among numbers, it is one too
+            columns[place] = numbers.fit(column.name, sample[str(place)])
+    encoding = Encoding(columns, is_mixed=is_mixed, sampled=len(sample))
+    is_one_sparse_column = len(encoding.used) == len(axes) == 1
+    if keeps_units or encoding.is_numbers or is_one_sparse_column:
         encoding = structs.replace(encoding, columns=list(map(_in_own_units, encoding.columns)))
     _check(encoding, sample)
     if encoding.text_cols:
@@ -100,6 +99,7 @@ def _draw(runtime: Runtime, rows: FeatureTable, names: list[str]) -> pa.RecordBa
     """Rows are drawn and ordered by the hashes of their ids, so their own order does not matter."""
     first = next(datasets.batches_of(rows.dataset))
     size = sum(first[name].nbytes for name in set(names).intersection(first.schema.names))
+    # A power of two, so that the sample seldom depends on which rows come first.
     row_bytes = 2 ** (size // max(1, len(first))).bit_length()
     share = min(SAMPLE_ROWS, SAMPLE_BYTES // row_bytes + 100) / rows.table.rows
     table = rows.table.select({"id": rows.id_col} | {str(i): n for i, n in enumerate(names)})
@@ -177,8 +177,9 @@ def _text(name: str, kind: pa.DataType) -> Column:
 
 
 def _in_own_units(column: Column) -> Column:
-    is_single = column.kind in (kinds.NUMBER, kinds.DATE)
-    return structs.replace(column, spread=0.0, width=1 if is_single else column.width)
+    """Not scaled, and with no flag for a gap."""
+    width = 1 if column.kind in kinds.MEASURES else column.width
+    return structs.replace(column, spread=0.0, width=width)
 
 
 def _check(encoding: Encoding, sample: pa.RecordBatch) -> None:
@@ -189,12 +190,12 @@ def _check(encoding: Encoding, sample: pa.RecordBatch) -> None:
             f"rows need some feature, but every column is left out: {some(reasons)}. Name the "
             "features with --features-col, or a text with --text-col."
         )
-    if (width := sum(column.width for column in encoding.columns)) > MAX_DIMENSIONS:
+    if encoding.width > MAX_DIMENSIONS:
         raise InputError(
             f"a row may have at most {MAX_DIMENSIONS:,} features, but these columns come to "
-            f"{width:,}. Name fewer with --features-col."
+            f"{encoding.width:,}. Name fewer with --features-col."
         )
     for place, column in enumerate(encoding.columns):
-        if column.kind in (kinds.NUMBER, kinds.DATE) and sample[str(place)].type == pa.string():
+        if column.kind in kinds.MEASURES and sample[str(place)].type == pa.string():
             for misfit in misfits_in(place, column, sample["id"], sample[str(place)]):
                 raise refusal(encoding, misfit)

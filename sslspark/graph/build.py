@@ -55,15 +55,16 @@ def from_features(
         size = knn.working_bytes(stats, settings.neighbors)
         built, linked = runtime.run(work, scanned, "graph", size, knn.Linked)
         del scanned
-    layout, joined, kinds = linked.layout, None, list[type]([Landmarks, Scale])
+    layout, joined = linked.layout, None
     if edges:
         with watch.stage("link", f"linking {edges.table.rows:,} edges"):
             id_type = rows.table.type_of(rows.id_col)
             built, (layout, joined) = own_edges.join(runtime, edges, id_type, built, layout, stats)
-        kinds = [NeighbourGraph]
     with watch.stage("write_graph", "writing the graph"):
         carried, columns = carrying.of_features(rows)
         write_tables(runtime, built, layout, carried, folder)
+        # Landmarks and Scale serve new rows, which a graph with the user's own edges cannot take.
+        kinds = (NeighbourGraph,) if edges else (Landmarks, Scale)
         runtime.store(built, folder, Adjacency, Points, *kinds)
         store_axes(rows, folder)
     manifest = GraphManifest(

@@ -87,9 +87,11 @@ def _scan_extent(batches: Batches) -> Sends[Extent]:
 
 
 def _check_ends(runtime: Runtime, ends: Table, source: str) -> None:
+    """Refuse a search's padding, and floats that have lost an id's digits."""
     found = runtime.collect(runtime.scan(_scan_extent, ends)).all(Extent)
     fewer, more = sorted(sum((each.minus_ones for each in found), np.zeros(2, int)))
     negatives = sum(each.negatives for each in found)
+    # Padding is several −1 at one end of the edges, and no other negative id.
     is_padding = fewer == 0 and more > 1 and more == negatives
     if is_padding:
         raise InputError(

@@ -95,13 +95,7 @@ def label_columns(
     caseless = [name.casefold() if in_text else name for name in names]
     refuse_twins(caseless, source, among=[caseless[at] for at in (id_, label) if at is not None])
     if in_text and headers.filled(list(names)) == 2:
-        first = id_ if id_ is not None else 0 if label is None else 1 - label
-        # Where `id` and `label` are not wanted, they mean other columns of the rows.
-        id_name, label_name = folded(names[first]), folded(names[1 - first])
-        if id_name not in ("id", "text"):
-            id_ = first
-        if label is None and not (label_name == "label" or NOT_LABELS.fullmatch(label_name)):
-            label = 1 - first
+        id_, label = _of_two_columns(names, id_, label)
     if id_ is None:
         id_ = _shared_id(names, label, shared)
     if id_ is None or label is None:
@@ -111,6 +105,23 @@ def label_columns(
     extras = {own: place_of(names, heading) for own, heading in EXTRAS.items()}
     others = {own: at for own, at in extras.items() if at is not None and at not in (id_, label)}
     return {"id": id_, "label": label} | others
+
+
+def _of_two_columns(
+    names: Sequence[str], id_: int | None, label: int | None
+) -> tuple[int | None, int | None]:
+    """A column with no wanted name takes the role that is left, unless its own name forbids it.
+
+    Where `id` and `label` are not the wanted names, they mean other columns of the rows.
+    """
+    for_id = id_ if id_ is not None else int(label == 0)
+    for_label = 1 - for_id
+    id_name, label_name = folded(names[for_id]), folded(names[for_label])
+    if id_name not in ("id", "text"):
+        id_ = for_id
+    if label is None and not (label_name == "label" or NOT_LABELS.fullmatch(label_name)):
+        label = for_label
+    return id_, label
 
 
 def _place(names: Sequence[str], choices: list[str]) -> int | None:
@@ -158,12 +169,12 @@ def _of_batches(
     names = list(dict.fromkeys(name for batch in batches for name in batch.schema.names))
     places = label_columns(names, wanted, shared, source)
     columns = {}
-    for role, name in ((role, names[place]) for role, place in places.items()):
+    for role, place in places.items():
+        name = names[place]
         parts = [b[name] if name in b.schema.names else pa.nulls(len(b)) for b in batches]
         is_list = role == "label" and any(hasattr(part.type, "value_field") for part in parts)
-        text = [
-            cells.cast(part, pa.list_(pa.string()) if is_list else pa.string()) for part in parts
-        ]
+        kind = pa.list_(pa.string()) if is_list else pa.string()
+        text = [cells.cast(part, kind) for part in parts]
         if not any(part is None for part in text):
             columns[role] = pa.chunked_array(text if is_list else map(cells.plain_integers, text))
         elif role not in EXTRAS:

@@ -18,6 +18,7 @@ AXES = "_encoder/axes-{}.npz"
 
 NUMBER, DATE, BOOLEAN, CATEGORY = "number", "date", "boolean", "category"
 TEXT, VECTOR, SPARSE = "text", "vector", "sparse"
+MEASURES = (NUMBER, DATE)  # which have a centre and a spread
 SINGLE_VALUES = (NUMBER, DATE, BOOLEAN, CATEGORY)
 IDENTIFIER, CONSTANT, EMPTY, UNREADABLE = LEFT_OUT = "identifier", "constant", "empty", "unreadable"
 
@@ -76,9 +77,14 @@ class Encoding(Struct, frozen=True):
         return self.names(TEXT)
 
     @property
+    def width(self) -> int:
+        """The places of all the columns but the texts."""
+        return sum(column.width for column in self.columns)
+
+    @property
     def text_span(self) -> slice:
         """The embedding's places. It has unit length, or is zeros if the row's text is empty."""
-        return slice(sum(column.width for column in self.columns), None)
+        return slice(self.width, None)
 
     @property
     def is_table(self) -> bool:
