@@ -8,11 +8,18 @@ from math import ceil
 NOT_ON_WINDOWS = "sslspark needs Linux or macOS. On Windows, use it in WSL: run `wsl --install`."
 
 
-# A message is written with the command line's flags. Quoted values, and commands, are left alone.
+# A message is written with the command line's flags, which Python's callers know as keywords.
 FLAG = re.compile(
-    r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`)"""
-    r"|(?<![^\s(])-(?:-(?P<name>[a-z][a-z-]*)|(?P<letter>n))\b(?![./]\w)"
-    r"""(?: (?P<value>'[^']*'|"[^"]*"|-?\d[\w.]*\b|none\b|cosine\b|cp1252|utf-[\w-]+))?"""
+    r"""
+    (?<!\w) (?: '[^']*' | "[^"]*" | `[^`]*` )      # a value or a command in quotes, which stays
+    | (?<![^\s(])                                  # or, at the start of a word,
+      (?: --(?P<name>[a-z][a-z-]*) | -(?P<letter>n) ) \b
+      (?![./]\w)                                   # a flag, and not a file such as --a.csv,
+      (?: [ ] (?P<value>                           # with what is plainly its value
+        '[^']*' | "[^"]*" | -?\d[\w.]*\b | none\b | cosine\b | cp1252 | utf-[\w-]+
+      ) )?
+    """,
+    re.VERBOSE,
 )
 SWITCHES = {"discard-labels", "exact", "open", "overwrite", "random", "skip-invalid"}
 NO_KEYWORDS = {"conf", "config", "json", "master", "packages", "properties-file", "verbose"}

@@ -1,8 +1,32 @@
-"""Something small that is done again and again, beside the main work."""
+"""Work on other threads: many tasks at once, or one small action again and again."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
+
+
+def in_parallel(work: Callable[[Task], Done], tasks: Iterable[Task], threads: int) -> list[Done]:
+    """The results, in order. No task is started once one is seen to have failed.
+
+    Unlike `Executor.map`, it draws tasks as threads fall free, so a generator is never held whole.
+    """
+    if threads == 1:
+        return [work(task) for task in tasks]
+    started, running = [], set()
+    with ThreadPoolExecutor(threads) as pool:
+        for task in tasks:
+            started.append(pool.submit(work, task))
+            running.add(started[-1])
+            if len(running) == threads:
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                if any(each.exception() for each in done):
+                    break
+    return [each.result() for each in started]
 
 
 @contextmanager

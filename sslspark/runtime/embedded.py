@@ -11,7 +11,6 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -35,6 +34,7 @@ from sslspark.store.local import LocalLocation
 from sslspark.store.location import Location, PathLike
 from sslspark.store.manifests import from_plain, to_plain
 from sslspark.store.workspace import Workspace
+from sslspark.threads import in_parallel
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ LIBRARY_BYTES = 350 * 2**20  # the interpreter and its imports
 MESSAGES_SHARE = TASKS_SHARE = 0.65  # of the rest, at most. Running tasks come first
 WORKING_FACTOR = 5  # a task's peak memory, over the size of its inbox
 LEAST_FACTOR = 2  # likewise, of the thriftiest task
+HEADROOM = 2  # an inbox may be this many times the size that a partition was planned for
 LEAST_TASK_BYTES = 2**25
 PARTITION_BYTES = 2**27
 CHECKPOINT_BYTES_A_SECOND = 2**23  # of work done: writing them then adds a few percent
@@ -94,10 +95,10 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     def __init__(self, memory: int | None = None, cores: int | None = None) -> None:
         self.cores, self._memory = cores or machine.cores(), memory
         spare = max((memory or MACHINE_SHARE * machine.memory()) - LIBRARY_BYTES, LIBRARY_BYTES)
-        room = TASKS_SHARE * spare / (2 * WORKING_FACTOR)
-        self.partition_bytes = min(PARTITION_BYTES, int(room))
-        for_tasks = 2 * WORKING_FACTOR * self.partition_bytes * self.cores
-        for_messages = min(MESSAGES_SHARE * spare, spare - min(for_tasks, TASKS_SHARE * spare))
+        most_for_tasks, task_factor = TASKS_SHARE * spare, HEADROOM * WORKING_FACTOR
+        self.partition_bytes = min(PARTITION_BYTES, int(most_for_tasks / task_factor))
+        for_tasks = min(task_factor * self.partition_bytes * self.cores, most_for_tasks)
+        for_messages = min(MESSAGES_SHARE * spare, spare - for_tasks)
         self._budget, self._task_bytes = spill.Budget(for_messages), spare - for_messages
         self._disk = spill.Disk()
         self._folder: Path | None = None
@@ -123,10 +124,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     def _parallel(
         self, work: Callable[[Task], Done], tasks: Iterable[Task], largest: int = 0
     ) -> list[Done]:
-        """On as many threads as have room for an input of the `largest` size.
-
-        Tasks are drawn as threads fall free, so a generator of them is never held whole.
-        """
+        """On as many threads as have room for an input of the `largest` size."""
         room = self._task_bytes // max(WORKING_FACTOR * largest, LEAST_TASK_BYTES)
         threads = max(1, int(min(self.cores, room, length_hint(tasks, self.cores))))
         self._libraries = self._libraries or ThreadpoolController()
@@ -138,18 +136,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
             return work(task)
 
         with blas.limited(self._libraries, self.cores // threads):
-            if threads == 1:
-                return [run(task) for task in tasks]
-            started, running = [], set()
-            with ThreadPoolExecutor(threads) as pool:
-                for task in tasks:
-                    started.append(pool.submit(run, task))
-                    running.add(started[-1])
-                    if len(running) == threads:
-                        done, running = wait(running, return_when=FIRST_COMPLETED)
-                        if any(each.exception() for each in done):
-                            break
-        return [each.result() for each in started]
+            return in_parallel(run, tasks, threads)
 
     def _make_room(self, inbox: int) -> None:
         """For a task that is larger than planned: a bounded sample's, a hub's, a forced block's."""
