@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from sslspark.graph.points import Invalid
-from sslspark.maths.arrays import Vector, groups, owner, spans
+from sslspark.maths.arrays import Vector, groups, ordered_by, owner, spans
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Message, Sends, send, take, to_driver
@@ -31,7 +31,7 @@ class Members(NamedTuple):
     def at(self, point: Vector) -> "Members":
         """These rows at these points, in an order that does not depend on how they came."""
         moved = self._replace(point=point.astype(np.int32))
-        return take(moved, np.lexsort((keys.hashes(self.id), point)))
+        return take(moved, ordered_by(point, keys.hashes(self.id)))
 
     @property
     def is_copy(self) -> Vector:
@@ -99,7 +99,9 @@ def adjacency_messages(
 
 def degrees(W: sparse.csr_array) -> Vector:
     """Summed in float64, whatever the weights' precision."""
-    return np.bincount(row_of_each(W.indptr), W.data, W.shape[0]).astype(np.float64)
+    degree, linked = np.zeros(W.shape[0]), np.flatnonzero(np.diff(W.indptr))
+    degree[linked] = np.add.reduceat(W.data.astype(np.float64, copy=False), W.indptr[linked])
+    return degree
 
 
 def row_of_each(indptr: Vector) -> Vector:

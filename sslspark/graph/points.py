@@ -124,7 +124,7 @@ def _sorted_by_kind(
             own = ids.take(alike[span])
             chosen = features[span] if len(alike) == len(ids) else features.take(alike[span])
             X = without_negative_zero(vectors.dense(chosen, length))
-            size = np.maximum(X.max(axis=1), -X.min(axis=1)).astype(np.float64)
+            size = _sizes(X, cosine)
             finite, zero = size < LARGEST, cosine & (size == 0)
             own_prints = row_hashes(X).view(np.int64) if prints is None else prints[alike[span]]
             rows = Scanned(own, keys.hashes(own), own_prints, X)
@@ -136,6 +136,13 @@ def _sorted_by_kind(
                 yield str(length), rows._replace(X=_unit(rows.X, size)), 1
             else:
                 yield str(length), rows, size.max(initial=0)
+
+
+def _sizes(X: Matrix, cosine: bool) -> Vector:
+    """Of each row's largest feature. Where that decides nothing, of the largest of all."""
+    if not cosine and (largest := float(np.maximum(X.max(), -X.min()))) < LARGEST:
+        return np.full(len(X), largest)
+    return np.maximum(X.max(axis=1), -X.min(axis=1)).astype(np.float64)
 
 
 def _unit(X: Matrix, size: Vector) -> Matrix:

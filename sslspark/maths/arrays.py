@@ -29,6 +29,13 @@ def groups(keys: Vector) -> Iterator[tuple[int, Vector]]:
         yield int(key), order[starts[key] : starts[key + 1]]
 
 
+def ordered_by(keys: Vector, hashes: Vector) -> Vector:
+    """The order of keys under 2³¹, and then of distinct hashes. `lexsort` is far slower."""
+    by_hash = np.argsort(hashes)
+    packed = keys[by_hash].astype(np.int64) << 32 | np.arange(len(keys))
+    return by_hash[np.sort(packed) & (2**32 - 1)]
+
+
 def group_sums(X: Matrix, group: Vector, groups: int, weight: Vector) -> Matrix:
     """The weighted sum of each group's rows."""
     members = sparse.csc_array((weight, group, np.arange(len(X) + 1)), shape=(groups, len(X)))
@@ -81,7 +88,10 @@ def distinct_rows(X: Matrix) -> tuple[Vector, Vector]:
     X[first] is ordered by content, so it is the same however the rows of X were ordered.
     """
     words = np.ascontiguousarray(X).view(np.uint32)
-    _, first, copy_of = np.unique(row_hashes(X), return_index=True, return_inverse=True)
+    # `return_index` would take a stable sort, which is several times slower.
+    distinct, copy_of = np.unique(row_hashes(X), return_inverse=True)
+    first = np.full(len(distinct), len(X))
+    np.minimum.at(first, copy_of, np.arange(len(X)))
     copies = np.flatnonzero(first[copy_of] != np.arange(len(X)))
     if (words[copies] != words[first[copy_of[copies]]]).any():  # two rows share a hash
         as_bytes = words.view(f"V{4 * words.shape[1]}").ravel()

@@ -11,7 +11,7 @@ from sslspark.maths.distances import nearest
 BRANCHES = 1024  # the most cells made by one k-means
 SAMPLE_PER_CELL = 32
 LLOYD_ROUNDS = 3
-NUMBERS_AT_ONCE = 2**18
+NUMBERS_AT_ONCE = 2**20
 OVERSIZE = 4  # a cell this many times the wanted size is cut again
 GRID_LENGTH = 2**11  # of a typical point, so that float32 holds its square exactly
 
@@ -84,5 +84,7 @@ def _kmeans(X: Matrix, rows: Vector, count: int, least: int) -> Vector:
 
 
 def _closest(X: Matrix, rows: Vector, means: Matrix) -> Vector:
+    if 2 * len(rows) > len(X):  # reading all in order costs less than gathering most
+        return nearest(X, means, 1).at(0).col[rows]
     tiles = (X[rows[span]] for span in spans(len(rows), max(256, NUMBERS_AT_ONCE // X.shape[1])))
     return np.concatenate([nearest(tile, means, 1).at(0).col for tile in tiles])

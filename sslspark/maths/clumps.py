@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from sslspark.maths.arrays import Matrix, Vector, groups, spans
+from sslspark.maths.arrays import Matrix, Vector, spans
 from sslspark.maths.distances import Pairs, best, separation, squared_distances
 from sslspark.maths.index import Index
 
@@ -113,12 +113,9 @@ def _profile(index: Index) -> Matrix:
     for span in spans(len(references), REFERENCES_AT_ONCE):
         d2[:, span] = squared_distances(X[probes], X[references[span]])
     floor = RESOLUTION**2 * np.median(d2[:, : len(references)].mean(axis=1))
-    for cell, these in groups(index.cell_of(probes)):
-        first, end = index.starts[cell : cell + 2]
-        own = squared_distances(X[probes[these]], X[first:end])
-        own[np.arange(len(these)), probes[these] - first] = np.inf
-        d2[np.ix_(these, np.flatnonzero(index.cell_of(references) == cell))] = np.inf
-        d2[these, len(references) : len(references) + end - first] = own
+    cell, own = index.cell_of(probes), index.cellmates(probes)
+    d2[:, : len(references)][cell[:, None] == index.cell_of(references)] = np.inf
+    d2[own.row, len(references) + own.col - index.starts[cell[own.row]]] = own.d2
     return np.sqrt(np.maximum(np.sort(d2), max(floor, np.finfo(float).tiny)))
 
 

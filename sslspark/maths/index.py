@@ -21,11 +21,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths import cells
-from sslspark.maths.arrays import Matrix, Vector, distinct_rows, owner, spans
+from sslspark.maths.arrays import NONE, Matrix, Vector, distinct_rows, owner, row_hashes, spans
 from sslspark.maths.distances import (
     TINY,
     Pairs,
     Shortlists,
+    all_within,
     first_within,
     nearest,
     separation,
@@ -84,23 +85,23 @@ class Index(NamedTuple):
 
     def with_points(self, X: Matrix, k: int) -> tuple["Index", Vector, Vector]:
         """The index with these distinct points too, and where its own and they then are."""
-        count, both = len(self.points), np.concatenate([self.points, X])
-        first, copy_of = distinct_rows(both)
-        same = first[copy_of]
-        new = count + np.flatnonzero(same[count:] >= count)
-        centre, point = nearest(both[new], self.centres, 1).pairs(), self.close_to(both[new], 0, 1)
+        same = _places_of_copies(X, self.points)
+        new = np.flatnonzero(same == NONE)
+        centre, point = nearest(X[new], self.centres, 1).pairs(), self.close_to(X[new], 0, 1)
         home = np.where(point.d2 < BESIDE * centre.d2, self.cell_of(point.col), centre.col)
         sizes = np.diff(self.starts) + np.bincount(home, minlength=len(self.centres))
 
-        by_home = np.argsort(home, kind="stable")
-        order = np.insert(np.arange(count), self.starts[home[by_home] + 1], new[by_home])
-        index = Index(both[order], np.r_[0, np.cumsum(sizes)], self.centres)
-        if sizes.max() > cells.OVERSIZE * _cell_rows(k):
-            index, again = Index.build(index.points, k)
-            order = order[again]
-        place = np.empty(len(both), np.int64)
-        place[order] = np.arange(len(order))
-        return index, place[:count], place[same[count:]]
+        new, ends = new[np.argsort(home, kind="stable")], self.starts[np.sort(home) + 1]
+        points = np.insert(self.points, ends, X[new], axis=0)
+        each = np.arange(len(self.points))
+        stored = each + np.searchsorted(ends, each, side="right")
+        place = stored[same]
+        place[new] = ends + np.arange(len(new))
+        if sizes.max() <= cells.OVERSIZE * _cell_rows(k):
+            return Index(points, np.r_[0, np.cumsum(sizes)], self.centres), stored, place
+        index, order = Index.build(points, k)
+        moved = np.argsort(order)
+        return index, moved[stored], moved[place]
 
     def cell_of(self, positions: Vector) -> Vector:
         return owner(self.starts, positions)
@@ -169,14 +170,18 @@ class Index(NamedTuple):
 
         `among` marks the points that count.
         """
-        if among is not None:
-            kept = np.flatnonzero(among)
-            fewer = Index(self.points[kept], np.searchsorted(kept, self.starts), self.centres)
-            found = fewer.close_to(queries, reach, k)
-            return found._replace(col=kept[found.col])
         gap = nearest(queries, self.centres, 1).at(0).d2
-        radius = (OFF_CENTRE * np.sqrt(gap) + reach) ** 2
-        row, col, _ = self.search(queries, radius, np.full(len(queries), np.inf), k)
+        radius, bound = (OFF_CENTRE * np.sqrt(gap) + reach) ** 2, np.full(len(queries), np.inf)
+        if among is None:
+            row, col, _ = self.search(queries, radius, bound, k)
+        else:
+            is_opened = np.zeros(len(self.centres), bool)  # only these cells are copied
+            for visits in self._visits(queries, radius):
+                is_opened[visits.col] = True
+            kept = np.flatnonzero(among & np.repeat(is_opened, np.diff(self.starts)))
+            fewer = Index(self.points[kept], np.searchsorted(kept, self.starts), self.centres)
+            row, col, _ = fewer.search(queries, radius, bound, k)
+            col = kept[col]
         return Pairs(row, col, separation(queries, self.points, row, col))
 
     def first_within(self, positions: Vector, radius: float) -> Pairs:
@@ -184,6 +189,12 @@ class Index(NamedTuple):
         each = np.arange(len(self.points))
         tour = self._tour(self.points, positions, self.cell_of(positions), each)
         return first_within(tour, radius**2)
+
+    def cellmates(self, positions: Vector) -> Pairs:
+        """Each of these points, by its place among them, with every other point of its cell."""
+        each = np.arange(len(positions))
+        tour = self._tour(self.points[positions], each, self.cell_of(positions), positions)
+        return all_within(tour, np.full(len(positions), np.inf))
 
     def _visits(self, queries: Matrix, radius: Vector) -> Iterator[Pairs]:
         """Each query with the cells whose centres are within its radius, a batch at a time."""
@@ -207,6 +218,13 @@ class Index(NamedTuple):
     def _tour(self, queries: Matrix, row: Vector, cell: Vector, own: Vector | None = None) -> Tour:
         visits = Visits.of(row, cell, len(self.centres))
         return Tour.of(queries, self.points, self.starts, visits, own)
+
+
+def _places_of_copies(X: Matrix, points: Matrix) -> Vector:
+    """Where each row is among distinct points, or NONE."""
+    alike = np.flatnonzero(np.isin(row_hashes(points), row_hashes(X)))
+    first, copy_of = distinct_rows(np.concatenate([points[alike], X]))
+    return np.r_[alike, np.full(len(X), NONE)][first[copy_of[len(alike) :]]]
 
 
 def _cell_rows(k: int) -> int:
