@@ -242,7 +242,8 @@ def _block(
     for each in ghosts:
         is_ghost[np.searchsorted(halo, each.vertex)] = True
     column = np.where(is_ghost, np.cumsum(is_ghost), is_ghost.sum() + np.cumsum(~is_ghost)) - 1
-    indices = vertices - np.int32(first)
+    sent = sum(len(rows) for _, rows in borders(W, starts, here))  # with ghosts, about as many
+    indices = np.subtract(vertices, first, out=vertices)  # which `stack` has copied
     indices[away] = end - first + column[place]
     for other, these in groups(owner(starts, halo)):
         rows = halo[these] - starts[other]
@@ -256,5 +257,4 @@ def _block(
     degree = np.where(degree > 0, degree / how.layout.most_degree, 1.0)
     yield send(here, Block(W.indptr, indices, P))
     yield send(here, Range(first, degree[: end - first]))
-    sent = sum(len(rows) for _, rows in borders(W, starts, here))  # with ghosts, about as many
     yield to_driver(Weight(how.size(len(P), len(degree), len(halo) + sent)))

@@ -57,7 +57,8 @@ def _most_probable(members: list[Matrix], label: Vector, prior: Vector, usual: V
 
     at_first = combine(members, usual)
     rivals = np.argsort(-(at_first + np.log(prior)), axis=1, kind="stable")[:, :RIVALS]
-    L = np.stack([np.take_along_axis(member, rivals, axis=1) for member in members], axis=2)
+    rivals = np.asfortranarray(rivals)  # as are all these matrices, since their rows are short
+    L = np.array([np.take_along_axis(member, rivals, 1).ravel("F") for member in members], float)
     Y, offset, by_chance = rivals == label[:, None], np.log(prior)[rivals], prior[label]
 
     # Harmonic scores may differ only in their third digit, and then need a far higher power.
@@ -68,11 +69,11 @@ def _most_probable(members: list[Matrix], label: Vector, prior: Vector, usual: V
     def cost(point: Vector) -> tuple[float, Vector]:
         """−log posterior and its gradient, at (log power, log odds of noise, weights)."""
         power, noise, w = np.exp(point[0]), sigmoid(point[1]), point[2:]
-        P = softmax(power * (L @ w) + offset)
+        P = softmax((power * w @ L).reshape(Y.shape, order="F") + offset)
         meant = (1 - noise) * (P * Y).sum(axis=1)
         likelihood, moved = meant + noise * by_chance, (point - centre) / spread
         is_meant = meant / likelihood
-        slope = power * np.einsum("ij,ijk->k", (P - Y) * is_meant[:, None], L)
+        slope = power * (L @ ((P - Y) * is_meant[:, None]).ravel("F"))
         gradient = np.r_[slope @ w, np.sum(noise - 1 + is_meant), slope]
         return moved @ moved / 2 - np.log(likelihood).sum(), gradient + moved / spread
 

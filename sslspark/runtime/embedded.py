@@ -276,10 +276,10 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         def deal_keys(task: tuple[int, Piece]) -> Iterator[Message]:
             return attach.deal_keys(partitions, task[0], keys.batches(task[1]))
 
-        new = self.map(partial(attach.deal_rows, partitions), new)
+        new = self.map(partial(attach.deal_rows, partitions), new.once())
         new += self._sent(deal_keys, placed_pieces)
         place = partial(attach.place, chunk_rows, table.rows // chunk_rows)
-        inboxes = self.step(place, partitions, new).by_partition()
+        inboxes = self.step(place, partitions, new.once()).by_partition()
         del new
 
         def write(task: tuple[int, pa.Table]) -> None:
