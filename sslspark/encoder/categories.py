@@ -25,8 +25,9 @@ def faults(column: Column, values: pa.Array) -> Mask:
 
 
 def encode(column: Column, values: pa.Array) -> Matrix:
+    values, of_row = gaps.distinct(values)
     places = pc.index_in(_read(column, values), pa.array(column.values)).fill_null(-1).to_numpy()
-    return places[:, None] == np.arange(column.width)
+    return (places[:, None] == np.arange(column.width)).take(of_row, axis=0)
 
 
 def _read(column: Column, values: pa.Array) -> pa.Array:

@@ -49,6 +49,8 @@ def _pattern(name: str, text: pa.Array) -> str:
 
 
 def faults(column: Column, values: pa.Array) -> Mask:
+    if is_date(values.type):
+        return np.zeros(len(values), bool)
     return cells.mask(gaps.written(values).is_valid()) & np.isnan(_read(column.pattern, values))
 
 

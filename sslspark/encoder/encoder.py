@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ KINDS: dict[str, Any] = {
 }
 PIECE_BYTES = 2**22  # of the input. Hashing a text takes 30 times its size
 PIECE_VALUES = 2**21  # of the output
+COLUMNS = 4_096  # that share those. Each costs a piece some time, so more get larger pieces
 
 
 class Misfit(NamedTuple):
@@ -65,6 +67,7 @@ class Encoder:
         width = self.encoding.width
         for batch in filter(len, batches):
             most = min(len(batch) * PIECE_BYTES // batch.nbytes, PIECE_VALUES // max(1, width))
+            most *= ceil(batch.num_columns / COLUMNS)
             yield from (batch[span] for span in spans(len(batch), max(1, most)))
 
     def vectors(self, batch: pa.RecordBatch) -> Matrix:

@@ -6,9 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.encoder import gaps
-from sslspark.inputs import vectors
+from sslspark.inputs import cells, vectors
+from sslspark.inputs.cells import PLAIN_NUMBER, Mask
 from sslspark.maths.arrays import Vector, row_hashes, scramble
 from sslspark.runtime import keys
+
+LONGEST = 1e15  # a float may round a longer number, so it is hashed as text, as is 007
 
 
 def of_numbers(columns: Sequence[pa.Array]) -> Vector:
@@ -25,9 +28,27 @@ def of_any(names: Sequence[str], columns: Sequence[pa.Array]) -> Vector:
         if vectors.is_vector(values.type):
             total += scramble(_of_vectors(vectors.as_vectors([values])) ^ salt)
         elif gaps.is_single(values.type):
-            text = gaps.written(values)
-            total += scramble(keys.hashes(text) ^ salt) * text.is_valid().to_numpy(False)
+            hashes, is_known = _of_singles(values)
+            total += scramble(hashes ^ salt) * is_known
     return total.view(np.int64)
+
+
+def _of_singles(values: pa.Array) -> tuple[Vector, Mask]:
+    """Hashes, and which are not of gaps. A value hashes alike in any type that writes it alike."""
+    if values.type == pa.float64() or pa.types.is_integer(values.type):
+        x = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if not (np.abs(x) >= LONGEST).any():
+            return _of_floats(x), ~np.isnan(x)
+    values, of_row = gaps.distinct(values)
+    text = gaps.written(values)
+    x = cells.matching(text, PLAIN_NUMBER).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    is_number = (np.abs(x) < LONGEST) & ~cells.matches(text.fill_null(""), r"[+-]?0\d")
+    hashes = np.where(is_number, _of_floats(x), keys.hashes(text))
+    return hashes[of_row], cells.mask(text.is_valid())[of_row]
+
+
+def _of_floats(x: Vector) -> Vector:
+    return scramble((x + 0.0).view(np.uint64)).view(np.int64)
 
 
 def _of_vectors(values: pa.Array) -> Vector:

@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from sslspark.inputs.cells import Mask, mask, or_null, trimmed, without_missing
+from sslspark.maths.arrays import Vector
 
 
 def is_single(kind: pa.DataType) -> bool:
@@ -14,6 +15,12 @@ def blank(values: pa.Array) -> Mask:
     if values.type == pa.string():
         values = or_null(trimmed(values.fill_null("")))
     return mask(values.is_null(nan_is_null=True))
+
+
+def distinct(values: pa.Array) -> tuple[pa.Array, Vector]:
+    """The different values, null among them, and which each row has. Each is then read once."""
+    coded = values.dictionary_encode(null_encoding="encode")
+    return coded.dictionary, coded.indices.to_numpy()
 
 
 def written(values: pa.Array) -> pa.Array:

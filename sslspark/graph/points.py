@@ -109,8 +109,9 @@ def _sorted_by_kind(
     """Rows by their fault or their length, with the size of their largest feature."""
     prints = None
     if FINGERPRINT in batch.schema.names:
-        yield UNUSABLE, Invalid(batch["id"].filter(batch[FINGERPRINT].is_null())), 0
-        batch = batch.filter(batch[FINGERPRINT].is_valid())
+        if batch[FINGERPRINT].null_count:
+            yield UNUSABLE, Invalid(batch["id"].filter(batch[FINGERPRINT].is_null())), 0
+            batch = batch.filter(batch[FINGERPRINT].is_valid())
         batch, prints = batch.drop_columns(FINGERPRINT), batch[FINGERPRINT].to_numpy()
     ids, features = batch["id"], vectors.as_vectors(batch.columns[1:])
     lengths = vectors.lengths(features)

@@ -47,7 +47,7 @@ def as_vectors(columns: Sequence[pa.Array]) -> pa.Array:
     if is_vector(columns[0].type):
         return _unnested(columns[0])
     precision = _precision([column.type for column in columns])
-    X = np.stack([_numbers(column, precision) for column in columns], axis=1)
+    X = np.array([_numbers(column, precision) for column in columns]).T
     return pa.FixedSizeListArray.from_arrays(X.ravel(), len(columns))
 
 
@@ -133,4 +133,5 @@ def _precision(kinds: list[pa.DataType]) -> pa.DataType:
 
 
 def _numbers(values: pa.Array, precision: pa.DataType) -> Vector:
-    return values.cast(precision, safe=False).to_numpy(zero_copy_only=False)
+    values = values if values.type == precision else values.cast(precision, safe=False)
+    return values.to_numpy(zero_copy_only=False)

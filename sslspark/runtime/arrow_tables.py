@@ -13,6 +13,7 @@ from sslspark.maths.arrays import spans
 from sslspark.runtime.tables import Dataset, Fragment, Table, selected
 
 BATCH_BYTES = 2**23
+COLUMN_BYTES = 2**12  # of a batch, at least: each column costs a batch as much as 1,000 values
 PIECE_BYTES = 2**26
 VALUE_BYTES = 8  # once decoded, however well a value was packed
 
@@ -90,7 +91,7 @@ class ArrowTable(Table):
 
     def _read(self, piece: Piece) -> Iterable[pa.RecordBatch]:
         stored, data = self._stored(piece.fragment), piece.fragment.data
-        most = max(1, int(BATCH_BYTES / piece.row_bytes))
+        most = max(1, int(max(BATCH_BYTES, len(stored) * COLUMN_BYTES) / piece.row_bytes))
         if not stored:  # only the number of rows is needed
             sizes = spans(piece.rows.stop - piece.rows.start, most)
             return (pa.record_batch({"": pa.nulls(size.stop - size.start)}) for size in sizes)
@@ -187,4 +188,4 @@ def converted(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return converted(values.storage, kind)
     if isinstance(values, pa.DictionaryArray):
         return converted(values.dictionary, kind).take(values.indices)
-    return values.cast(kind)
+    return values if values.type == kind else values.cast(kind)

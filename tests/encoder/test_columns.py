@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import sslspark
-from sslspark.encoder import dates, fitting, leaks
+from sslspark.encoder import dates, fingerprints, fitting, leaks
 from sslspark.encoder.rows import encoder_of, open_rows
 from sslspark.errors import InputError
 from sslspark.runtime import arrow_tables
@@ -153,6 +153,23 @@ def test_a_gap_among_numbers_is_filled_and_changes_no_other_fingerprint():
     assert np.flatnonzero(one.to_numpy() != other.to_numpy()).tolist() == [50]
     assert sslspark.predict(whole, gappy).to_pandas()["prediction"][50] == truth[50]
     assert sslspark.run(gappy, features_col="*", skip_invalid=True).facts.invalid == 1
+
+
+@pytest.mark.parametrize(
+    "alike",
+    [
+        ([7, None, 0], [7.0, np.nan, -0.0], [" 7", "NA", "0"], pa.array([7, None, 0], pa.int8())),
+        ([0.1, 2e-9], ["0.1", "2e-9"], pa.array([0.1, 2e-9], pa.float32())),
+        ([2**60, 2**60 + 1, 7], [str(2**60), str(2**60 + 1), "7"]),
+        ([True, False, None], ["true", "false", ""]),
+        (["7", "007", "seven", "1e999"],),
+    ],
+)
+def test_a_fingerprint_tells_values_apart_whatever_their_type_or_companions(alike):
+    first, *others = (fingerprints.of_any(["x"], [pa.array(each)]).tolist() for each in alike)
+    alone = [fingerprints.of_any(["x"], [pa.array([value])])[0] for value in alike[0]]
+    assert len(set(first)) == len(first)
+    assert all(each == first for each in (alone, *others))
 
 
 def test_a_pattern_spares_an_id_and_an_empty_column_among_numbers():
