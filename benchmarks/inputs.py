@@ -107,15 +107,12 @@ def texts(rows: int = 500_000) -> Path:
     Their 227 intents are dealt into ten classes, so that the search is most of any tool's work.
     Each intent has two labels.
     """
-    import faiss
-
     if (path := DATA / f"texts-{rows}.parquet").exists():
         return path
     tables = [pq.read_table(embedded(name)) for name in ("banking77", "clinc150")]
-    X = np.vstack([matrix(table) for table in tables]).astype(np.float32)
-    faiss.normalize_L2(X)
+    X = _unit(np.vstack([matrix(table) for table in tables]).astype(np.float32))
     names = np.concatenate([np.asarray(table["truth"]).astype(str) for table in tables])
-    intent, near = np.unique(names, return_inverse=True)[1], faiss.knn(X, X, 21)[1]
+    intent, near = np.unique(names, return_inverse=True)[1], nearest(X, X, 21)
 
     rng, base = np.random.default_rng(0), np.arange(rows) % len(X)
     mixed, weights = X[base], rng.dirichlet([2, 1, 1, 1], rows).astype(np.float32)
@@ -123,9 +120,19 @@ def texts(rows: int = 500_000) -> Path:
     mixed *= weights[:, :1]
     for weight in weights[:, 1:].T:
         mixed += weight[:, None] * X[near[base, rng.integers(1, 21, rows)]]
-    faiss.normalize_L2(mixed)
-    _write(path, mixed, intent[base] % 10, first_of_each(intent[base], 2))
+    _write(path, _unit(mixed), intent[base] % 10, first_of_each(intent[base], 2))
     return path
+
+
+def _unit(X: np.ndarray) -> np.ndarray:
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def nearest(queries: np.ndarray, X: np.ndarray, k: int) -> np.ndarray:
+    """Exactly. The peers import this file, and must not pay for scikit-learn."""
+    from sklearn.neighbors import NearestNeighbors
+
+    return NearestNeighbors(algorithm="brute").fit(X).kneighbors(queries, k, return_distance=False)
 
 
 def first_rows(source: Path, count: int) -> Path:
@@ -142,6 +149,11 @@ def edge_list(hub: bool) -> tuple[Path, Path]:
     pq.write_table(pa.table({"src": src, "dst": dst}), edges)
     pq.write_table(pa.table({"id": np.arange(100), "label": np.arange(100) % 2}), labels)
     return edges, labels
+
+
+def edges_beside(source: Path) -> Path:
+    """Where a file of rows has its edges, if it has any."""
+    return source.with_name(f"{source.stem}-edges.parquet")
 
 
 def between_neighbours(X: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from inputs import matrix, probed
+from inputs import edges_beside, matrix, probed
 from scipy import sparse
 
 
@@ -64,18 +66,51 @@ def pipnn(X):
     return distances**2, near.astype(np.int64)
 
 
-def spreading(d2, near, label):
-    """The same weights as sslspark, and SciPy's conjugate gradients."""
-    from scipy.sparse.linalg import cg
+def encoded(rows):
+    """A table's numbers and dates standardised, with gaps at the mean, and categories one-hot."""
+    import pandas as pd
 
+    frame = rows.drop(["id", "truth", "label"]).to_pandas(date_as_object=False)
+    numbers = frame.select_dtypes(["number", "datetime"]).apply(pd.to_numeric).astype(np.float32)
+    others = pd.get_dummies(frame.drop(columns=numbers.columns))
+    numbers = ((numbers - numbers.mean()) / numbers.std()).fillna(0)
+    return np.ascontiguousarray(np.hstack([numbers, others]), np.float32)
+
+
+def affinities(d2, near, edges):
+    """The same weights as sslspark, and any edges of the user's own beside them."""
     sigma = np.sqrt(d2[:, -1]) + 1e-12
     weights = np.maximum(np.exp(-4 * d2 / (sigma[:, None] * sigma[near])), 1e-8)
     W = sparse.csr_array((weights.ravel(), near.ravel(), np.arange(len(d2) + 1) * 10))
-    W = (W + W.T) / 2
+    if edges.exists():
+        src, dst = (column.to_numpy() for column in pq.read_table(edges).columns)
+        W += sparse.csr_array((np.full(len(src), weights.mean()), (src, dst)), W.shape)
+    return (W + W.T) / 2
+
+
+def spreading(W, label):
+    """By SciPy's conjugate gradients. Values and tags are the labels' weighted means."""
+    from scipy.sparse.linalg import cg
+
     scale = sparse.diags_array(W.sum(axis=1) ** -0.5)
-    A = (sparse.eye_array(len(d2), dtype=np.float32) - 0.99 * scale @ W @ scale).tocsr()
-    F = np.array([cg(A, np.float32(label == c), rtol=1e-4)[0] for c in range(label.max() + 1)]).T
-    return (F / F.sum(axis=0)).argmax(axis=1)
+    A = (sparse.eye_array(W.shape[0], dtype=np.float32) - 0.99 * scale @ W @ scale).tocsr()
+
+    def spread(columns):
+        return np.array([cg(A, np.float32(y), rtol=1e-4)[0] for y in columns]).T
+
+    if pa.types.is_integer(label.type):
+        label = label.fill_null(-1).to_numpy()
+        F = spread(label == c for c in range(label.max() + 1))
+        return (F / F.sum(axis=0)).argmax(axis=1)
+    mass = np.maximum(spread([label.is_valid().to_numpy()]), 1e-30)
+    if pa.types.is_floating(label.type):
+        return (spread([label.fill_null(0).to_numpy()]) / mass)[:, 0]
+    rows, given = pc.list_parent_indices(label).to_numpy(), pc.list_flatten(label)
+    names, tag = np.unique(given, return_inverse=True)
+    F = spread(np.bincount(rows, tag == each, len(label)) for each in range(len(names)))
+    row, said = np.nonzero(F / mass > 1 / 3)
+    offsets = np.searchsorted(row, np.arange(len(F) + 1))
+    return pa.ListArray.from_arrays(offsets, pa.array(names).take(said))
 
 
 def local_spark():
@@ -145,11 +180,12 @@ if __name__ == "__main__":
         globals()[name](source, out)
     else:
         rows = pq.read_table(source)
-        X, label = matrix(rows), rows["label"].fill_null(-1).to_numpy()
+        X = matrix(rows) if "features" in rows.column_names else encoded(rows)
         if name in searches:
             d2, near = (found[:, 1:] for found in searches[name](X))
             np.save(f"{out}.npy", near[probed(len(X))])
-            said = spreading(d2, near, label)
+            said = spreading(affinities(d2, near, edges_beside(Path(source))), rows["label"])
         else:
-            said = globals()[name](X, label)
-        pq.write_table(rows.drop(["features"]).append_column("prediction", pa.array(said)), out)
+            said = globals()[name](X, rows["label"].fill_null(-1).to_numpy())
+        kept = rows.select([name for name in rows.column_names if name != "features"])
+        pq.write_table(kept.append_column("prediction", pa.array(said)), out)

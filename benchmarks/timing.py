@@ -15,6 +15,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -36,9 +37,17 @@ class Run:
     def manifest(self, name: str = "_run.json") -> dict:
         return json.loads((self.out / name).read_text())
 
-    def accuracy(self) -> float:
-        rows = pq.read_table(self.out, columns=["label", "truth", "prediction"]).to_pandas()
-        return float((rows.truth == rows.prediction)[rows.label.isna()].mean())
+    def quality(self) -> str:
+        """On the rows that have a truth and no label, by the measure that suits the task."""
+        table = pq.read_table(self.out, columns=["label", "truth", "prediction"])
+        rows = table.to_pandas().query("label.isna() and truth.notna()")
+        if pa.types.is_list(table["truth"].type):
+            true, said = (_pairs(rows[name]) for name in ("truth", "prediction"))
+            return f"micro-F1 {2 * len(true.merge(said)) / (len(true) + len(said)):.1%}"
+        if pa.types.is_floating(table["truth"].type):
+            missed = rows.truth - rows.prediction.fillna(rows.truth.mean())
+            return f"R² {1 - (missed**2).mean() / rows.truth.var():.1%}"
+        return f"accuracy {(rows.truth == rows.prediction).mean():.1%}"
 
     def round_ends(self) -> dict[int, float]:
         lines = re.findall(r"\[ *([\d.]+)s\] round (\d+):", self.log)
@@ -51,7 +60,12 @@ class Run:
     def describe(self) -> str:
         if self.status is None:
             return f"stopped unfinished after {self.seconds:.0f} s"
-        return f"{self.seconds:.1f} s, accuracy {self.accuracy():.1%}"
+        return f"{self.seconds:.1f} s, {self.quality()}"
+
+
+def _pairs(tags: pd.Series) -> pd.DataFrame:
+    """Each row with each of its tags."""
+    return tags.explode().dropna().reset_index(name="tag")
 
 
 def show(name: str, run: Run, beside: Run | None = None) -> Run:
