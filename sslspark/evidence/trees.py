@@ -4,17 +4,20 @@ They suit a label that turns on a few columns and their thresholds, which a dist
 columns drowns. scikit-learn grows them. They are kept as arrays, so a run stores no pickle.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from sslspark.evidence.estimates import Estimator
 from sslspark.evidence.member import COLUMNS, TrainingSet
 from sslspark.maths.arrays import NONE, Matrix, Vector, spans
+from sslspark.maths.kernels import kernel
+from sslspark.maths.symbols import Array, Value, Variable, below, least, loop, most, repeat, where
 
 TREES = 64
 MOST_LABELS = 1_000  # that one tree is grown on
 ROWS_AT_ONCE = 1_024
+ABREAST = 8  # rows that go down a tree together, since each step waits for memory
 
 
 class Forest(NamedTuple):
@@ -61,15 +64,32 @@ class ExtraTrees(Estimator[Forest]):
 
 
 def _leaves(forest: Forest, X: Matrix) -> Matrix:
-    """Where each row ends, with a line for each tree. All go down a level at a time."""
-    leaf = np.repeat(forest.roots, len(X))
-    first_cell = np.tile(np.arange(len(X)) * X.shape[1], len(forest.roots))
-    is_split, walking, node = forest.children[:, 0] != NONE, np.arange(len(leaf)), leaf
-    while len(going := np.flatnonzero(is_split[node])):
-        walking, node = walking[going], node[going]
-        is_over = X.take(first_cell[walking] + forest.column[node]) > forest.threshold[node]
-        leaf[walking] = node = forest.children.take(2 * node + is_over)
-    return leaf.reshape(-1, len(X))
+    """Where each row ends, with a line for each tree."""
+    _descend(forest, X, leaves := np.empty((len(forest.roots), len(X)), np.int32))
+    return leaves
+
+
+@kernel
+def _descend(forest: Any, X: Array, leaves: Array) -> None:
+    """A child comes after its parent, so a row that gets no farther is at its leaf."""
+    nodes = least(
+        forest.children.shape[0], least(forest.column.shape[0], forest.threshold.shape[0])
+    )
+
+    def child(node: Value, row: Value) -> Value:
+        column = below(most(forest.column[below(node, nodes)], 0), X.shape[1])
+        return forest.children.row(node)[where(forest.threshold[node] < X.row(row)[column], 1, 0)]
+
+    for tree in loop(0, leaves.shape[0]):
+        for first in loop(0, X.shape[0], ABREAST):
+            rows = [least(first + i, X.shape[0] - 1) for i in range(ABREAST)]
+            at, before = [Variable(forest.roots[tree]) for _ in rows], Variable(NONE)
+            for _ in repeat(lambda: sum(at) > before):  # noqa: B023
+                before.set(sum(at))
+                for node, row in zip(at, rows, strict=True):
+                    node.set(most(child(node, row), node))
+            for node, row in zip(at, rows, strict=True):
+                leaves.row(tree)[row] = node
 
 
 def _single(X: Matrix) -> Matrix:
