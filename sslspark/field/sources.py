@@ -74,8 +74,8 @@ class Columns(NamedTuple):
 
         fold = sources.fold[any_entry, None]
         is_seen = (fold != self.fold) | (fold == NONE)
-        Y = Y.toarray()[:, np.searchsorted(own, self.column)] * is_seen
-        return Targets(vertices - first, Y, is_seen)
+        Y = Y.toarray().take(np.searchsorted(own, self.column), axis=1)
+        return Targets(vertices - first, np.multiply(Y, is_seen, out=Y), is_seen)
 
     def with_rest(self, count: int) -> "Columns":
         rest, fold = np.full(count, NONE), np.full(count, self.fold[-1])

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from sslspark.maths.arrays import Matrix, Vector, spans
 from sslspark.maths.distances import Pairs, best, separation, squared_distances
@@ -239,5 +238,5 @@ def _nearby(index: Index, askers: Vector, radius: float, among: Vector | None = 
 def _components(pairs: Pairs, count: int) -> Vector:
     """For each point, the first of those that these pairs connect it with."""
     links = sparse.coo_array((np.ones(len(pairs.row)), (pairs.row, pairs.col)), (count, count))
-    component = connected_components(links, directed=False)[1]
+    component = sparse.csgraph.connected_components(links, directed=False)[1]
     return np.unique(component, return_index=True)[1][component]

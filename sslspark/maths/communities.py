@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from sslspark.maths.arrays import Vector, scramble
 
@@ -21,7 +20,7 @@ def ordering(W: sparse.csr_array, volume: Vector) -> Vector:
     choice = heaviest(W.indptr, W.indices, W.data / volume[W.indices])
     joins = np.flatnonzero(linked & (volume <= np.quantile(volume[linked], JOINING)))
     links = sparse.coo_array((np.ones(len(joins)), (joins, choice[joins])), shape=(count, count))
-    groups, group = connected_components(links, directed=False)
+    groups, group = sparse.csgraph.connected_components(links, directed=False)
 
     src, dst = np.repeat(group, np.diff(W.indptr)), group[W.indices]
     between = src != dst

@@ -64,7 +64,7 @@ class System(NamedTuple):
 def spreading(degree: Vector, targets: Targets, alpha: float) -> System:
     """Zhou et al. (2004): the fixed point of F ← αSF + (1−α)Y."""
     degree = np.maximum(degree, LEAST_DEGREE)
-    B = (1 - alpha) * targets.Y / np.sqrt(degree[targets.rows, None])
+    B = targets.Y * ((1 - alpha) / np.sqrt(degree[targets.rows, None]))
     return System(alpha, targets.rows, np.full((len(B), 1), alpha), B)
 
 
