@@ -30,7 +30,7 @@ KINDS: dict[str, Any] = {
     kinds.VECTOR: dense,
     kinds.SPARSE: sparse,
 }
-PIECE_BYTES = 2**22  # of the input. Hashing a text takes 30 times its size
+PIECE_BYTES = 2**22  # of the input
 PIECE_VALUES = 2**21  # of the output
 COLUMNS = 4_096  # that share those. Each costs a piece some time, so more get larger pieces
 

@@ -53,7 +53,7 @@ log = logging.getLogger(__name__)
 BYTES_PER_ID = 150
 OVERFULL = 1.5  # of the rows that a shard is planned for
 TUNED_EVERY = 1.1  # the search is tuned again when the rows pass a power of this
-MOSTLY_NEW = 1 / 3  # beyond this share of new points, searching for all of them costs less
+MANY_NEW = 1 / 8  # beyond this share of new points, searching for all of them costs less
 
 
 class Growth(NamedTuple):
@@ -158,7 +158,7 @@ class Growing:
             near = updated(search)
             built, linked = knn.weigh(runtime, self.settings, search, settled, near, found)
         else:
-            quick = updated if share <= MOSTLY_NEW else None
+            quick = updated if share <= MANY_NEW else None
             built, linked = knn.link(runtime, self.settings, count, settled, reports, quick)
         grown = Grown(linked, int(np.sum(arrived.known)), int(arrived.rows.sum()))
         return built + moves.only(Moves), grown

@@ -149,8 +149,9 @@ def measure(
 def _hits(starts: Vector, vertices: Vector, bounds: Vector, inbox: Inbox[Near]) -> Sends[Hits]:
     found = 0
     for sender, near in inbox.by_sender(Near):
-        vertex = starts[sender] + near.row
-        probed = np.isin(vertex, vertices)
-        bound = bounds[np.searchsorted(vertices, vertex[probed])]
+        own = slice(*np.searchsorted(vertices, starts[sender : sender + 2]))
+        rows = (vertices[own] - starts[sender]).astype(np.int32)
+        probed = np.isin(near.row, rows)
+        bound = bounds[own][np.searchsorted(rows, near.row[probed])]
         found += int(np.sum(near.d2[probed] <= (1 + ROUNDING) * bound))
     yield to_driver(Hits(found))

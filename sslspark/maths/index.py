@@ -35,7 +35,8 @@ from sslspark.maths.distances import (
 from sslspark.maths.tiles import Tour, Visits
 
 CELL_ROWS = 320
-SPACING_RANK, LEAST_SPACING = 8, 0.01  # the latter of r², for centres that are all as far
+NEAREST_CENTRES = 9
+LEAST_SPACING = 0.01  # of r², for centres that are all as far
 VISITS_AT_ONCE = 2**24  # the most, if every query opens every cell
 BESIDE = 1 / 16  # of its d² to a centre: a new point so near another joins that one's cell
 OFF_CENTRE = 1.1  # how much farther than the nearest centre a point's own may be
@@ -134,7 +135,7 @@ class Index(NamedTuple):
         own: Vector | None,
         hosts: Shortlists | None,
     ) -> AtHome:
-        centres = nearest(queries, self.centres, min(1 + SPACING_RANK, len(self.centres)))
+        centres = self._nearest_centres(queries)
         _, closest, gap = centres.at(0)
         home = closest if own is None else self.cell_of(own)
         tour = self._tour(queries, np.arange(len(queries)), home, own)
@@ -166,23 +167,21 @@ class Index(NamedTuple):
     def close_to(
         self, queries: Matrix, reach: Vector | float, k: int, among: Vector | None = None
     ) -> Pairs:
-        """The k nearest from the nearest cell and any that is within reach, measured exactly.
+        """The k nearest from the nearest cell and those beside it within reach, measured exactly.
 
         `among` marks the points that count.
         """
-        gap = nearest(queries, self.centres, 1).at(0).d2
-        radius, bound = (OFF_CENTRE * np.sqrt(gap) + reach) ** 2, np.full(len(queries), np.inf)
-        if among is None:
-            row, col, _ = self.search(queries, radius, bound, k)
-        else:
-            is_opened = np.zeros(len(self.centres), bool)  # only these cells are copied
-            for visits in self._visits(queries, radius):
-                is_opened[visits.col] = True
+        centres = self._nearest_centres(queries)
+        visits = centres.within((OFF_CENTRE * np.sqrt(centres.at(0).d2) + reach) ** 2)
+        index, kept = self, np.arange(len(self.points))
+        if among is not None:
+            is_opened = np.bincount(visits.col, minlength=len(self.centres)) > 0
             kept = np.flatnonzero(among & np.repeat(is_opened, np.diff(self.starts)))
-            fewer = Index(self.points[kept], np.searchsorted(kept, self.starts), self.centres)
-            row, col, _ = fewer.search(queries, radius, bound, k)
-            col = kept[col]
-        return Pairs(row, col, separation(queries, self.points, row, col))
+            index = Index(self.points[kept], np.searchsorted(kept, self.starts), self.centres)
+        lists = Shortlists(np.full(len(queries), np.inf), k)
+        lists.search(index._tour(queries, visits.row, visits.col))
+        row, col, _ = lists.pairs()
+        return Pairs(row, kept[col], separation(queries, index.points, row, col))
 
     def first_within(self, positions: Vector, radius: float) -> Pairs:
         """Each of these points that has others of its cell within the radius, with the first."""
@@ -195,6 +194,9 @@ class Index(NamedTuple):
         each = np.arange(len(positions))
         tour = self._tour(self.points[positions], each, self.cell_of(positions), positions)
         return all_within(tour, np.full(len(positions), np.inf))
+
+    def _nearest_centres(self, queries: Matrix) -> Shortlists:
+        return nearest(queries, self.centres, min(NEAREST_CENTRES, len(self.centres)))
 
     def _visits(self, queries: Matrix, radius: Vector) -> Iterator[Pairs]:
         """Each query with the cells whose centres are within its radius, a batch at a time."""

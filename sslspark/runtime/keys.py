@@ -2,8 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 
-from sslspark.maths.arrays import Vector, scramble
+from sslspark.maths.arrays import Vector, groups, scramble
 from sslspark.runtime.messages import Body, Sends, scatter, send
 
 
@@ -23,12 +24,13 @@ def _sum_of_bytes(values: pa.Array) -> Vector:
     values = values.cast(pa.large_binary()).fill_null(b"")
     _, offset_buffer, data = values.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[values.offset :][: len(values) + 1]
-    content = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-    offsets, lengths = offsets - offsets[0], np.diff(offsets)
-    place = np.arange(len(content)) - np.repeat(offsets[:-1], lengths)
+    content, lengths = np.frombuffer(data or b"", np.uint8), np.diff(offsets)
     multipliers = scramble(scramble(np.arange(lengths.max(initial=0))))
-    running = np.r_[np.uint64(0), np.cumsum((content + np.uint64(1)) * multipliers[place])]
-    return np.diff(running[offsets])
+    sums = np.r_[np.uint64(0), np.cumsum(multipliers)][lengths]
+    for length, these in groups(lengths):  # values of one length make a matrix
+        rows = sliding_window_view(content, length)[offsets[these]]
+        sums[these] += np.einsum("ij,j->i", rows, multipliers[:length])
+    return sums
 
 
 def in_sample(id_hashes: Vector, share: float) -> Vector:
