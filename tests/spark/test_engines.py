@@ -114,12 +114,14 @@ def test_the_graph_by_stages_from_shuffled_rows(where, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "ONE_SHARD_ROWS", 300)
     monkeypatch.setattr(shards, "SHARD_ROWS", 200)
     monkeypatch.setattr("sslspark.graph.knn.EXACT_ROWS", 0)
+    monkeypatch.setattr("sslspark.graph.recall.VISITS_PER_WAVE", 0.5)
     X, truth, known = cloud(700)
     for number, these in enumerate(np.split(np.random.default_rng(0).permutation(700), 5)):
         save(tmp_path / f"in/{number}.parquet", table(X, truth, known).take(these))
     with sslspark.knn_graph(tmp_path / "in", spark=where) as staged:
         W, expected = matrix(staged), dense_affinity(X, 10)
         assert len(staged.manifest["layout"]["starts"]) == 5
+        assert staged.manifest["waves"] > 1
         assert np.mean(W[expected > 0] > 0) >= 0.95
         np.testing.assert_allclose(load(staged.folder.path / "vertices")["degree"], W.sum(axis=1))
 
