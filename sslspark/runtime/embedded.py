@@ -50,6 +50,7 @@ HEADROOM = 2  # an inbox may be this many times the size that a partition was pl
 LEAST_TASK_BYTES = 2**25
 PARTITION_BYTES = 2**27
 CHECKPOINT_BYTES_A_SECOND = 2**23  # of work done: writing them then adds a few percent
+LEAST_CHECKPOINT = 2**22  # bytes, which take as long to write as the files of an empty one
 
 
 @dataclass
@@ -188,8 +189,8 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     def checkpoint(
         self, key: str, saved: EmbeddedMessages, facts: Any, force: bool = False
     ) -> None:
-        at_risk = time.monotonic() - self._safe_since
-        if not self._folder or not (force or saved.size <= at_risk * CHECKPOINT_BYTES_A_SECOND):
+        at_risk, cost = time.monotonic() - self._safe_since, max(saved.size, LEAST_CHECKPOINT)
+        if not self._folder or not (force or cost <= at_risk * CHECKPOINT_BYTES_A_SECOND):
             return
         folder, name = LocalLocation(self._folder / key), uuid.uuid4().hex
         files.write_messages(folder.path / name, 0, saved.opened())
