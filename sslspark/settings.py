@@ -13,6 +13,7 @@ MAX_ROWS = 2**31 - 1  # vertex numbers are 32-bit
 MAX_DIMENSIONS = 16_384  # an Arrow batch of 10,000 such rows of float64 stays under 2 GiB
 MAX_NEIGHBORS = 200
 MAX_CLASSES = 10_000
+MAX_LABELS = 1_000_000  # different values, or sets of tags: the driver lists them
 MAX_SCORES = 10**11  # rows x classes: 400 GB of work files
 MAX_BLOCKS = 4_096
 MAX_SHEET_ROWS = 10_000
@@ -27,6 +28,7 @@ FIT = "all"
 MAX_UNREACHED = 0.01
 RISK = 0.05
 
+TASKS = CLASSES, TAGS, VALUES = "classes", "tags", "values"
 METRICS = ("euclidean", "cosine")
 SCALES = ("auto", "standard", "none")
 METHODS = ("auto", "spreading", "harmonic")
@@ -126,8 +128,11 @@ class LabelSettings:
     classes: Sequence[Any] | None = None
     new_class: Sequence[Any] = ()
     rename: Mapping[Any, Any] | Sequence[str] = ()
+    task: str | None = None  # by default classes, or tags if some row has a list of several
 
     def __post_init__(self) -> None:
+        if self.task is not None:
+            _check_choice("task", self.task, TASKS)
         if isinstance(self.new_class, str):
             self.new_class = [self.new_class]
         if isinstance(self.rename, str):

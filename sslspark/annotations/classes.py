@@ -14,7 +14,7 @@ from sslspark.annotations.placeholders import MINUS_ONE, Census
 from sslspark.annotations.renaming import Renaming
 from sslspark.annotations.spelling import DECIMAL, INTEGER, clean, entries, means, number, plain
 from sslspark.errors import InputError, some
-from sslspark.settings import MAX_CLASSES, MAX_SCORES, LabelSettings
+from sslspark.settings import CLASSES, MAX_CLASSES, MAX_SCORES, LabelSettings
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,8 @@ class Values(NamedTuple):
     nulls: int = 0
     settled: bool = False  # an earlier run's labels, in which "" marks a skipped row
     is_column: bool = False  # the rows' own, or guesses: there is no label for it to take back
-    is_aside: bool = (
-        False  # it gives the run no class, so what is in doubt is read as the run would
-    )
+    is_aside: bool = False  # it gives the run no class, so what is in doubt is read as it would be
+    is_typed: bool = False  # numbers or lists, and not text as a person writes them
 
 
 class Classes(NamedTuple):
@@ -67,6 +66,8 @@ def resolve(
     )
     settled = {text for source in sources if source.settled for text in source.counts}
     for source in sources:
+        if settings.task is None and not source.is_aside:
+            mistakes.refuse_other_tasks(source.counts, {*declared, *new, *settled}, source.name)
         _refuse_many(source.counts.keys() - settled, rows, source.name)
     texts = [_written(source, {*declared, *new}, settled) for source in sources]
 
@@ -86,10 +87,11 @@ def resolve(
     texts = [_respelt(source, labels, own) for source, labels in zip(sources, texts, strict=True)]
 
     is_closed = settings.classes is not None
-    kind = _kind(sources, texts, listed if is_closed else [])
+    meant = listed if is_closed else sorted(written) if settings.task == CLASSES else []
+    kind = _kind(sources, texts, meant if is_closed or any(map(DECIMAL.fullmatch, meant)) else [])
     if kind != TEXT and _kind([], [], listed) == TEXT and not all(map(_is_number, listed)):
         kind = TEXT  # the user has named a class that no number or boolean can be
-    _refuse_mistakes(sources, texts, listed, own, kind, is_closed)
+    _refuse_mistakes(sources, texts, listed, own, kind, settings)
     parsed = [
         {raw: parse(text, kind, source.name) for raw, text in labels.items() if text}
         for source, labels in zip(sources, texts, strict=True)
@@ -125,7 +127,7 @@ def parse(text: str, kind: str, source: str) -> Any:
     raise InputError(
         f"labels must be text, or all integers, or all booleans. These are {kind}, but {source} "
         f"has {text!r}. Mend it, or make them all text with --new-class. If it is a measurement, "
-        "name another column with --label-col."
+        "say --task values."
     )
 
 
@@ -145,7 +147,10 @@ def _only(text: str, known: Set[str], source: str) -> str:
     """A list of one label is that label, and an empty one is a blank."""
     first, *others = [text] if text in known else entries(text) or [""]
     if others:
-        raise InputError(f"a row may have one label, but {source} has {text}. Keep one of them.")
+        raise InputError(
+            f"a row may have one label, but {source} has {text}. Keep one of them, or if they are "
+            "tags, say --task tags."
+        )
     return first
 
 
@@ -239,22 +244,24 @@ def _refuse_mistakes(
     listed: list[str],
     own: Set[str],
     kind: str,
-    is_closed: bool,
+    settings: LabelSettings,
 ) -> None:
     """Where the classes are declared, a slip is refused for not being among them."""
     tallies = [(s, _counted(s, labels)) for s, labels in zip(sources, texts, strict=True)]
     everywhere = sum((counts for _, counts in tallies), Counter[str]())
-    known, classes_before = {*listed, *own}, False
+    known, classes_before, is_closed = {*listed, *own}, False, settings.classes is not None
     if kind == TEXT:
         mistakes.refuse_lookalikes(everywhere, known, own)
     for source, counts in tallies:
         mistakes.refuse_spreadsheet_errors(counts, known, source.name)
         mistakes.refuse_dates(counts, known, source.name, is_sheet=source.kind is None)
-        mistakes.refuse_measurements(counts, known, source.name)
+        if settings.task is None:
+            mistakes.refuse_measurements(counts, known, source.name)
         if kind == TEXT and classes_before and not source.settled:
             mistakes.refuse_codes(counts, known, source.name)
         if kind == TEXT and not (is_closed or source.is_aside):
             mistakes.refuse_slips(counts, known, source.name, everywhere)
+        if kind == TEXT and not (is_closed or source.is_aside or settings.task == CLASSES):
             mistakes.refuse_several(counts, known, source.name, everywhere.keys() | known)
         known |= counts.keys()
         classes_before |= bool(counts)
@@ -270,8 +277,8 @@ def _refuse_many(new: Set[str], rows: int, source: str) -> None:
         count = f"over {MAX_CLASSES:,}" if classes > MAX_CLASSES else f"{classes:,}"
         raise InputError(
             f"there may be at most {MAX_CLASSES:,} classes, and far fewer than rows, but {source} "
-            f"has {count} for {rows:,} rows. If that column is an id or a measurement, name "
-            "another with --label-col."
+            f"has {count} for {rows:,} rows. If that column is an id, name another with "
+            "--label-col. If it is a measurement, say --task values, and for tags --task tags."
         )
 
 

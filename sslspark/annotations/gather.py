@@ -1,9 +1,10 @@
 """Which labels a run has: the rows' own or an earlier run's, and then those in files."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from math import ceil
 from typing import Any
@@ -14,15 +15,17 @@ import pyarrow as pa
 from sslspark.annotations import classes, merge, outcomes, reading, repeats
 from sslspark.annotations import guesses as guessing
 from sslspark.annotations.answers import GIVEN, NO_LABEL, TEST, UNANSWERED
+from sslspark.annotations.notations import NOTATIONS, Notation, task_of
 from sslspark.annotations.reading import Meaning, Meanings
 from sslspark.annotations.rows import TargetRows
-from sslspark.annotations.sources import Source, class_text, kind_of
+from sslspark.annotations.sources import Source, class_array, entry_type, kind_of
+from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError, some
 from sslspark.inputs.ids import IdFormat
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.tables import Table
-from sslspark.settings import LabelSettings
+from sslspark.settings import CLASSES, MAX_LABELS, TAGS, LabelSettings
 from sslspark.store.format import LabelSource, ScoredManifest
 
 log = logging.getLogger(__name__)
@@ -49,6 +52,7 @@ class Labels:
     readings: list[str]
     guess_sources: list[str]
     is_class: list[bool]  # for each name: some row has it as a label that spreads, or as a guess
+    task: str = CLASSES
 
     @property
     def digest(self) -> int:
@@ -56,20 +60,51 @@ class Labels:
         return self.outcome.digest
 
     @property
+    def notation(self) -> Notation:
+        return NOTATIONS[self.task]
+
+    @cached_property
+    def _by_class(self) -> dict[Any, int]:
+        counts = Counter[Any]()
+        for name, count in compress(
+            zip(self.names, self.outcome.counts, strict=True), self.is_class
+        ):
+            for each in self.notation.classes_in(name):
+                counts[each] += count
+        return dict(sorted(counts.items()))
+
+    @property
     def classes(self) -> list[Any]:
-        return list(compress(self.names, self.is_class))
+        """Or the tags. Values have none."""
+        return list(self._by_class)
 
     @property
     def counts(self) -> list[int]:
-        return list(compress(self.outcome.counts, self.is_class))
+        """Of the rows with each of those."""
+        return list(self._by_class.values())
+
+    @property
+    def total(self) -> int:
+        """The rows with a label that spreads."""
+        return sum(self.outcome.counts)
+
+    @property
+    def is_placed(self) -> list[bool]:
+        """For each name. A test row's tags or value are of use even if no other row has them."""
+        return self.is_class if self.task == CLASSES else [True] * len(self.names)
+
+    @cached_property
+    def placed(self) -> pa.Array:
+        """Once a label is on a vertex, it is a place in this column."""
+        return class_array(list(compress(self.names, self.is_placed)), self.type)
 
     @property
     def unused(self) -> list[Any]:
-        return [name for name in self.declared if name not in self.classes]
+        return [name for name in self.declared if name not in self._by_class]
 
     @property
     def kind(self) -> str:
-        return kind_of(self.type)
+        return kind_of(entry_type(self.type))
 
 
 def id_partitions(runtime: Runtime, rows: int) -> int:
@@ -95,7 +130,13 @@ def gather(
     follows = rows.identity is not None and any(source.has_fingerprints for source in every)
     every = every if follows else [_by_id_alone(source) for source in every]
     more = [rows.identity.scan(runtime)] if rows.identity and follows else []
-    scanned = reading.scan(runtime, rows, every, *more)
+    task = settings.task or next((source.task for source in sources if source.task), None)
+    most = [_most_labels(source, task) for source in every]
+    scanned = reading.scan(runtime, rows, every, most, *more)
+    whole = zip(scanned.values[: len(sources)], most, strict=False)
+    task = task or task_of([values for values, limit in whole if len(values.counts) <= limit])
+    _refuse_misfits(task, sources, guesses)
+    notation = NOTATIONS[task]
 
     guessed = guessing.scan(runtime, guesses) if guesses else None
 
@@ -104,13 +145,13 @@ def gather(
     new = [*settings.new_class, *(name for source in sources for name in source.new_classes)]
     settings = replace(settings, new_class=new)
     by_name = rows.has_text and not guessed
-    found = classes.resolve(own, rows.table.rows, settings, retired, open_world, by_name)
-    label_type = _label_type([*sources, *guesses], found)
+    found = notation.resolve(own, rows.table.rows, settings, retired, open_world, by_name)
+    label_type = notation.type(_class_type([*sources, *guesses], found, notation))
     guess_meanings = found.meaning[len(sources) :]
     found = found._replace(meaning=found.meaning[: len(sources)])
 
     if not open_world:
-        _refuse_strangers(sources, found, guess_meanings)
+        _refuse_strangers(sources, found, guess_meanings, notation)
     recorded, origins = repeats.record(sources, scanned.digests, rows.table.rows)
     pairs = zip(sources, origins, strict=True)
     remembered = {int(place) for source, places in pairs if source.origins for place in places}
@@ -150,7 +191,8 @@ def gather(
         merged += runtime.map(deal, guessed.messages)
     is_guessed = {place for meaning in guess_meanings for place in meaning.values()}
     if by_name and found.kind == classes.TEXT:
-        is_guessed = {place for place, name in enumerate(found.names) if name in found.declared}
+        named = set(notation.alone(found.declared))
+        is_guessed = {place for place, name in enumerate(found.names) if name in named}
     return Labels(
         messages=merged,
         partitions=plan.partitions,
@@ -166,7 +208,28 @@ def gather(
         readings=[source.reading for source in [*sources, *guesses] if source.reading],
         guess_sources=guessed.sources if guessed else [],
         is_class=[count > 0 or place in is_guessed for place, count in enumerate(outcome.counts)],
+        task=task,
     )
+
+
+def _most_labels(source: Source, task: str | None) -> int:
+    """Distinct ones. Lists, and sheets that may hold them, can still turn out to be tags."""
+    if task is None and (source.in_lists or source.type is None):
+        return MAX_LABELS
+    return max(NOTATIONS[each or CLASSES].most for each in (task, source.task))
+
+
+def _refuse_misfits(task: str, sources: Sequence[Source], guesses: Sequence[Source]) -> None:
+    if guesses and task != CLASSES:
+        raise InputError(
+            f"--guesses are weighed by how often they name a row's one class, but these labels are "
+            f"{task}. Leave the guesses out, or give the model's output as a feature."
+        )
+    for source in sources:
+        if source.task == TAGS != task:
+            raise InputError(
+                f"a run of tags stays one, but {source.name} is to be read as {task}. Drop --task."
+            )
 
 
 def gather_beside(
@@ -186,10 +249,11 @@ def gather_beside(
     known = Source(
         "the run",
         None,
-        scored.type_of("prediction"),
+        entry_type(scored.type_of("prediction")),
         origins=[LabelSource("")],
-        values=dict.fromkeys(map(class_text, run.classes), 0),
+        values=dict.fromkeys(map(class_text, NOTATIONS[run.task].alone(run.classes)), 0),
         retired=run.retired,
+        task=run.task,
     )
     sources = [known, replace(source, is_aside=to_spread is None)]
     settings = to_spread or LabelSettings(unlabeled=run.settings.get("unlabeled"))
@@ -197,13 +261,13 @@ def gather_beside(
 
 
 def require_classes(labels: Labels, open_world: bool) -> None:
-    if not labels.classes:
+    if not (labels.classes or labels.total):
         places = " or ".join(source.name for source in labels.sources) or "a column called 'label'"
         raise InputError(
             f"some rows need a label, but there is none in {places}. Name the column with "
             "--label-col, or give a file with --labels or --guesses. For text, --classes is enough."
         )
-    if len(labels.classes) < 2 and not open_world:
+    if labels.task == CLASSES and len(labels.classes) < 2 and not open_world:
         raise InputError(
             f"there must be labels for at least two classes, but all are of one class, "
             f"{some(labels.classes)}. Label some rows of another class, "
@@ -232,7 +296,7 @@ def _meanings(
     places = {class_text(name): place for place, name in enumerate(found.names)}
 
     def place_of(text: str) -> int:
-        name = found.renaming(text, is_current=True)
+        name = found.renaming.label(text)
         return places.setdefault(name, len(places)) if name else classes.SKIPPED
 
     taken = [origin for source in sources[: len(found.meaning)] for origin in source.origins]
@@ -256,26 +320,33 @@ def _meanings(
     return Meanings(meanings, scanned.id_format), list(places)
 
 
-def _label_type(sources: list[Source], found: classes.Classes) -> pa.DataType:
+def _class_type(sources: list[Source], found: classes.Classes, notation: Notation) -> pa.DataType:
     """The first source's own type, unless a sheet has added a class that does not fit it."""
     used = (source for source, meaning in zip(sources, found.meaning, strict=True) if meaning)
     typed = (source.type for source in used if source.kind == found.kind)
     label_type: pa.DataType = next(typed, INFERRED[found.kind])
-    names = found.names
+    names = _classes_in(found.names, notation)
     if not (names and pa.types.is_integer(label_type)):
         return label_type
     limit = 2 ** (label_type.bit_width - 1)
     return label_type if -limit <= names[0] <= names[-1] < limit else pa.int64()
 
 
+def _classes_in(names: Sequence[Any], notation: Notation) -> list[Any]:
+    return sorted({each for name in names for each in notation.classes_in(name)})
+
+
 def _refuse_strangers(
-    sources: Sequence[Source], found: classes.Classes, guessed: list[dict[str, int]]
+    sources: Sequence[Source],
+    found: classes.Classes,
+    guessed: list[dict[str, int]],
+    notation: Notation,
 ) -> None:
     """True labels that share no class with the run would only measure their spelling."""
 
     def named(*meanings: dict[str, int]) -> list[Any]:
         places = {place for meaning in meanings for place in meaning.values() if place >= 0}
-        return [found.names[place] for place in sorted(places)]
+        return _classes_in([found.names[place] for place in places], notation)
 
     pairs = list(zip(sources, found.meaning, strict=True))
     own = named(*guessed, *(meaning for source, meaning in pairs if not source.is_test))

@@ -12,11 +12,12 @@ from sslspark.annotations.answers import TEST
 from sslspark.annotations.classes import SKIPPED
 from sslspark.annotations.gather import Labels
 from sslspark.annotations.rows import TargetRows
-from sslspark.annotations.sources import Source
+from sslspark.annotations.sources import Source, entry_type
 from sslspark.inputs.folders import StoredRun
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import base
 from sslspark.runtime.messages import Inbox
+from sslspark.settings import CLASSES
 from sslspark.store import manifests
 from sslspark.store.format import ANSWER, LEDGER, ROLES, LabelSource, RunManifest
 from sslspark.store.location import Location
@@ -56,6 +57,7 @@ def facts(labels: Labels) -> dict[str, Any]:
     """What a run's manifest says of its labels."""
     outcome, names = labels.outcome, labels.names
     return {
+        "task": labels.task,
         "classes": labels.classes,
         "sources": labels.sources,
         "retired": labels.retired,
@@ -81,9 +83,12 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
     table = run.ledger(scratch)
     if same_graph or not run.manifest.numbered:
         table = table.only(name for name in table.names if name != "fingerprint")
-    label_type, label_col = run.scored.type_of("prediction"), run.manifest.label_col
-    retired = run.manifest.retired
-    return Source(str(run.folder), table, label_type, label_col, origins=origins, retired=retired)
+    stored, label_type = run.manifest, entry_type(run.scored.type_of("prediction"))
+    task = (
+        stored.task if stored.classes or stored.task != CLASSES else None
+    )  # else it is still open
+    source = Source(str(run.folder), table, label_type, stored.label_col, origins=origins)
+    return replace(source, retired=stored.retired, task=task)
 
 
 def test_sample(run: StoredRun, scratch: Location) -> Source | None:

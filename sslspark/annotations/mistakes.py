@@ -7,10 +7,16 @@ the user lists, those of an earlier run, and those of the sources before this on
 import logging
 import re
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from sslspark.annotations.slips import likeness, near_pairs
-from sslspark.annotations.spelling import DECIMAL, SPREADSHEET_DATE, SPREADSHEET_ERROR, number
+from sslspark.annotations.spelling import (
+    DECIMAL,
+    INTEGER,
+    SPREADSHEET_DATE,
+    SPREADSHEET_ERROR,
+    number,
+)
 from sslspark.errors import InputError, some
 
 log = logging.getLogger(__name__)
@@ -18,7 +24,42 @@ log = logging.getLogger(__name__)
 MOST_DECIMALS = 10  # half stars from 0.5 to 5 are still classes
 MOST_UNREPEATED_DECIMALS = 4
 MOST_GRADES = 10  # more classes of one letter are an alphabet, in which a and A are two
+FEW_CODES, SOME_CODES = 10, 30  # fewer whole numbers are classes, unless most are seen just once
+SPARSEST_CODES = 3  # numbers in their range for each that is seen
+BETWEEN_TAGS = re.compile(r"\s*[;|]\s*")
 BETWEEN_CHOICES = re.compile(r"""\s*[#;,|/+&:"'\[\]{}]+\s*""")
+
+
+def refuse_other_tasks(counts: Mapping[str, int], known: Set[str], source: str) -> None:
+    """Labels that are plainly sets of tags, or whole numbers that measure something."""
+    sets = {text: BETWEEN_TAGS.split(text.strip()) for text in counts.keys() - known}
+    seen = Counter(tag for tags in sets.values() for tag in {*tags} if tag)
+    for text in sorted(text for text, tags in sets.items() if len({*tags} - {""}) > 1):
+        if any(seen[tag] > 1 for tag in sets[text]):
+            raise InputError(
+                f"a row may have one label, but {source} looks like tags: it has {text!r}. If a "
+                "row can have several, say --task tags. If that is one class, say --task classes."
+            )
+    whole = {int(n[1]): count for t, count in counts.items() if (n := re.fullmatch(INTEGER, t))}
+    whole.pop(-1, None)  # which may mean no label
+    if not known and 2 * len(whole) > len(counts) and _are_measured(whole):
+        raise InputError(
+            f"labels must be classes, but {source} looks like a measurement: it has {len(whole):,} "
+            f"different numbers, from {min(whole)} to {max(whole)}. To predict a number, say "
+            "--task values. If they are the codes of classes, say --task classes."
+        )
+
+
+def _are_measured(counts: Mapping[int, int]) -> bool:
+    """Codes count from 0 or 1, though a sample may lack some. A measurement has rare values."""
+    if len(counts) < FEW_CODES:
+        return False
+    least, singles = min(counts), sum(count == 1 for count in counts.values())
+    step = (max(counts) - least) / (len(counts) - 1)
+    if step <= SPARSEST_CODES and 0 <= least <= 1 + 4 * (step - 1) + (singles > 0):
+        return False
+    has_tails = len(counts) >= SOME_CODES and step <= SPARSEST_CODES and singles >= len(counts) / 10
+    return has_tails or 2 * singles > sum(counts.values())
 
 
 def refuse_spreadsheet_errors(counts: Counter[str], known: Set[str], source: str) -> None:
@@ -47,8 +88,8 @@ def refuse_measurements(counts: Counter[str], known: Set[str], source: str) -> N
     if len(decimals) > (MOST_DECIMALS if repeat else MOST_UNREPEATED_DECIMALS):
         raise InputError(
             f"labels must be classes, but {source} looks like a measurement: it has "
-            f"{some(decimals, 4)}. Put the values into bands, name another column with "
-            "--label-col, or list them in --classes."
+            f"{some(decimals, 4)}. To predict a number, say --task values. If they are "
+            "classes, say --task classes."
         )
 
 
@@ -105,8 +146,9 @@ def refuse_several(counts: Counter[str], known: Set[str], source: str, classes: 
         is_json = text.startswith(('{"', "{'"))
         if len(set(named)) > 1 and (named == parts or is_json):
             raise InputError(
-                f"a row may have one label, but {source} has {text!r}, which names the classes "
-                f"{some(named)}. Keep one, or if it is a class itself, say --new-class {text!r}."
+                f"a name must be that of one label, but {source} has {text!r}, which names "
+                f"{some(named)}. Keep one. If they are tags, put ; between them, and say --task "
+                f"tags. If it is a name itself, say --new-class {text!r}."
             )
 
 

@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 
 REJECTIONS = ("reject", "ignore")  # Prodigy's answers, by which a line's label is not the row's
 NOT_TEXT = "\N{REPLACEMENT CHARACTER}"
-MOST_VALUES = MAX_CLASSES + 4  # with blanks of several kinds; more are refused
+BLANKS = 4  # kinds of them, beside the most labels that a source may have
+MOST_VALUES = MAX_CLASSES + BLANKS
 
 
 class Written(NamedTuple):
@@ -86,16 +87,20 @@ class Contents:
 
 
 def scan(
-    runtime: Runtime, rows: TargetRows, sources: Sequence[Source], *more: Messages
+    runtime: Runtime, rows: TargetRows, sources: Sequence[Source], most: list[int], *more: Messages
 ) -> Contents:
-    """The rows' ids are sent only if some source needs matching to them."""
+    """A source is read only until it has more than its `most` distinct labels, to be refused.
+
+    The rows' ids are sent only if some source needs matching to them.
+    """
     for source in sources:
         source.check_type()
     needs_ids = any(source.needs_matching for source in sources)
     scans = [runtime.scan(partial(_scan_ids, needs_ids), rows.ids), *more]
     for rank, source in enumerate(sources):
         if source.table:
-            scans.append(runtime.scan(partial(_scan_labels, rank, source.is_test), source.table))
+            work = partial(_scan_labels, rank, source.is_test, most[rank] + BLANKS)
+            scans.append(runtime.scan(work, source.table))
     messages, reports = runtime.save(total(scans), "label-scan")
 
     values, past, digests, examples = [], [], [], []
@@ -124,7 +129,9 @@ def _scan_ids(send_them: bool, batches: Batches) -> Sends[RowIds | IdReport]:
     yield to_driver(IdReport(np.array(sorted(widths), int), example))
 
 
-def _scan_labels(rank: int, keeps_blanks: bool, batches: Batches) -> Sends[Written | Tally]:
+def _scan_labels(
+    rank: int, keeps_blanks: bool, most: int, batches: Batches
+) -> Sends[Written | Tally]:
     counts, past = Counter[str](), Counter[str]()
     summed, rejected, example = 0, 0, ""
     for batch in batches:
@@ -132,11 +139,11 @@ def _scan_labels(rank: int, keeps_blanks: bool, batches: Batches) -> Sends[Writt
         rejected += dropped
         if not keeps_blanks:
             batch = batch.filter(batch["label"].is_valid())
-        if not len(batch) or len(counts) > MOST_VALUES:
+        if not len(batch) or len(counts) > most:
             continue
         has_label = batch["label"].is_valid().to_numpy(zero_copy_only=False)
         labels = _as_strings(batch["label"]).fill_null("") if keeps_blanks else batch["label"]
-        code, values = counted(labels, counts)
+        code, values = counted(labels, counts, most)
         summed += _digest(batch["id"].filter(has_label), keys.hashes(values)[code[has_label]])
         example = example or shown(batch["id"])
         names = batch.schema.names
@@ -154,7 +161,7 @@ def _scan_labels(rank: int, keeps_blanks: bool, batches: Batches) -> Sends[Writt
 def _past(written: Written, earlier: pa.ListArray, counts: Counter[str]) -> Written:
     """The answers that a run remembers beside those that stand."""
     line, answers = earlier.value_parent_indices(), earlier.flatten()
-    code, values = counted(answers.field("label"), counts)
+    code, values = counted(answers.field("label"), counts, len(answers))
     prints = None if written.fingerprint is None else written.fingerprint.take(line)
     source = answers.field("source").to_numpy()
     return Written(written.rank, written.id.take(line), code, values, source, None, prints, True)
@@ -164,12 +171,7 @@ def with_plain_labels(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
     """With lists of labels as text, and null for those that were rejected, which are counted."""
     labels, rejected = batch["label"], 0
     if pa.types.is_nested(labels.type):
-        lists = labels.cast(pa.list_(pa.string()))
-        joined, length = pc.binary_join(lists, '", "'), pc.list_value_length(lists)
-        several = pc.binary_join_element_wise('["', joined, '"]', "")
-        labels = pc.if_else(
-            pc.equal(length, 0), None, pc.if_else(pc.equal(length, 1), joined, several)
-        )
+        labels = _as_json(labels.cast(pa.list_(pa.string())))
     if "answer" in batch.schema.names:
         is_rejected = pc.is_in(batch["answer"], pa.array(REJECTIONS))
         rejected = pc.and_(is_rejected, labels.is_valid()).true_count
@@ -177,11 +179,25 @@ def with_plain_labels(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
     return batch.set_column(batch.schema.get_field_index("label"), "label", labels), rejected
 
 
-def counted(labels: pa.Array, counts: Counter[str]) -> tuple[Vector, pa.Array]:
+def _as_json(lists: pa.ListArray) -> pa.Array:
+    """A list of one is that one, as it is."""
+    escaped = pc.replace_substring_regex(lists.values, r'["\\]', r"\\\0")
+    joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, escaped), '", "')
+    length, several = (
+        pc.list_value_length(lists),
+        pc.binary_join_element_wise('["', joined, '"]', ""),
+    )
+    few = pc.if_else(pc.equal(length, 0), "[]", pc.binary_join(lists, ""))
+    return pc.if_else(pc.greater(length, 1), several, few)
+
+
+def counted(
+    labels: pa.Array, counts: Counter[str], most: int = MOST_VALUES
+) -> tuple[Vector, pa.Array]:
     """Each label's place among the distinct ones, and those as text. They are added to `counts`."""
     text = pc.dictionary_encode(_as_strings(labels))
     code, values = text.indices.to_numpy(), text.dictionary
-    first_values = values[: MOST_VALUES + 1].to_pylist()
+    first_values = values[: most + 1].to_pylist()
     counts.update(dict(zip(first_values, np.bincount(code).tolist(), strict=False)))
     return code, values
 
@@ -270,7 +286,7 @@ def _interpreted(meanings: Meanings, written: Written) -> tuple[Annotations, pa.
         meaning.labels.get(text, placeholder if text.strip() else meaning.blank)
         for text in written.values.to_pylist()
     ]
-    label = np.array(places, np.int16)[written.code]
+    label = np.array(places, np.int32)[written.code]
     source = meaning.origins[np.zeros(size, int) if written.source is None else written.source]
     role = np.full(size, meaning.role, np.int8)
     if written.role is not None:

@@ -52,6 +52,10 @@ class Renaming(NamedTuple):
         name = name if is_current else self.before.get(plain(name), name)
         return self.now.get(plain(name), name)
 
+    def label(self, text: str) -> str:
+        """One that a run has stored, as it is written now."""
+        return self(text, is_current=True)
+
     @property
     def retired(self) -> dict[str, str]:
         in_use = set(map(plain, self.now.values()))

@@ -11,6 +11,7 @@ import pyarrow as pa
 from sslspark.annotations import classes
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.shared_ids import IdColumn, by_row_id
+from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError
 from sslspark.inputs import indexes, objects
 from sslspark.inputs.columns import find
@@ -19,6 +20,7 @@ from sslspark.inputs.opening import Opener
 from sslspark.inputs.sheets import Answers, label_columns, read_sheet
 from sslspark.inputs.types import is_numeric
 from sslspark.runtime.tables import Table
+from sslspark.settings import TAGS
 from sslspark.store.format import LabelSource
 
 PRODIGY = "_task_hash"  # a column by which its exports are known
@@ -46,6 +48,7 @@ class Source:
     is_test: bool = False
     is_aside: bool = False  # as the truth is: it gives the run no label
     id_col: str | None = None  # what it calls its ids
+    task: str | None = None  # of an earlier run
 
     @classmethod
     def in_column(cls, rows: TargetRows, label_col: str) -> "Source":
@@ -71,7 +74,12 @@ class Source:
         nulls = self.table.rows - scanned.total() if self.table else 0
         counts = dict(scanned) | self.values
         flags = bool(self.origins), self.is_column, self.is_aside
-        return classes.Values(self.name, self.kind, counts, nulls, *flags)
+        is_typed = self.task == TAGS or self.in_lists or self.kind == classes.WHOLE
+        return classes.Values(self.name, self.kind, counts, nulls, *flags, is_typed)
+
+    @property
+    def in_lists(self) -> bool:
+        return self.table is not None and pa.types.is_list(self.table.type_of("label"))
 
     @property
     def shows_labels(self) -> bool:
@@ -87,9 +95,13 @@ class Source:
 
 
 def _label_type(table: Table) -> pa.DataType:
-    """Labels may come in lists of one."""
-    kind = table.type_of("label")
-    return kind if pa.types.is_map(kind) else getattr(kind, "value_type", kind)
+    return entry_type(table.type_of("label"))
+
+
+def entry_type(label_type: pa.DataType) -> pa.DataType:
+    """That of one class or tag, where labels come in lists."""
+    is_map = pa.types.is_map(label_type)
+    return label_type if is_map else getattr(label_type, "value_type", label_type)
 
 
 def kind_of(label_type: pa.DataType) -> str:
@@ -98,12 +110,11 @@ def kind_of(label_type: pa.DataType) -> str:
     return classes.TRUTH if pa.types.is_boolean(label_type) else classes.TEXT
 
 
-def class_text(name: Any) -> str:
-    """As Arrow casts it to a string, and back."""
-    return str(name).lower() if isinstance(name, bool) else str(name)
-
-
-def class_array(names: list[Any], label_type: pa.DataType) -> pa.Array:
+def class_array(names: Sequence[Any], label_type: pa.DataType) -> pa.Array:
+    """Labels of any task, as a column."""
+    if pa.types.is_list(label_type):
+        tags = [list(map(class_text, name)) for name in names]
+        return pa.array(tags, pa.list_(pa.string())).cast(label_type)
     return pa.array(map(class_text, names), pa.string()).cast(label_type)
 
 

@@ -1,5 +1,6 @@
 """How labels are written: invisible characters, numbers, placeholders, and spreadsheets' marks."""
 
+import json
 import math
 import re
 import unicodedata
@@ -42,6 +43,13 @@ def clean(value: Any) -> str:
     """The text that a person sees."""
     visible = FIXED_SPACE.sub(" ", INVISIBLE.sub("", str(value)))
     return unicodedata.normalize("NFC", visible).strip()
+
+
+def class_text(name: Any) -> str:
+    """As Arrow casts it to a string, and back. A tuple of tags is a JSON list of such strings."""
+    if isinstance(name, tuple):
+        return json.dumps(list(map(class_text, name)), ensure_ascii=False)
+    return str(name).lower() if isinstance(name, bool) else str(name)
 
 
 def number(text: str) -> float | None:

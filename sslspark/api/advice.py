@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sslspark.errors import printable
-from sslspark.settings import flag
+from sslspark.settings import VALUES, flag
 from sslspark.store.format import Manifest, RunManifest
 
 TEST_ROWS, USUAL_ACCURACY = 300, 0.95
@@ -47,11 +47,13 @@ def next_steps(run: Manifest, voice: Voice) -> Iterator[str]:
     if not isinstance(run, RunManifest):
         return
     is_settled = run.stability and run.stability.is_settled
-    if run.held_out and run.held_out.no_better_than_chance:
+    if run.set_aside or (run.held_out and run.held_out.no_better_than_chance):
         yield f"Next, to look for wrong labels: {voice.call('audit', new_sheet('fixes'))}"
     elif not is_settled:
         yield f"Next, to label more rows: {voice.call('suggest', new_sheet('batch'))}"
-    if run.test_labels:
+    if run.test_labels and run.task == VALUES:
+        yield f"Next, for more figures: {voice.call('evaluate')}"
+    elif run.test_labels:
         yield f"Next, to promise an accuracy: {voice.call('certify', accuracy=USUAL_ACCURACY)}"
     elif run.predicted:
         yield f"Next, to measure it on a random sample: {voice.draw()}"

@@ -19,11 +19,12 @@ from sslspark.inputs.columns import names_in_a_file
 from sslspark.inputs.folders import StoredRun, check_contents, whole
 from sslspark.inputs.opening import open_written
 from sslspark.review import certify as certifying
-from sslspark.review import comparing, gate
+from sslspark.review import comparing, gate, matching
 from sslspark.review import evaluate as evaluating
 from sslspark.review.comparing import Comparison
+from sslspark.review.matching import Matched
 from sslspark.runtime.base import Runtime
-from sslspark.settings import ID, LABEL, MAX_UNREACHED, RISK, check_between
+from sslspark.settings import CLASSES, ID, LABEL, MAX_UNREACHED, RISK, check_between
 from sslspark.store import manifests
 from sslspark.store.format import PredictionManifest, RunManifest, ScoredManifest
 from sslspark.store.location import Location, PathLike
@@ -47,11 +48,15 @@ def evaluate(
     prediction count as wrong, and so do lines that were passed over. Intervals are 95% ones, and
     only a random sample gives fair figures: `suggest(random=True)` draws one.
 
+    For tags it gives `micro_f1`, `macro_f1` and figures by tag, and for values `r2`, `mae` and the
+    intervals' `coverage`.
+
     >>> sslspark.evaluate(result, truth_df)["accuracy"]
     1.0
     """
     runtime = runtime_for(result, truth, spark=spark, memory=memory)
-    return evaluating.figures(_compared(runtime, result, truth, truth_col, encoding))
+    found = _compared(runtime, result, truth, truth_col, encoding)
+    return found.figures() if isinstance(found, Matched) else evaluating.figures(found)
 
 
 @consistent
@@ -71,6 +76,7 @@ def certify(
     The promise is about the `rows` that have status `predicted` and that confidence or more, which
     are a `share` of the predicted ones. If there is none, `threshold` is None, and `needed` is
     about how large a sample would do, or None. `truth` is as for `evaluate`, and must be random.
+    For tags it is about each predicted tag whose score is that or more, and `rows` counts those.
 
     Angelopoulos, Bates, Candès, Jordan and Lei (2021).
 
@@ -80,9 +86,12 @@ def certify(
     accuracy, risk = check_between("accuracy", accuracy, 0, 1), check_between("risk", risk, 0, 1)
     runtime = runtime_for(result, truth, spark=spark, memory=memory)
     _, stored = _scored(runtime, result)
+    certifying.require_a_promise(stored)
     if truth is None and isinstance(stored, RunManifest):
         certifying.require_current_tests(stored)
     found = _compared(runtime, result, truth, truth_col, encoding)
+    if isinstance(found, Matched):
+        return certifying.of_tags(found, accuracy, risk)
     return certifying.certificate(found, stored.calibration, accuracy, risk)
 
 
@@ -125,7 +134,7 @@ def check(
 
 def _compared(
     runtime: Runtime, result: Any, truth: Any, truth_col: str | None, encoding: str | None
-) -> Comparison:
+) -> Comparison | Matched:
     folder, stored = _scored(runtime, result)
     run = StoredRun(runtime, folder, stored) if isinstance(stored, RunManifest) else None
     scored, in_order = open_written(runtime, folder), stored.runtime == runtime.NAME == "embedded"
@@ -149,7 +158,8 @@ def _compared(
                 "in a sheet from `suggest` with --random, and give it with --truth."
             )
         labels = gather_beside(opener.runtime, rows, source, stored, scored)
-        return comparing.compare(opener.runtime, scored, stored, labels, source)
+        compare = comparing.compare if stored.task == CLASSES else matching.match
+        return compare(opener.runtime, scored, stored, labels, source)
 
 
 def _scored(runtime: Runtime, result: Any) -> tuple[Location, ScoredManifest]:

@@ -214,7 +214,7 @@ def predict(
         opener = Opener(work, to.scratch / "input", encoding)
         table = open_features(opener, rows, columns, new_rows.label_column(stored))
         table = like_stored(table, stored.graph)
-        new_rows.label_rows(work, stored, table, probabilities, to.staged)
+        new_rows.label_rows(opener, stored, table, probabilities, to.staged)
         to.publish()
         return Predictions(runtime, to.out, *to.owned, index=RowIndex.of(rows, table))
 

@@ -40,6 +40,7 @@ def suggest(
     find: Any = None,
     seed: int | None = None,
     unlabeled: Any = None,
+    task: str | None = None,
     blocks: int | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -54,8 +55,8 @@ def suggest(
 
     With `random`, all the rows are, so that they make a fair test set: new ones at each call,
     unless it has a `seed`. With `find`, they are the likeliest to be of that class, and the sheet's
-    `remaining` is about how many there are. `unlabeled` is for a graph's label column: a result's
-    is settled. With `out`, the sheet is also written there.
+    `remaining` is about how many there are. `unlabeled` and `task` are for a graph's label column:
+    a result's are settled. With `out`, the sheet is also written there.
 
     Zhu, Lafferty and Ghahramani (2003); Ma, Garnett and Schneider (2013).
 
@@ -70,7 +71,7 @@ def suggest(
     if out is not None:
         Form.of(graph, run).new_file(runtime, out, overwrite)
     with working(runtime, (run or graph).folder, "choosing rows") as opener:
-        given = _options(blocks=blocks, unlabeled=None if run else unlabeled)
+        given = _options(blocks=blocks, **({} if run else {"unlabeled": unlabeled, "task": task}))
         model = Model.open(opener, graph, run, given, journal.sources(opener, run) if run else [])
         if find is not None:
             sheet = suggesting.likeliest(model, n, find)

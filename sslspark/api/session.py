@@ -39,7 +39,7 @@ from sslspark.settings import (
     memory_bytes,
 )
 from sslspark.store import manifests
-from sslspark.store.format import RunManifest
+from sslspark.store.format import PROBABILITIES, RunManifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.publish import Destination
 from sslspark.store.workspace import is_temporary
@@ -123,8 +123,9 @@ class Session:
     def label(
         self, answers: Mapping[Any, Any], *, new_class: Sequence[Any] = (), test: bool = False
     ) -> None:
-        """Give rows their classes, by id. They are on disk when it returns, and have spread.
+        """Give rows their labels, by id. They are on disk when it returns, and have spread.
 
+        An answer is a class, a list of tags or a number, or the text that a sheet would have.
         `"?"` takes a label back, and keeps its row out of suggestions. If any answer is refused,
         none is taken. A class that looks like a slip from another is refused unless it is in
         `new_class`. With `test`, these are the true labels of a random sample, and do not spread.
@@ -160,14 +161,24 @@ class Session:
 
     @property
     def classes(self) -> list[Any]:
-        """Those that rows can get now.
+        """Those, or the tags, that rows can get now.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     session.classes
         [0, 1, 2]
         """
         with self._holding() as held:
-            return [held.book.name_of(label) for label in held.labels]
+            return held.classes
+
+    @property
+    def task(self) -> str:
+        """What a label is: one of the `classes`, a list of `tags`, or one of some `values`.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     session.task
+        'classes'
+        """
+        return self._open.book.model.labels.task
 
     def to_arrow(self) -> pa.Table:
         """Every row's answer as it stands, with the columns of a run's table.
@@ -182,7 +193,7 @@ class Session:
         with self._holding() as held:
             run, columns = held.book.run, held.decisions(np.arange(len(held.book.ids)))
             columns[run.manifest.label_col] = columns.pop("label")
-            carried = (name for name in run.scored.names if name not in (*columns, "probabilities"))
+            carried = (name for name in run.scored.names if name not in (*columns, PROBABILITIES))
             own = run.runtime.to_arrow(run.scored.only(carried))
             columns |= dict(zip(own.column_names, own.columns, strict=True))
             return pa.table({name: columns[name] for name in run.scored.names if name in columns})
@@ -266,7 +277,8 @@ def _close(stack: ExitStack, owner: int) -> None:
 
 def _is_blank(answer: Any) -> bool:
     """As an empty cell of a sheet, which says nothing."""
-    return pa.scalar(answer, from_pandas=True).as_py() in (None, "")
+    is_list = hasattr(answer, "__len__") and not isinstance(answer, str)
+    return not is_list and pa.scalar(answer, from_pandas=True).as_py() in (None, "")
 
 
 def _require_local(source: Any, out: PathLike | None, given: Options) -> None:

@@ -30,6 +30,7 @@ from sslspark.store.format import (
     RunManifest,
 )
 from sslspark.store.publish import Destination, Temporary
+from sslspark.tasks import catalogue
 
 GUESS_COLUMNS = (LABEL, "guess", "prediction")
 
@@ -57,7 +58,7 @@ def require_predictions(runtime: Runtime, given: Any) -> StoredRun:
     """A session may have saved a run before it had labels enough for any."""
     if not (run := require_run(runtime, given)).manifest.pages:
         raise InputError(
-            f"a run needs labels of two classes before it can answer, but {run.folder} has no "
+            f"a run needs two different labels before it can answer, but {run.folder} has no "
             "predictions yet. Label more rows, and save it or `propagate` it."
         )
     return run
@@ -137,6 +138,7 @@ def gather_labels(
         opener.runtime, rows, sources, settings, replaced, given.discard, guessed, solving.open
     )
     require_classes(labels, solving.open)
+    catalogue.refuse_idle_options(labels.task, solving)
     known_priors(solving.priors, labels)
     return labels, column
 

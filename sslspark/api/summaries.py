@@ -6,6 +6,7 @@ from typing import Any
 from sslspark.api.advice import Voice
 from sslspark.errors import printable, some
 from sslspark.review import gate
+from sslspark.settings import CLASSES, TAGS
 from sslspark.store.format import (
     GraphManifest,
     GuessSource,
@@ -19,6 +20,7 @@ LARGEST_SHOWN, SMALLEST_SHOWN = 7, 4  # classes, so that a run's summary fits a 
 NOVEL_SHOWN = 0.05  # a smaller share is within what few labels leave open
 FEW_LABELS = 3
 WEAK, WEAK_LABELS = 0.5, 5  # a class of which less is found again, out of at least so many labels
+NOUNS = {CLASSES: "class", TAGS: "tag"}
 NAMED = 3  # classes, in a sentence
 
 
@@ -41,7 +43,8 @@ def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> lis
     rare = (name for name in ("other", "invalid") if getattr(manifest, name))
     statuses = ("labeled", "predicted", "unreached", *rare)
     counts = ", ".join(f"{getattr(manifest, name):,} {name}" for name in statuses)
-    facts = [_counted(len(manifest.classes), "class", "classes")]
+    noun = NOUNS.get(manifest.task)
+    facts = [_counted(len(manifest.classes), noun, manifest.task) if noun else manifest.task]
     if run and run.skipped:
         facts.append(f"{_counted(run.skipped, 'row')} skipped")
     if run and run.recall:
@@ -50,7 +53,7 @@ def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> lis
         *_inputs(manifest),
         f"{manifest.rows:,} rows: {counts}",
         ", ".join([*facts, _where(manifest)]),
-        *_classes(manifest, voice),
+        *(_classes(manifest, voice) if noun else ()),
     ]
     if run:
         lines += [*_method(run)] * verbose
@@ -63,7 +66,11 @@ def _classes(manifest: ScoredManifest, voice: Voice) -> list[str]:
     labels = getattr(manifest, "label_counts", None) or [""] * len(manifest.classes)
     rows = sorted(zip(manifest.classes, manifest.shares, labels, strict=True), key=lambda r: -r[1])
     cells = [(name, f"{share:.1%}", count) for name, share, count in rows]
-    header = "class", "predicted", "labels" if isinstance(manifest, RunManifest) else ""
+    header = (
+        NOUNS[manifest.task],
+        "predicted",
+        "labels" if isinstance(manifest, RunManifest) else "",
+    )
     if (hidden := len(cells) - LARGEST_SHOWN - SMALLEST_SHOWN) <= 1:
         return table(header, cells)
     lines = table(header, cells[:LARGEST_SHOWN] + cells[-SMALLEST_SHOWN:])
@@ -78,6 +85,8 @@ def _method(run: RunManifest) -> Iterator[str]:
     if len(run.blend) > 1 and run.held_out:
         members = ((m.name, f"{m.weight:.2f}", f"{m.held_out_accuracy:.1%}") for m in run.blend)
         yield from table(("blend", "weight", "hidden labels found"), members)
+    elif len(run.blend) > 1 and run.task != CLASSES:
+        yield from table(("blend", "weight"), ((m.name, f"{m.weight:.2f}") for m in run.blend))
     elif run.settings["method"] == "auto" and len(run.classes) > 1 and len(run.blend) == 1:
         yield "too few labels to weigh other evidence: this is spreading alone"
     if run.basis and run.basis.graph != run.graph.uid:
@@ -104,6 +113,11 @@ def _bookkeeping(run: RunManifest) -> Iterator[str]:
     if run.test_labels or run.test_blanks:
         blanks = f", and {run.test_blanks:,} more with no answer" if run.test_blanks else ""
         yield f"The run keeps {_counted(run.test_labels, 'test row')}{blanks}."
+    if run.set_aside:
+        yield (
+            f"Far beyond all the other labels, and so not spread: {some(run.set_aside)}. Mend any "
+            "slip, or if it is right, label more rows like it."
+        )
     yield from map(_guesses, run.guesses)
 
 
@@ -115,6 +129,9 @@ def _guesses(source: GuessSource) -> str:
 def _how_good(run: RunManifest) -> Iterator[str]:
     """Only rows that were drawn at random can say. Any other figure comes with what it assumes."""
     if not run.predicted:
+        return
+    if run.task != CLASSES:
+        yield from estimated(run.task, run.on_random, run.on_hidden)
         return
     sure = f"{run.confidences[-1] / run.predicted:.0%}" if run.confidences else None
     if measured := run.accuracy:
@@ -140,6 +157,35 @@ def _how_good(run: RunManifest) -> Iterator[str]:
         yield f"{sure} of the predictions have a confidence of 0.9 or more. {evidence}"
 
 
+def estimated(
+    task: str, on_random: dict[str, float] | None, on_hidden: dict[str, float] | None
+) -> Iterator[str]:
+    """How good tags or values are."""
+    if not (found := on_random or on_hidden):
+        yield "How good the predictions are is not known: there are too few labels."
+        return
+    rows = f"{found['rows']:,.0f} {'random rows' if on_random else 'labels, hidden in turn'}"
+    if task == TAGS:
+        yield (
+            f"On {rows}, {found.get('precision', 0):.0%} of the predicted tags are right, and "
+            f"{found.get('recall', 0):.0%} of the true ones are found (micro-F1 "
+            f"{found['micro_f1']:.2f}). The whole list is right for {found['accuracy']:.0%}."
+        )
+    else:
+        r2 = f" (R² {found['r2']:.2f})" if "r2" in found else ""
+        yield (
+            f"On {rows}, a prediction is off by {amount(found['mae'])} in the mean{r2}. The 90% "
+            f"intervals are fitted to those, and are {amount(found['width'])} wide in the mean."
+        )
+    if not on_random:
+        yield "That holds for the other rows only if labelled rows are like them."
+
+
+def amount(value: float) -> str:
+    """To three digits, or in whole numbers."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
 def _progress(run: RunManifest) -> Iterator[str]:
     if found := run.stability:
         verdict = "have stopped helping" if found.is_settled else "may still help"
@@ -153,7 +199,7 @@ def _weak_classes(run: RunManifest) -> Iterator[str]:
     yield from (f"Weak: {fault}." for fault in gate.faults(run))
     counts = dict(zip(run.classes, run.label_counts, strict=True))
     if scarce := sorted((n for n in counts if counts[n] < FEW_LABELS), key=counts.__getitem__):
-        classes = _counted(len(scarce), "class has", "classes have")
+        classes = _counted(len(scarce), f"{NOUNS[run.task]} has", f"{run.task} have")
         yield f"Weak: {classes} fewer than {FEW_LABELS} labels: {_named(scarce)}."
     found = dict(zip(run.classes, run.held_out.by_class, strict=True)) if run.held_out else {}
     judged = {

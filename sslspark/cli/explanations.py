@@ -21,7 +21,7 @@ def lines(reasons: dict[str, Any]) -> Iterator[str]:
         share = sum(source["share"] for source in sources)
         yield f"these labelled rows gave {share:.1%} of its propagated score:"
     for source in sources:
-        yield printable(f"{source['share']:8.1%}  id {source['id']}: {source['label']}")
+        yield printable(f"{source['share']:8.1%}  id {source['id']}: {_label(source['label'])}")
         yield from _columns(source, indent=12)
     if others := reasons["other_members"]:
         each = ", ".join(f"{name} {share:.0%}" for name, share in others.items())
@@ -33,8 +33,14 @@ def _verdict(row: dict[str, Any]) -> str:
     if row["status"] in WITHOUT_A_CLASS:
         return WITHOUT_A_CLASS[row["status"]]
     if row["status"] == "labeled":
-        return f"{row['prediction']}, as it was labelled"
-    return f"{row['prediction']}, {row['confidence']:.1%} sure"
+        return f"{_label(row['prediction'])}, as it was labelled"
+    if "low" in row:
+        return f"{row['prediction']:g}, and 90% sure to be from {row['low']:g} to {row['high']:g}"
+    return f"{_label(row['prediction'])}, {row['confidence']:.1%} sure"
+
+
+def _label(label: Any) -> Any:
+    return "; ".join(map(str, label)) or "no tag" if isinstance(label, list) else label
 
 
 def _columns(row: dict[str, Any], indent: int) -> Iterator[str]:

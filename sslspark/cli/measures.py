@@ -6,23 +6,23 @@ from typing import Any
 
 from sslspark.api import summaries
 from sslspark.api.advice import Voice
-from sslspark.settings import MAX_SHEET_ROWS
+from sslspark.settings import CLASSES, MAX_SHEET_ROWS, TAGS, VALUES
 
 ROWS_SHOWN = 100  # of a table
 
 
 def evaluation(figures: dict[str, Any], out: str) -> Iterator[str]:
+    return {CLASSES: _classes, TAGS: _tags, VALUES: _values}[figures["task"]](figures, out)
+
+
+def _classes(figures: dict[str, Any], out: str) -> Iterator[str]:
     yield (
         f"accuracy {_ranged(figures, 'accuracy')} on {figures['rows']:,} rows, "
         f"{figures['unreached']:,} of them unreached"
     )
     yield f"macro F1 {_ranged(figures, 'macro_f1')}; ranges are 95% intervals"
     yield from _blanks(figures)
-    if not figures["looks_random"]:
-        yield (
-            "These rows are plainly no random sample, so the figures hold for them alone. "
-            f"To draw one: {Voice(out).draw()}"
-        )
+    yield from _not_random(figures, out)
     levels = [
         (f">= {r['confidence']}", f"{r['rows']:,}", f"{r['share']:.1%}", _ranged(r, "accuracy"))
         for r in figures["thresholds"]
@@ -39,19 +39,60 @@ def evaluation(figures: dict[str, Any], out: str) -> Iterator[str]:
     yield from _table(("class", "share of all rows"), shares)
 
 
+def _tags(figures: dict[str, Any], out: str) -> Iterator[str]:
+    yield f"micro F1 {_ranged(figures, 'micro_f1')} on {_rows(figures)}"
+    yield f"macro F1 {figures['macro_f1']:.1%}; ranges are 95% intervals"
+    yield f"the whole list is right for {_ranged(figures, 'accuracy')}"
+    yield from _not_random(figures, out)
+    tags = [
+        (r["label"], f"{r['rows']:,}", _ranged(r, "precision"), _ranged(r, "recall"))
+        for r in sorted(figures["tags"], key=lambda row: row["f1"])
+    ]
+    yield from _table(("tag", "rows", "precision", "recall"), tags)
+
+
+def _values(figures: dict[str, Any], out: str) -> Iterator[str]:
+    r2 = "-" if figures["r2"] is None else f"{figures['r2']:.3f}"
+    yield f"R² {r2} on {_rows(figures)}"
+    if figures["mae"] is not None:
+        mae, low, high = map(summaries.amount, (figures["mae"], *figures["mae_interval"]))
+        yield f"mean absolute error {mae} ({low} to {high}); ranges are 95% intervals"
+        yield (
+            f"`low` and `high` hold {_ranged(figures, 'coverage')} of the true values, and are "
+            f"{summaries.amount(figures['width'])} apart in the mean"
+        )
+    yield from _not_random(figures, out)
+
+
+def _rows(figures: dict[str, Any]) -> str:
+    blanks = f", leaving out {figures['blank']:,} that were passed over" * bool(figures["blank"])
+    return f"{figures['rows']:,} rows, {figures['unreached']:,} of them unreached{blanks}"
+
+
+def _not_random(figures: dict[str, Any], out: str) -> Iterator[str]:
+    if not figures["looks_random"]:
+        yield (
+            "These rows are plainly no random sample, so the figures hold for them alone. "
+            f"To draw one: {Voice(out).draw()}"
+        )
+
+
 def certificate(facts: dict[str, Any], out: str) -> Iterator[str]:
     asked, risk = (f"{100 * facts[name]:g}%" for name in ("accuracy", "risk"))
+    what, sureness, those = "predictions", "confidence", "rows"
+    if facts.get("task") == TAGS:
+        what, sureness, those = "predicted tags", "score", "tags"
     if facts["threshold"] is not None:
         yield (
-            f"Of the {facts['rows']:,} predictions with a confidence of {facts['threshold']} or "
-            f"more, at least {asked} are right. They are {facts['share']:.0%} of all predictions."
+            f"Of the {facts['rows']:,} {what} with a {sureness} of {facts['threshold']} or "
+            f"more, at least {asked} are right. They are {facts['share']:.0%} of all {what}."
         )
         yield (
             f"The risk that this is false is at most {risk}. It rests on a random sample, which "
-            f"has {facts['sampled']:,} of those rows, and {facts['wrong']:,} of them wrong."
+            f"has {facts['sampled']:,} of those {those}, and {facts['wrong']:,} of them wrong."
         )
     else:
-        yield f"{asked} cannot be promised of any rows, from a sample of {facts['sample']:,}."
+        yield f"{asked} cannot be promised of any {those}, from a sample of {facts['sample']:,}."
     yield from _blanks(facts)
     if needed := facts["needed"]:
         more = min(10 * ceil((needed - facts["sample"]) / 10), MAX_SHEET_ROWS)

@@ -75,11 +75,13 @@ GRAPH = [
     Option("exact", bool, "", "find exact neighbours at any size"),
 ]
 UNLABELED = Option("unlabeled", str, "VALUE", "a value that means no label, such as -1, or none")
+TASK = Option("task", str, "NAME", "a label is one of some classes, any tags, or values (classes)")
 LABEL_COLUMN = [
     Option("label-col", str, "NAME", f"the label column, in the input or in --labels ({LABEL})"),
     UNLABELED,
 ]
 LABELS = [
+    TASK,
     Option("labels", list, "FILE", "a sheet, a table or a run; a later one corrects an earlier"),
     Option("guesses", list, "FILE", "labels that may be wrong, from a model or a rule"),
     Option("test", list, "FILE", "a random sample with true labels, to keep and never to spread"),
@@ -177,7 +179,7 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
     "suggest": (
         "OUT SHEET",
         "the rows most worth labelling next; OUT may be a graph",
-        [COUNT, *SUGGEST, UNLABELED, BLOCKS, OVERWRITE],
+        [COUNT, *SUGGEST, UNLABELED, TASK, BLOCKS, OVERWRITE],
     ),
     "audit": ("OUT SHEET", "given labels and guesses that look wrong", [COUNT, BLOCKS, OVERWRITE]),
     "labels": ("OUT SHEET", "the given labels, as a sheet to correct", [ONLY, OVERWRITE]),
@@ -191,7 +193,7 @@ COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
         "link new rows, with any labels, into a run, and solve again",
         [*COLUMNS, *LABEL_COLUMN, *LABELS, *SOLVE, ENCODING],
     ),
-    "explain": ("OUT ID", "the labelled rows that gave a row its class", [SOURCES, BLOCKS]),
+    "explain": ("OUT ID", "the labelled rows that gave a row its answer", [SOURCES, BLOCKS]),
     "report": ("OUT PAGE", "one HTML page about a run", [*TRUTH, ENCODING, OVERWRITE]),
     "check": ("OUT", "exit 1 if rows lack labels, or theirs are of no use", [GATE]),
 }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.evidence.plan import Plan
+from sslspark.evidence.rows import Votes
 from sslspark.maths.arrays import NONE, Vector, groups, rank_in_run, scramble
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
@@ -60,6 +61,15 @@ def samples_all(plan: Plan, given: Vector) -> bool:
     """Whether the sample has every label, for these counts of them."""
     most = min(plan.labels_of_a_class, GATHERED // plan.layout.shards)
     return bool(plan.class_stride == 1 and given.max() <= most)
+
+
+def count_votes(labelled: Labelled, drawn: Labelled, watched: Vector) -> Votes:
+    """Of the labelled rows at these vertices, and of all those that were drawn."""
+    rows = stack([take(labelled, np.isin(labelled.vertex, watched)), drawn])
+    is_drawn = np.arange(len(rows.vertex)) >= len(rows.vertex) - len(drawn.vertex)
+    pairs, pair = np.unique(np.column_stack(rows), axis=0, return_inverse=True)
+    counts = (np.bincount(pair.ravel()[each], None, len(pairs)) for each in (~is_drawn, is_drawn))
+    return Votes._make([*pairs.T, *counts])
 
 
 def _one_for_each_vertex(partitions: int, inbox: Inbox[Labelled]) -> Sends[Labelled | Seeds]:

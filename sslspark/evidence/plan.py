@@ -15,7 +15,7 @@ from sslspark.field.blocks import Cut, slice_width
 from sslspark.field.problem import Method
 from sslspark.maths import solvers
 from sslspark.maths.arrays import NONE, Vector, scramble
-from sslspark.settings import SolveSettings
+from sslspark.settings import CLASSES, SolveSettings
 from sslspark.store.format import Layout
 
 PAGE_SCORES, PAGE_ROWS = 2**23, 2**17
@@ -52,7 +52,7 @@ class Folds(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     layout: Layout
-    columns: int  # of the scores: one for each class
+    columns: int  # of the scores: one for each class, or as the task has them
     settings: SolveSettings
     dimensions: int = 0  # of the stored features, if there are any
     audits: bool = False  # every label is hidden in turn, and the pages get those scores
@@ -60,6 +60,7 @@ class Plan:
     is_table: bool = False  # they came as columns, each with a meaning of its own
     numbers: Sequence[int] = ()  # the places of a table's numbers, among its features
     has_text: bool = False
+    task: str = CLASSES
 
     @property
     def method(self) -> Method:
@@ -68,6 +69,11 @@ class Plan:
     @property
     def blends(self) -> bool:
         return self.settings.method == "auto"
+
+    @property
+    def columns_compete(self) -> bool:
+        """Classes do, so each is read against its own mean. Other columns share one unit."""
+        return self.task == CLASSES
 
     # Slices and pages
 
@@ -95,7 +101,7 @@ class Plan:
     def keeps_field(self) -> bool:
         """Whether spreading's scores are stored, for a later solve to start from."""
         fits = self.layout.most_degree <= 1e60 * self.layout.least_weight  # G in float32
-        return self.method.momentum and fits and self.columns <= self.width
+        return self.method.momentum and fits and self.columns <= self.width and self.columns_compete
 
     # The sample
 
@@ -104,13 +110,18 @@ class Plan:
         return min(rows, SAMPLE_SCORES // self.columns, features)
 
     @property
+    def sample_labels(self) -> int:
+        """About the most that the sample has."""
+        return self._at_most(SAMPLE_LABELS)
+
+    @property
     def labels_of_a_class(self) -> int:
-        return max(self._at_most(SAMPLE_LABELS) // self.columns, LEAST_OF_A_CLASS)
+        return max(self.sample_labels // self.columns, LEAST_OF_A_CLASS)
 
     @property
     def class_stride(self) -> int:
         """With very many classes, the sample has the labels of every so manyth."""
-        return ceil(self.labels_of_a_class * self.columns / self._at_most(SAMPLE_LABELS))
+        return ceil(self.labels_of_a_class * self.columns / self.sample_labels)
 
     @property
     def reads_features(self) -> bool:

@@ -52,6 +52,15 @@ class Posterior(NamedTuple):
     means: Vector
 
 
+class Regression(NamedTuple):
+    """Of Y less its means. Each row's residual is that of the fit without it."""
+
+    width: float
+    noise: float
+    weights: Matrix
+    residuals: Matrix
+
+
 class GaussianProcess(Estimator[Posterior]):
     STATE: ClassVar = Posterior
     NAME: ClassVar = "Gaussian process"
@@ -64,29 +73,33 @@ class GaussianProcess(Estimator[Posterior]):
     def fit(self, training: TrainingSet) -> Posterior:
         some = np.argsort(scramble(training.labelled))[:MOST_LABELS]
         units = Units.of(rows_for_axes([training.Z]), self.numbers)
-        tried = _posteriors(units, training.Z[training.labelled[some]], training.Y[some])
-        return min(tried, key=lambda each: each[0])[1]
+        points, Y = units(training.Z[training.labelled[some]]), training.Y[some]
+        best = best_regression(points, Y)
+        return Posterior(units, points, best.width, best.weights, Y.mean(axis=0))
 
     def estimates(self, state: Posterior, Z: Matrix) -> Matrix:
         some = (state.units(Z[rows]) for rows in spans(len(Z), ROWS_AT_ONCE))
-        kernels = (_kernel(X, state.points, state.width) for X in some)
+        kernels = (kernel(X, state.points, state.width) for X in some)
         return np.concatenate([K @ state.weights for K in kernels]) + state.means
 
 
-def _posteriors(units: Units, X: Matrix, Y: Matrix) -> Iterator[tuple[float, Posterior]]:
-    """Each with its leave-one-out error. One decomposition of a kernel serves every noise."""
-    points, means = units(X), Y.mean(axis=0)
+def best_regression(points: Matrix, Y: Matrix) -> Regression:
+    tried = _regressions(points, Y - Y.mean(axis=0))
+    return min(tried, key=lambda each: np.square(each.residuals).sum())
+
+
+def _regressions(points: Matrix, Y: Matrix) -> Iterator[Regression]:
+    """One decomposition of a kernel serves every noise."""
     for width in WIDTHS:
-        values, U = np.linalg.eigh(_kernel(points, points, width))
-        rotated = U.T @ (Y - means)
+        values, U = np.linalg.eigh(kernel(points, points, width))
+        rotated = U.T @ Y
         for noise in NOISES:
             inverse = 1 / (values + noise)
             weights = U @ (inverse[:, None] * rotated)
-            residuals = weights / (np.square(U) @ inverse)[:, None]
-            yield np.square(residuals).sum(), Posterior(units, points, width, weights, means)
+            yield Regression(width, noise, weights, weights / (np.square(U) @ inverse)[:, None])
 
 
-def _kernel(A: Matrix, B: Matrix, width: float) -> Matrix:
+def kernel(A: Matrix, B: Matrix, width: float) -> Matrix:
     K = A @ (B.T * (2 / width))
     K -= np.square(A).sum(axis=1, keepdims=True) / width
     K -= np.square(B).sum(axis=1) / width

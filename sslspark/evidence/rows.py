@@ -149,7 +149,7 @@ class ScoredRows:
                 rows = np.searchsorted(self.vertex, part.vertex)
                 columns = slice(part.first, part.first + part.shares.shape[1])
                 lift[rows, columns] = part.shares * part.size[:, None]
-        lift *= per_unit(means)
+        lift *= per_unit(means if self.plan.columns_compete else means.sum(keepdims=True))
         return lift
 
     def held_out(self, name: str, rows: Vector) -> Matrix:

@@ -16,12 +16,14 @@ from scipy import sparse
 
 from sslspark.evidence.member import TEXT, Member, TrainingSet, View
 from sslspark.maths.arrays import Matrix, Vector, per_unit, scramble, spans
+from sslspark.maths.linear import Affine
 
 OF_GROUPS, OF_LABELS = "words", "labelled words"
 RUNS = 3, 4  # their lengths, in bytes of UTF-8
 HASHES, MOST_WEIGHTS = 2**15, 2**22  # the last in one set of centres
 SHARPNESS = 20.0  # log odds for a unit of cosine
 ROWS_AT_ONCE = 4_096
+RIDGE, MOST_LABELS = 0.1, 2_000  # the cost of a regression is cubic in them
 
 
 class Centres(NamedTuple):
@@ -40,8 +42,7 @@ class Words(Member[Centres]):
     def fit(self, training: TrainingSet) -> Centres:
         groups = training.Y.shape[1]
         counts = _counts(training.Z, min(HASHES, MOST_WEIGHTS // groups))
-        texts = np.bincount(counts.indices, minlength=counts.shape[1])
-        rarity = (1 + np.log((1 + counts.shape[0]) / (1 + texts))).astype(np.float32)
+        rarity = _rarity(counts)
         X, is_in = _tf_idf(counts, rarity), training.group[:, None] == np.arange(groups)
         return Centres(rarity, _centres(X, is_in), _centres(X[training.labelled], training.Y))
 
@@ -49,6 +50,38 @@ class Words(Member[Centres]):
         X = _tf_idf(_counts(rows.Z, len(state.rarity)), state.rarity)
         X *= SHARPNESS
         return {OF_GROUPS: X @ state.of_groups, OF_LABELS: X @ state.of_labels}
+
+
+class WordWeights(NamedTuple):
+    rarity: Vector
+    line: Affine
+
+
+class WordRidge(Member[WordWeights]):
+    """Ridge regression of Y itself on the words, where a row's columns do not compete."""
+
+    STATE: ClassVar = WordWeights
+    reads = TEXT
+
+    def __init__(self, usual: float) -> None:
+        self.usual = {OF_LABELS: usual}
+
+    def fit(self, training: TrainingSet) -> WordWeights:
+        some = np.argsort(scramble(training.labelled))[:MOST_LABELS]
+        counts = _counts(training.Z, min(HASHES, MOST_WEIGHTS // training.Y.shape[1]))
+        rarity, Y = _rarity(counts), training.Y[some]
+        X, means = _tf_idf(counts[training.labelled[some]], rarity), Y.mean(axis=0)
+        dual = np.linalg.solve((X @ X.T).toarray() + RIDGE * np.eye(len(Y)), Y - means)
+        return WordWeights(rarity, Affine(X.T @ dual.astype(np.float32), means))
+
+    def scores(self, state: WordWeights, rows: View) -> dict[str, Matrix]:
+        X = _tf_idf(_counts(rows.Z, len(state.rarity)), state.rarity)
+        return {OF_LABELS: X @ state.line.A + state.line.b}
+
+
+def _rarity(counts: sparse.csr_array) -> Vector:
+    texts = np.bincount(counts.indices, minlength=counts.shape[1])
+    return (1 + np.log((1 + counts.shape[0]) / (1 + texts))).astype(np.float32)
 
 
 def _centres(X: sparse.csr_array, Y: Matrix) -> Matrix:

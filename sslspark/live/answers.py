@@ -5,17 +5,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from sslspark.field.nearby import Patch, WholeGraph
 from sslspark.field.sources import Columns, Sources
-from sslspark.live.book import Seeds
+from sslspark.live.book import Book, Seeds
 from sslspark.maths import methods
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, spans
 from sslspark.maths.decisions import KEPT
 from sslspark.runtime.messages import Inbox, stack, take
+from sslspark.settings import CLASSES
 from sslspark.store.format import Field, Top
+from sslspark.tasks import catalogue
 from sslspark.tasks.base import Figures
 from sslspark.tasks.classes import revising
+from sslspark.tasks.classes.doubt import doubt
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 FEW_LABELS, FEW_SHARE = 5, 0.02  # that may come after a fit, and cost under a point of accuracy
@@ -94,8 +98,7 @@ class LiveAnswers:
         targets = Columns(np.asarray(labels), np.full(len(labels), NONE)).targets(0, sources)
         return patch.solve(methods.spreading(patch.inner.degree, targets, self.alpha))
 
-    @property
-    def is_outdated(self) -> bool:
+    def is_outdated(self, book: Book) -> bool:
         """Whether there has been no fit, or too many labels have come since."""
         changed = sum(len(added.pairs) for added in self._added.values())
         return self.top is None or changed > max(FEW_LABELS, FEW_SHARE * len(self.seeds.pairs))
@@ -105,6 +108,34 @@ class LiveAnswers:
         """Those that some vertex can get: the classes that have labels now, or guesses."""
         given = np.unique(Seeds.split(self.seeds.pairs)[1])
         return np.union1d(given, self.fit.labels) if self.fit.has_guesses else given
+
+    def predicts(self, book: Book) -> bool:
+        is_open = book.model.plan.settings.open and self.top is not None
+        return len(self.labels) >= (1 if is_open else 2)
+
+    def doubt(self, vertices: Vector) -> Vector:
+        return doubt(self.of(vertices, self.labels))
+
+    def decisions(self, book: Book, rows: Vector, invalid: Vector) -> dict[str, pa.Array]:
+        labels, settings = (
+            np.array(sorted(self.labels, key=book.name_of), int),
+            book.model.plan.settings,
+        )
+        names, calibration = book.column(labels), self.fit.figures.calibration
+        output = catalogue.output(CLASSES, names, names, calibration, vars(settings))
+        place_of = np.full(len(book.texts) + 1, NONE)
+        place_of[labels] = np.arange(len(labels))
+
+        vertex, top, place = book.vertex[rows], None, np.full(len(rows), NONE)
+        if self.predicts(book) and (vertex != NONE).any():
+            vertices, place[vertex != NONE] = np.unique(vertex[vertex != NONE], return_inverse=True)
+            top = self.of(vertices, labels, max(settings.top or len(labels), KEPT))
+            labelled, label = Seeds.split(self.seeds.pairs)
+            is_shown = np.isin(labelled, vertices)
+            top.given[np.searchsorted(vertices, labelled[is_shown])] = place_of[label[is_shown]]
+        label = place_of[book.spreading(rows)]
+        columns = zip(output.fields, output.decisions(top, place, label, invalid), strict=True)
+        return {"label": output.names(label)} | {field.name: column for field, column in columns}
 
     def of(self, vertices: Vector, labels: Vector, keep: int = KEPT) -> Top:
         """Over these `labels`, by their places there. No vertex in it has a given one."""

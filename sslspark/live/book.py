@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.annotations import classes, journal
+from sslspark.annotations import journal
 from sslspark.annotations.answers import RANDOM, TEST, roles_of
 from sslspark.annotations.classes import SKIPPED, Classes, Values
 from sslspark.annotations.gather import INFERRED, Labels
 from sslspark.annotations.merge import Merged
+from sslspark.annotations.notations import as_written
 from sslspark.annotations.rows import INVALID
-from sslspark.annotations.sources import class_text
+from sslspark.annotations.sources import class_array
+from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.ids import shown
@@ -26,7 +28,7 @@ from sslspark.settings import LabelSettings
 from sslspark.store.format import FINGERPRINT, ROLES, VERTEX
 from sslspark.store.local import LocalLocation
 
-CLASS_BITS = 16
+CLASS_BITS = 32
 
 
 class Seeds(NamedTuple):
@@ -65,7 +67,7 @@ class Book:
 
         self.texts = [class_text(name) for name in labels.names]
         self.kind = labels.kind
-        self.label = np.full(len(self.ids), NONE, np.int16)
+        self.label = np.full(len(self.ids), NONE, np.int32)
         self.role = np.zeros(len(self.ids), np.int8)
         for merged in runtime.collect(labels.messages).all(Merged):
             rows = self.find(merged.id)
@@ -103,17 +105,35 @@ class Book:
         """The saved ones, but with every class so far, for a sheet's list."""
         labels = self.model.labels
         names = map(self.name_of, range(len(labels.names), len(self.texts)))
-        return replace(labels, declared=[*labels.declared, *names])
+        new = (each for name in names for each in labels.notation.classes_in(name))
+        return replace(labels, declared=list(dict.fromkeys([*labels.declared, *new])))
 
     def name_of(self, label: int) -> Any:
-        return classes.parse(self.texts[label], self.kind, journal.NAME)
+        return self.model.labels.notation.parse(self.texts[label], self.kind)
+
+    def classes_in(self, labels: Vector) -> list[Any]:
+        """The classes or the tags that these labels have, in order."""
+        parts = map(self.model.labels.notation.classes_in, map(self.name_of, labels.tolist()))
+        return sorted({each for own in parts for each in own})
+
+    def column(self, labels: Vector) -> pa.Array:
+        """Of these labels, with null for NONE and SKIPPED."""
+        distinct, place = np.unique(labels[labels >= 0], return_inverse=True)
+        places = np.zeros(len(labels), int)
+        places[labels >= 0] = place
+        names = class_array([self.name_of(label) for label in distinct], self.type)
+        return names.take(pa.array(places, mask=labels < 0))
+
+    def answers(self, rows: Vector) -> pa.Array:
+        """Each one's own label as it stands, even if it is a test row."""
+        return self.column(self.label[rows])
 
     @property
     def type(self) -> pa.DataType:
         """The run's own, for as long as the classes are of its kind."""
         labels = self.model.labels
         is_own = labels.classes and labels.kind == self.kind and not self.entries
-        return labels.type if is_own else INFERRED[self.kind]
+        return labels.type if is_own else labels.notation.type(INFERRED[self.kind])
 
     def rows_of(self, ids: Sequence[Any]) -> Vector:
         try:
@@ -138,8 +158,11 @@ class Book:
 
     def write(self, rows: Vector, answers: Sequence[Any], role: Vector, new: Sequence[Any]) -> None:
         """Nothing is taken unless all can be. `new` are classes that are no slips."""
-        written = [class_text(np.asarray(answer).item()) for answer in answers]
-        meant = self._meanings(Counter(written), new)
+        written = list(map(as_written, answers))
+        is_typed = not any(isinstance(answer, str) for answer in answers)
+        meant = self._meanings(
+            Values("the answers", None, Counter(written), is_typed=is_typed), new
+        )
         labels = [meant[text] for text in written]
         if len(np.unique(rows)) < len(rows):
             raise InputError("a row may have one label in a call, but an id is given twice.")
@@ -174,31 +197,37 @@ class Book:
         self.model, self.run, self.entries = model, run, []
         self.history = [change._replace(entry=None) for change in self.history]
 
-    def _meanings(self, counts: Counter[str], new: Sequence[Any]) -> Mapping[str, str]:
+    def _meanings(self, answers: Values, new: Sequence[Any]) -> Mapping[str, str]:
         """By the rules for a sheet: each answer's class as text, or "" if it takes a label back."""
+        saved, counts = self.model.labels, answers.counts
         in_use = np.bincount(self.label[self.label >= 0], minlength=len(self.texts)).tolist()
-        known = dict.fromkeys(map(class_text, self.model.labels.classes), 1)  # perhaps by guesses
+        known = dict.fromkeys(
+            map(class_text, saved.notation.alone(saved.classes)), 1
+        )  # perhaps by guesses
         known |= {text: count for text, count in zip(self.texts, in_use, strict=True) if count}
         if counts.keys() <= known.keys():
             return {text: text for text in counts}
-        found = self._resolved(known, counts, [*map(class_text, new)])
+        found = self._resolved(known, answers, [*map(class_text, new)])
         places = {text: found.meaning[1].get(text, SKIPPED) for text in counts}
         meant = {t: "" if p == SKIPPED else class_text(found.names[p]) for t, p in places.items()}
-        if set(meant.values()) - {"", *known} and self.model.task.assumed.rule == "known":
+        if set(meant.values()) - {"", *known} and not isinstance(
+            self.model.plan.settings.priors, str
+        ):
             raise InputError(
                 "this run's priors give a share for each class, so it cannot take a new one. "
                 'Open the session with priors="auto".'
             )
         return meant
 
-    def _resolved(self, known: dict[str, int], typed: dict[str, int], new: list[str]) -> Classes:
+    def _resolved(self, known: dict[str, int], answers: Values, new: list[str]) -> Classes:
         """As `gather` will read the run's ledger and then the journal."""
         model, saved = self.model, self.model.labels
-        own = Values("the run", saved.kind if saved.names else None, known, settled=True)
+        kind = saved.kind if saved.names else None
+        own = Values("the run", kind, known, settled=True, is_typed=True)
         unsaved = set(self.texts) - set(saved.texts)
         settings = replace(model.options.settings(LabelSettings), new_class=[*new, *unsaved])
-        sources, is_open = [own, Values("the answers", None, typed)], model.plan.settings.open
-        return classes.resolve(sources, len(self.ids), settings, saved.retired, is_open)
+        rows, is_open = len(self.ids), model.plan.settings.open
+        return saved.notation.resolve([own, answers], rows, settings, saved.retired, is_open)
 
     def _append(self, rows: Vector, labels: pa.Array, role: Vector) -> pa.Table:
         prints = self._prints.take(rows).cast(pa.int64()).fill_null(INVALID)
@@ -224,7 +253,7 @@ class Book:
     def _learn_classes(self, texts: list[str]) -> None:
         if new := [text for text in texts if text and text not in self.texts]:
             self.texts += new
-            self.kind = self._resolved(dict.fromkeys(self.texts, 1), {}, new).kind
+            self.kind = self._resolved(dict.fromkeys(self.texts, 1), Values("", None, {}), new).kind
 
     def _set(self, rows: Vector, label: Vector, role: Vector) -> None:
         self.label[rows], self.role[rows] = label, role

@@ -17,9 +17,9 @@ from sslspark.runtime.messages import take
 
 
 class Finder:
-    """`guessed` has the vertices that are guessed to have the `wanted` label."""
+    """`guessed` has the vertices that are guessed to have one of the `wanted` labels."""
 
-    def __init__(self, graph: WholeGraph, wanted: int, guessed: Vector, seeds: Seeds) -> None:
+    def __init__(self, graph: WholeGraph, wanted: Vector, guessed: Vector, seeds: Seeds) -> None:
         self.wanted, self._graph, self._guessed = wanted, graph, guessed
         self._take(seeds)
         self._G = graph.whole.solve(self._system(graph.whole))

@@ -3,13 +3,13 @@
 import threading
 from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sslspark.annotations import journal
-from sslspark.annotations.sources import class_array, class_text
+from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError
 from sslspark.field.nearby import WholeGraph
 from sslspark.inputs import datasets
@@ -19,6 +19,7 @@ from sslspark.live.answers import LastFit, LiveAnswers
 from sslspark.live.background import Background
 from sslspark.live.book import Book, Seeds
 from sslspark.live.chooser import Chooser
+from sslspark.live.estimates import LiveEstimates
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.maths.decisions import KEPT
 from sslspark.model import fitting
@@ -31,7 +32,7 @@ from sslspark.settings import Options
 from sslspark.store.format import VERTICES, Adjacency, Field, Top
 from sslspark.store.local import LocalLocation
 from sslspark.tasks.base import Figures
-from sslspark.tasks.classes.doubt import doubt
+from sslspark.tasks.estimates.task import Estimates
 
 BYTES_PER_EDGE, BYTES_PER_ROW, UNPACKED = 8, 100, 3  # the last is for Parquet
 
@@ -39,7 +40,7 @@ BYTES_PER_EDGE, BYTES_PER_ROW, UNPACKED = 8, 100, 3  # the last is for Parquet
 class Live(NamedTuple):
     """All that rests on one fit."""
 
-    answers: LiveAnswers
+    answers: LiveAnswers | LiveEstimates
     chooser: Chooser
 
     def follow(self, seeds: Seeds) -> None:
@@ -98,43 +99,28 @@ class HeldRun:
         return np.array(sorted(self.live.answers.labels, key=self.book.name_of), int)
 
     @property
+    def classes(self) -> list[Any]:
+        """Those, or the tags, that rows can get."""
+        return self.book.classes_in(self.live.answers.labels)
+
+    @property
     def predicts(self) -> bool:
-        is_open = self.book.model.plan.settings.open and self.live.answers.top is not None
-        return len(self.live.answers.labels) >= (1 if is_open else 2)
+        return self.live.answers.predicts(self.book)
 
     @property
     def is_outdated(self) -> bool:
         with self.lock:
-            return self.live.answers.is_outdated
+            return self.live.answers.is_outdated(self.book)
 
     def decisions(self, rows: Vector) -> dict[str, pa.Array]:
         """The output's label column, under the name `label`, and then the decisions."""
-        book, labels, answers = self.book, self.labels, self.live.answers
-        names = class_array([book.name_of(label) for label in labels], book.type)
-        output = book.model.output(answers.fit.figures.calibration)._replace(
-            classes=names, scored=len(names)
-        )
-        place_of = np.full(len(book.texts) + 1, NONE)
-        place_of[labels] = np.arange(len(labels))
-
-        vertex, top, place = book.vertex[rows], None, np.full(len(rows), NONE)
-        if self.predicts and (vertex != NONE).any():
-            vertices, place[vertex != NONE] = np.unique(vertex[vertex != NONE], return_inverse=True)
-            top = answers.of(vertices, labels, max(output.top or len(labels), KEPT))
-            labelled, label = Seeds.split(answers.seeds.pairs)
-            is_shown = np.isin(labelled, vertices)
-            top.given[np.searchsorted(vertices, labelled[is_shown])] = place_of[label[is_shown]]
-        label = place_of[book.spreading(rows)]
-        invalid = (vertex == NONE) & book.model.graph.has_features
-        columns = output.decisions(top, place, label, invalid)
-        names = [field.name for field in output.fields]
-        return {"label": output.names(label)} | dict(zip(names, columns, strict=True))
+        invalid = (self.book.vertex[rows] == NONE) & self.book.model.graph.has_features
+        return self.live.answers.decisions(self.book, rows, invalid)
 
     def pick(self, count: int, barred: Vector) -> Vector:
         """The rows most worth labelling, but for those of the `barred` vertices."""
-        answers = self.live.answers
-        counts = np.bincount(Seeds.split(answers.seeds.pairs)[1])
-        exponent = exponent_for(counts[counts > 0]) if self.predicts else 0.0
+        labels = len(self.live.answers.seeds.pairs)
+        exponent = exponent_for(labels, len(self.classes)) if self.predicts else 0.0
         return self.row_of[self.live.chooser.pick(count, exponent, barred)]
 
     # Fits
@@ -168,26 +154,26 @@ class HeldRun:
                 live.follow(seeds)
 
     def _live(self, model: Model, seeds: Seeds, pages: Messages | None, figures: Figures) -> Live:
-        alpha, texts = model.plan.method.alpha, self.book.texts
+        alpha, task = model.plan.method.alpha, model.task
+        # With no fit, every label is one that came since.
+        fitted, inbox = Seeds(seeds.pairs[:0], seeds.taken), Inbox[Any](0, [])
         if pages:
-            labels = np.array([texts.index(class_text(name)) for name in model.labels.classes])
             fitted, inbox = seeds, model.runtime.collect(pages)
-        else:  # every label is then one that came since
-            labels, fitted, inbox = (
-                np.empty(0, int),
-                Seeds(seeds.pairs[:0], seeds.taken),
-                Inbox(0, []),
+        answers: LiveAnswers | LiveEstimates
+        if isinstance(task, Estimates):
+            fit = LastFit(fitted, np.empty(0, int), inbox, figures, has_guesses=False)
+            answers = LiveEstimates(self.graph, alpha, fit, task)
+        else:
+            names = map(class_text, model.labels.classes if pages else ())
+            labels = np.array([self.book.texts.index(name) for name in names], int)
+            guesses = bool(model.labels.guess_sources) or model.rests_on_names
+            answers = LiveAnswers(
+                self.graph, alpha, LastFit(fitted, labels, inbox, figures, guesses)
             )
-        guesses = bool(model.labels.guess_sources) or model.rests_on_names
-        answers = LiveAnswers(self.graph, alpha, LastFit(fitted, labels, inbox, figures, guesses))
         answers.update(seeds)
-
-        def doubt_now(vertices: Vector) -> Vector:
-            return doubt(answers.of(vertices, answers.labels))
-
-        chooser = Chooser(self.graph, alpha, seeds.taken, doubt_now)
+        chooser = Chooser(self.graph, alpha, seeds.taken, answers.doubt)
         if answers.top:
-            chooser.remember_doubt(doubt(answers.top))
+            chooser.remember_doubt(task.doubt(answers.top))
         return Live(answers, chooser)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sslspark.annotations.answers import GIVEN, RANDOM, TEST
 from sslspark.annotations.guesses import Guessed
-from sslspark.annotations.sources import class_text
+from sslspark.annotations.spelling import class_text
 from sslspark.live.finder import Finder
 from sslspark.live.held import HeldRun
 from sslspark.maths import finding, sampling
@@ -50,9 +50,9 @@ class Offers:
     def likeliest(self, n: int, name: Any) -> Sheet:
         held, book, seeds = self._held, self._book, self._book.seeds()
         labels = held.labels
-        wanted = int(labels[suggest.place_of(name, list(map(book.name_of, labels)))])
-        if not (self._finder and self._finder.wanted == wanted):
-            self._finder = Finder(held.graph, wanted, self._guessed(wanted), seeds)
+        wanted = labels[suggest.labels_with(name, book.model.labels, [*map(book.name_of, labels)])]
+        if not (self._finder and np.array_equal(self._finder.wanted, wanted)):
+            self._finder = Finder(held.graph, wanted, self._guessed(wanted[0]), seeds)
         fetch = self._features if book.model.plan.dimensions else None
         vertices, remaining = self._finder.search(seeds, n, self._tested, fetch)
         sheet = self._sheet(rows := held.row_of[vertices], self._predictions(rows), None)

@@ -49,6 +49,16 @@ def log_prior(slope: Matrix, shift: Matrix) -> Matrix:
     return -1.5 * np.log1p((np.log(slope) ** 2 + shift**2) / LEEWAY**2)
 
 
+def fit_to_rows(
+    confidence: Vector, agrees: Vector, noise: float, by_chance: float
+) -> tuple[float, float]:
+    """As `fit_to_sample`, from each row's own confidence."""
+    level = np.unique(np.round(4 * log_odds(confidence)), return_inverse=True)[1]
+    count, agree = np.bincount(level), np.bincount(level, agrees)
+    mean = np.bincount(level, confidence) / count
+    return fit_to_sample(mean, agree, count - agree, noise, by_chance)
+
+
 def fit_to_sample(
     confidence: Vector, agree: Vector, differ: Vector, noise: float, by_chance: float
 ) -> tuple[float, float]:

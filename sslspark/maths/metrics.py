@@ -1,5 +1,7 @@
 """Figures of merit from a table of counts, with 95% intervals."""
 
+from typing import Any
+
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector
@@ -17,6 +19,12 @@ def wilson(hits: float, trials: float) -> list[float]:
     centre = (hits + Z**2 / 2) / (trials + Z**2)
     half = Z * np.sqrt(hits * (trials - hits) / trials + Z**2 / 4) / (trials + Z**2)
     return [float(max(0, centre - half)), float(min(1, centre + half))]
+
+
+def share(name: str, hits: float, trials: float, blanks: float = 0) -> dict[str, Any]:
+    """Under this name, and with its interval, which reaches as high as if any blanks were hits."""
+    low, high = wilson(hits, trials)[0], wilson(hits + blanks, trials)[1]
+    return {name: float(hits / trials) if trials else None, f"{name}_interval": [low, high]}
 
 
 def no_better_than_chance(accuracy: float, trials: float, classes: int) -> bool:

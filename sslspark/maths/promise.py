@@ -18,6 +18,7 @@ from sslspark.maths.arrays import Matrix, Vector, shares, sigmoid, softmax
 EDGES = np.unique(np.round(1 - np.outer(10.0 ** -np.arange(3, 9), np.arange(100, 1001)), 8))
 LEVELS = 100  # each keeps about one more hundredth of the rows
 OWN_START = 0.7  # of the risk. The rest serves a run whose confidence misleads
+BETS = np.array([0.25, 0.5, 0.9])  # on a row, of the most that could be staked
 ROOM = 1.3  # times the fewest rows that could pass, for the luck of the draw
 
 # To find the size of a sample that would do, larger ones are simulated.
@@ -76,7 +77,33 @@ def bins(confidence: Vector) -> Vector:
 
 def promise(levels: Levels, accuracy: float, risk: float) -> Promise | None:
     """The level with most rows of which that share is right, except with that risk."""
-    passed = np.flatnonzero(_passes(levels, levels.sampled, levels.wrong, accuracy, risk))
+    return _last(levels, _passes(levels, levels.sampled, levels.wrong, accuracy, risk))
+
+
+def promise_by_rows(
+    levels: Levels,
+    said: Matrix,
+    wrong: Matrix,
+    most: Vector,
+    size: float,
+    accuracy: float,
+    risk: float,
+) -> Promise | None:
+    """Likewise where a row has several predictions, which may be wrong together.
+
+    `said` and `wrong` count them by level and sampled row, and no row at all has more than a
+    level's `most`. A gambler stakes on each row that its mistakes are under their allowance. If
+    the level is false, winning 1 / p times the stake has a chance of at most p (Waudby-Smith and
+    Ramdas 2024). `size` is about how many single predictions the sample is worth.
+    """
+    gain = ((1 - accuracy) * said - wrong) / (accuracy * most[:, None])
+    won = np.array([np.log1p(bet * gain).sum(axis=1) for bet in BETS])
+    tails = len(BETS) * np.exp(-np.logaddexp.reduce(won).clip(0))
+    return _last(levels, _in_order(levels, tails, size, accuracy, risk))
+
+
+def _last(levels: Levels, passes: Vector) -> Promise | None:
+    passed = np.flatnonzero(passes)
     return Promise(*(column[passed[-1]].item() for column in levels[:4])) if len(passed) else None
 
 
@@ -84,15 +111,18 @@ def _passes(levels: Levels, sampled: Matrix, wrong: Matrix, accuracy: float, ris
     """Flags the levels that pass. The counts may have a column for each of some samples."""
     from scipy.special import bdtr
 
-    tails, held = bdtr(wrong, sampled, 1 - accuracy), np.zeros(sampled.shape[1:])
-    passes = np.empty(tails.shape, bool)
-    for level, part in enumerate(_starts(levels, sampled[-1].max(), accuracy, risk)):
+    return _in_order(levels, bdtr(wrong, sampled, 1 - accuracy), sampled[-1].max(), accuracy, risk)
+
+
+def _in_order(levels: Levels, tails: Matrix, size: float, accuracy: float, risk: float) -> Matrix:
+    held, passes = np.zeros(tails.shape[1:]), np.empty(tails.shape, bool)
+    for level, part in enumerate(_starts(levels, size, accuracy, risk)):
         passes[level] = tails[level] < (held + part) * risk
         held = (held + part) * passes[level]
     return passes
 
 
-def _starts(levels: Levels, size: int, accuracy: float, risk: float) -> Vector:
+def _starts(levels: Levels, size: float, accuracy: float, risk: float) -> Vector:
     """Each level's own part of the risk. Of the sample, it may depend only on the size.
 
     The very top would fail for lack of rows. So most goes to the level that the run expects to pass

@@ -27,8 +27,12 @@ class Fitted(NamedTuple):
 
     @classmethod
     def read(cls, task: Task, inbox: Inbox[Packed]) -> "Fitted":
+        return cls.unpacked(task, inbox.one(Packed).data.data)
+
+    @classmethod
+    def unpacked(cls, task: Task, data: Any) -> "Fitted":
         kinds = tuple[task.READOUT, Projection | None, dict[str, msgspec.Raw]]  # type: ignore[name-defined]
-        return cls(*unpack(inbox.one(Packed).data.data, kinds))
+        return cls(*unpack(data, kinds))
 
     def packed(self) -> Packed:
         return Packed(pack(self))

@@ -13,7 +13,7 @@ from sslspark.annotations import classes, guesses, ledger
 from sslspark.annotations.gather import Labels, gather
 from sslspark.annotations.guesses import Guessed
 from sslspark.annotations.rows import TargetRows
-from sslspark.annotations.sources import Source, class_array
+from sslspark.annotations.sources import Source, class_array, entry_type
 from sslspark.encoder import text
 from sslspark.errors import InputError, as_typed, some
 from sslspark.evidence import smoothing, texts
@@ -30,10 +30,12 @@ from sslspark.model.placing import Ledger, PageRows, Placing, RowCount
 from sslspark.runtime.base import Facts, Messages, Runtime, total
 from sslspark.settings import LABEL, LabelSettings, Options, SolveSettings
 from sslspark.store.format import Adjacency, Calibration, Packed, Points
+from sslspark.tasks import catalogue
+from sslspark.tasks.base import Output
 from sslspark.tasks.classes.names import Names, as_words
-from sslspark.tasks.classes.output import Output
 from sslspark.tasks.classes.rule import Assumed
 from sslspark.tasks.classes.task import Classes
+from sslspark.tasks.estimates.task import Estimates
 
 log = logging.getLogger(__name__)
 
@@ -93,20 +95,40 @@ class Model:
 
     @cached_property
     def plan(self) -> Plan:
-        stored, columns = self.graph.manifest, max(len(self.labels.classes), 1)
+        stored, labels = self.graph.manifest, self.labels
+        kind, count = catalogue.ESTIMATES.get(labels.task), len(labels.classes)
         return Plan(
             mixture.layout(stored, self.edge_share),
-            columns,
+            kind.columns(count) if kind else max(count, 1),
             self.options.settings(SolveSettings),
             stored.dimensions,
             follows_edges=bool(stored.own_edges and self.edge_share),
             is_table=stored.is_table,
             numbers=stored.number_places if stored.is_table else (),
             has_text=bool(stored.encoding.text_cols),
+            task=labels.task,
         )
 
     @cached_property
-    def task(self) -> Classes:
+    def task(self) -> Classes | Estimates:
+        labels = self.labels
+        catalogue.refuse_idle_options(labels.task, self.plan.settings)
+        if not (kind := catalogue.ESTIMATES.get(labels.task)):
+            return self._classes()
+        return kind(
+            plan=self.plan,
+            tested=labels.outcome.tested,
+            labels=labels.placed,
+            counts=np.array(labels.outcome.counts, int),
+            classes=class_array(labels.classes, entry_type(labels.type)),
+        )
+
+    @property
+    def informed_task(self) -> Classes | Estimates:
+        """With what the names of its classes or tags say, which takes a sentence model."""
+        return replace(self.task, names=self._names())
+
+    def _classes(self) -> Classes:
         settings, graph = self.plan.settings, self.graph
         locally_scaled = graph.has_features and graph.settings.sigma is None
         locally_scaled &= not self.plan.follows_edges
@@ -121,8 +143,10 @@ class Model:
         )
 
     def output(self, calibration: Calibration, probabilities: bool = False) -> Output:
-        names, settings = class_array(self.labels.classes, self.labels.type), self.plan.settings
-        return Output(names, len(names), calibration, settings.top, probabilities, settings.open)
+        labels, settings = self.labels, vars(self.plan.settings)
+        return catalogue.output(
+            labels.task, labels.placed, labels.classes, calibration, settings, probabilities
+        )
 
     def stored(self, *kinds: type) -> Messages:
         """Some of the graph's messages. Its Adjacency is the one that the labels spread over."""
@@ -136,15 +160,15 @@ class Model:
             ]
         )
 
-    def evidence(self) -> tuple[Classes, Messages]:
+    def evidence(self) -> tuple[Classes | Estimates, Messages]:
         """For a fit: its task, the Adjacency, and the rows in each form that a member may read."""
-        plan, names = self.plan, self._names()
-        found = self.stored(Adjacency, *[Points] * bool(plan.reads_features or names))
+        plan, task = self.plan, self.informed_task
+        found = self.stored(Adjacency, *[Points] * bool(plan.reads_features or task.names))
         if plan.reads_features and plan.follows_edges:
             found += smoothing.smoothed(self.runtime, plan, found)
         if plan.reads_features and plan.has_text:
             found += texts.by_shard(self.runtime, self.graph)
-        return replace(self.task, names=names), found
+        return task, found
 
     @property
     def rests_on_names(self) -> bool:

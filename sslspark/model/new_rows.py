@@ -1,5 +1,9 @@
-"""Label new rows: the weighted mean of their nearest stored rows' scores and novelty."""
+"""Label new rows: the weighted mean of their nearest stored rows' scores and novelty.
 
+For tags and values that mean only stands in for spreading: the other members read the row itself.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -23,8 +27,10 @@ from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
 from sslspark.tasks.classes import copies
+from sslspark.tasks.estimates.evidence import FARTHEST, Evidence
 
 SAME = 1e-3  # d² / σ² below which a new row is taken for a stored one, and gets its scores
+STORED, LEAST_WEIGHT = 1e6, 1e-200  # the least weight of such a row, and of any other
 REACH_OF_GAP, REACH_OF_SIGMA = 1.5, 1.2
 
 
@@ -40,6 +46,7 @@ class Voters:
     pages: int
     top: int
     calibration: Calibration
+    estimate: Callable[[Matrix, Matrix, Evidence, Vector], Top] | None = None  # as `of_new_rows`
 
 
 class NewIds(NamedTuple):
@@ -62,6 +69,7 @@ class Known(NamedTuple):
     novelty: Vector | None
     sigma: Vector
     reach: Vector
+    is_reached: Vector | None
 
 
 class Votes(NamedTuple):
@@ -109,7 +117,7 @@ def predict(
 
     near = find_neighbours(runtime, search, stored.only(Points), new.only(NewPoints))
     votes = runtime.step(partial(_vote, voters), search.partitions, near + stored)
-    tally = partial(_tally, voters, partitions)
+    tally = partial(_estimate if voters.estimate else _tally, voters, partitions)
     return runtime.step(tally, search.partitions, votes + new), None
 
 
@@ -175,7 +183,9 @@ def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | 
     reach = np.maximum(REACH_OF_GAP * gap, REACH_OF_SIGMA * sigma)
     for partition in range(inbox.partition, search.partitions, search.shards):
         yield send(partition, index)
-        yield send(partition, Known(top.order, top.scores, top.novelty, sigma, reach))
+        yield send(
+            partition, Known(top.order, top.scores, top.novelty, sigma, reach, top.is_reached)
+        )
 
 
 def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | NoveltyVotes]:
@@ -187,9 +197,13 @@ def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | NoveltyVo
     for sender, near in inbox.by_sender(Near):
         rows, row = np.unique(near.row, return_inverse=True)
         weight = _weights(voters.settings.sigma, near, known.sigma[near.point])
+        is_near = np.sqrt(near.d2) <= known.reach[near.point]
+        if known.is_reached is not None:
+            is_near &= known.is_reached[near.point]
+            weight = np.maximum(weight * known.is_reached[near.point], LEAST_WEIGHT)
         W = sparse.csr_array((weight, (row, near.point)), shape=(len(rows), count))
         votes = (W @ scores).tocoo()
-        reached = np.unique(near.row[np.sqrt(near.d2) <= known.reach[near.point]])
+        reached = np.unique(near.row[is_near])
         yield send(sender, Votes(rows[votes.row], votes.col.astype(np.int16), votes.data, reached))
         if known.novelty is not None:
             yield send(sender, NoveltyVotes(rows, W.sum(axis=1), W @ known.novelty))
@@ -201,7 +215,7 @@ def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
     else:
         usual = weights.locally_scaled(near.d2, near.sigma, stored_sigma)
     closeness = near.d2 / np.maximum(near.sigma**2, np.finfo(float).tiny)
-    return np.where(closeness < SAME, 1e6 / (closeness + 1e-12), usual)
+    return np.where(closeness < SAME, STORED / (closeness + 1e-12), usual)
 
 
 def _tally(
@@ -218,6 +232,22 @@ def _tally(
         top = Top(ids[page], order, scores, np.full(len(order), NONE, np.int16))
         top = top if novelty is None else top._replace(novelty=novelty[page])
         yield from keys.deal(top, ids[page], partitions)
+
+
+def _estimate(
+    voters: Voters, partitions: int, inbox: Inbox[NewIds | NewPoints | Votes | NoveltyVotes]
+) -> Sends[Top]:
+    assert voters.estimate
+    ids, (X,), votes = inbox.one(NewIds).id, inbox.one(NewPoints), inbox.joined(Votes)
+    summed = sparse.csr_array((votes.vote, (votes.row, votes.label)), (len(ids), voters.classes))
+    weighed, is_reached = inbox.joined(NoveltyVotes), np.isin(np.arange(len(ids)), votes.reached)
+    weight = np.bincount(weighed.row, weighed.weight, len(ids))
+    remoteness = np.where(is_reached, _novelty(weighed, len(ids)), FARTHEST)
+    for page in spans(len(ids), PAGE_SCORES // 8 // voters.classes):
+        near = summed[page].toarray() / weight[page, None]
+        evidence = Evidence({}, remoteness[page], is_reached[page])
+        top = voters.estimate(X[page], near, evidence, weight[page] >= STORED)
+        yield from keys.deal(top._replace(key=ids[page]), ids[page], partitions)
 
 
 def _novelty(votes: NoveltyVotes, rows: int) -> Vector:

@@ -67,7 +67,7 @@ class RowCount(NamedTuple):
 
 @dataclass(frozen=True)
 class Placing:
-    """`classes` takes a Merged label to its class, or to NONE if no row has it."""
+    """`classes` takes a Merged label to its place among those that are placed, or to NONE."""
 
     plan: Plan
     partitions: int
@@ -78,7 +78,7 @@ class Placing:
 
     @classmethod
     def of(cls, plan: Plan, graph: StoredGraph, labels: Labels) -> "Placing":
-        is_class = np.array(labels.is_class, bool)
+        is_class = np.array(labels.is_placed, bool)
         classes = np.where(is_class, np.cumsum(is_class) - 1, NONE)
         return cls(
             plan,
@@ -135,7 +135,7 @@ def _place(
     no_numbers = np.empty(0, np.int32)
     rows = stack([Vertices(ids, no_numbers, pa.array([], pa.int64())), *inbox.all(Vertices)])
     merged = inbox.joined(Merged) if Merged in inbox else Merged.none(ids)
-    said = np.r_[placing.classes, SKIPPED, NONE][merged.label].astype(np.int16)  # SKIPPED is −2
+    said = np.r_[placing.classes, SKIPPED, NONE][merged.label].astype(np.int32)  # SKIPPED is −2
     classes = np.where(merged.role == TEST, SKIPPED, said)
 
     entry = pc.index_in(rows.id, merged.id).fill_null(NONE).to_numpy()
@@ -144,9 +144,9 @@ def _place(
     prints = rows.fingerprint.take(pa.array(row, mask=row == NONE))
     yield send(inbox.partition, Ledger(*merged, prints))
 
-    output = PageRows(rows.id, rows.vertex, np.r_[classes, NONE][entry].astype(np.int16))
+    output = PageRows(rows.id, rows.vertex, np.r_[classes, NONE][entry].astype(np.int32))
     if placing.keeps_strays:
-        strays = PageRows(merged.id, np.full(len(row), NONE, np.int32), classes.astype(np.int16))
+        strays = PageRows(merged.id, np.full(len(row), NONE, np.int32), classes.astype(np.int32))
         output = stack([output, take(strays, (row == NONE) & (classes >= 0))])
     yield to_driver(RowCount(len(output.id), keys.digest(output.id)))
     yield from _to_pages(placing.plan, output)

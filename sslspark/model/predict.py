@@ -1,6 +1,7 @@
 """Label new rows into a folder, from a finished run and without solving again."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,16 +11,21 @@ import pyarrow.compute as pc
 
 from sslspark.annotations.gather import Labels, gather_beside, id_partitions
 from sslspark.annotations.merge import Merged
+from sslspark.annotations.notations import NOTATIONS
 from sslspark.annotations.reading import RowIds
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, class_array
 from sslspark.errors import InputError
+from sslspark.evidence.member import AXES, COLUMNS, View
 from sslspark.graph.scanning import scan_features
-from sslspark.inputs.columns import find
+from sslspark.inputs.columns import find, without_clashes
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredRun
-from sslspark.maths.arrays import NONE, Vector
+from sslspark.inputs.opening import Opener
+from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.model import new_rows
+from sslspark.model.fitted import Fitted
+from sslspark.model.model import Model
 from sslspark.model.placing import RowCount
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
@@ -28,9 +34,12 @@ from sslspark.runtime.base import Batches, Rows, Runtime
 from sslspark.runtime.messages import Inbox, Sends
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.store import manifests
-from sslspark.store.format import Landmarks, Points, PredictionManifest, Scale, Top
+from sslspark.store.format import Landmarks, Packed, Points, PredictionManifest, Scale, Top
 from sslspark.store.location import Location
-from sslspark.tasks.classes.output import Output
+from sslspark.tasks import catalogue
+from sslspark.tasks.base import Output
+from sslspark.tasks.estimates.evidence import Evidence
+from sslspark.tasks.estimates.task import Estimates
 
 
 def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
@@ -57,10 +66,10 @@ def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
 
 
 def label_rows(
-    runtime: Runtime, run: StoredRun, rows: FeatureTable, probabilities: bool, folder: Location
+    opener: Opener, run: StoredRun, rows: FeatureTable, probabilities: bool, folder: Location
 ) -> None:
-    graph, stored, watch = run.graph, run.manifest, Stopwatch()
-    top = stored.settings["top"]
+    runtime, graph, stored, watch = opener.runtime, run.graph, run.manifest, Stopwatch()
+    top, notation = stored.settings["top"], NOTATIONS[stored.task]
     with watch.stage("read", "reading features"):
         labels = _own_labels(runtime, run, rows)
         scanned, (_, stats, _) = scan_features(runtime, rows, graph.settings.metric, graph)
@@ -71,6 +80,9 @@ def label_rows(
         voters = new_rows.Voters(
             graph.settings, *search, len(stored.classes), stored.pages, top, stored.calibration
         )
+        if stored.task in catalogue.ESTIMATES:
+            own = replace(opener, runtime=runtime.within(opener.scratch / "run-labels"))
+            voters = _with_members(voters, Model.open(own, graph, run, Options()), run)
         scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
         work = partial(new_rows.predict, voters, stats, partitions)
         voted, _ = runtime.run(
@@ -78,17 +90,13 @@ def label_rows(
         )
 
     with watch.stage("write", "writing the output"):
-        classes, places = _all_classes(stored.classes, labels)
-        names = class_array(classes, labels.type if labels else run.scored.type_of("prediction"))
-        output = Output(
-            names,
-            len(stored.classes),
-            stored.calibration,
-            top,
-            probabilities,
-            stored.settings.get("open", False),
+        distinct, places = _all_labels(notation.alone(stored.classes), labels)
+        names = class_array(distinct, labels.type if labels else run.scored.type_of("prediction"))
+        classes = [*dict.fromkeys(each for name in distinct for each in notation.classes_in(name))]
+        output = catalogue.output(
+            stored.task, names, stored.classes, stored.calibration, stored.settings, probabilities
         )
-        renamed = output.output_names(rows.others)
+        renamed = without_clashes(rows.others, [field.name for field in output.fields])
         carried = rows.table.select({new: own for own, new in renamed.items()})
         id_col = renamed[rows.id_col]
         voted += runtime.scan(partial(_scan_ids, partitions), carried.select({"id": id_col}))
@@ -100,7 +108,9 @@ def label_rows(
             schema,
         )
         runtime.attach(decided, carried, [*carried.names, *schema.names[1:]], folder)
-        counts, _ = tally(runtime, folder, id_col, RowCount(stats.rows, stats.digest), names)
+        expected = RowCount(stats.rows, stats.digest)
+        counts, _ = tally(runtime, folder, id_col, expected, output.classes, stored.decisions)
+        counts["shares"] += [0.0] * (len(classes) - len(counts["shares"]))  # tags with no scores
     manifest = PredictionManifest(
         runtime=runtime.NAME,
         settings=stored.settings,
@@ -108,6 +118,7 @@ def label_rows(
         seconds=watch.seconds,
         id_col=id_col,
         label_col=stored.label_col,
+        task=stored.task,
         classes=classes,
         calibration=stored.calibration,
         retired=stored.retired,
@@ -115,6 +126,35 @@ def label_rows(
         **counts,
     )
     manifests.seal(manifest, folder)
+
+
+def _with_members(voters: new_rows.Voters, model: Model, run: StoredRun) -> new_rows.Voters:
+    """Those that read a row's own features, unless another version has stored them."""
+    task, fitted = model.informed_task, None
+    assert isinstance(task, Estimates)
+    if run.manifest.basis:
+        fitted = Fitted.read(task, model.runtime.collect(model.runtime.load(run.folder, Packed)))
+        fitted = fitted._replace(readout=replace(fitted.readout, hidden=None))
+    work = partial(_estimate, task, fitted and bytes(fitted.packed().data))
+    return replace(voters, classes=task.scores, estimate=work)
+
+
+def _estimate(
+    task: Estimates,
+    packed: bytes | None,
+    X: Matrix,
+    near: Matrix,
+    evidence: Evidence,
+    is_stored: Vector,
+) -> Top:
+    fitted = Fitted.unpacked(task, packed) if packed else None
+    if fitted and fitted.projection:
+        forms = {COLUMNS: X, AXES: fitted.projection(X)}
+        for member in task.members:
+            if member.reads in forms and member.name in fitted.states:
+                rows = View(Z=forms[member.reads])
+                evidence.estimates.update(member.scores(fitted.state_of(member), rows))
+    return task.of_new_rows(fitted.readout.learned if fitted else None, near, evidence, is_stored)
 
 
 def label_column(run: StoredRun) -> str:
@@ -129,7 +169,7 @@ def _own_labels(runtime: Runtime, run: StoredRun, new: FeatureTable) -> Labels |
     return gather_beside(runtime, rows, Source.in_column(rows, column), run.manifest, run.scored)
 
 
-def _all_classes(stored: list[Any], labels: Labels | None) -> tuple[list[Any], Vector]:
+def _all_labels(stored: list[Any], labels: Labels | None) -> tuple[list[Any], Vector]:
     """The run's and then any that only new rows have, and the place among them of each label."""
     names = labels.names if labels else []
     places = {name: place for place, name in enumerate(dict.fromkeys([*stored, *names]))}

@@ -1,5 +1,6 @@
 """Read an output back, to check it and to count it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,16 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.inputs.opening import open_written
-from sslspark.maths.arrays import Vector, shares
+from sslspark.maths.arrays import Vector
 from sslspark.model.panel import Panel
 from sslspark.model.placing import RowCount
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Sends, stack, to_driver
-from sslspark.store.format import STATUSES
+from sslspark.store.format import DECISIONS, STATUSES
 from sslspark.store.location import Location
 
 TENTHS = 10
+COUNTED = "status", "prediction", "confidence", "novelty"
 
 
 class Tally(NamedTuple):
@@ -34,13 +36,18 @@ class Tally(NamedTuple):
 
 
 def tally(
-    runtime: Runtime, folder: Location, id_col: str, expected: RowCount, classes: pa.Array
-) -> tuple[dict[str, Any], Panel]:
-    """The manifest's counts, and the panel's predictions.
+    runtime: Runtime,
+    folder: Location,
+    id_col: str,
+    expected: RowCount,
+    classes: pa.Array,
+    decisions: Sequence[str] = DECISIONS,
+) -> tuple[dict[str, Any], Panel | None]:
+    """The manifest's counts, and for classes the panel's predictions.
 
     Every input row is there exactly once if the count and the digest of the ids both agree.
     """
-    wanted = {name: name for name in ("status", "prediction", "confidence", "novelty")}
+    wanted = {name: name for name in decisions if name in COUNTED}
     rows = open_written(runtime, folder).select({"id": id_col} | wanted)
     reports = runtime.collect(runtime.scan(partial(_count, classes, expected.rows), rows))
     pieces = reports.all(Tally)
@@ -56,11 +63,11 @@ def tally(
     novel, rated = sum(each.novelty for each in pieces), counts["predicted"] + counts["other"]
     counts |= {
         "rows": written.rows,
-        "shares": shares(1.0 * by_class).tolist(),
+        "shares": (by_class / max(counts["labeled"] + counts["predicted"], 1)).tolist(),
         "novel_share": float(novel / rated) if novel else None,
         "confidences": np.sum([each.confidences for each in pieces], axis=0).tolist(),
     }
-    return counts, reports.joined(Panel)
+    return counts, reports.joined(Panel) if Panel in reports else None
 
 
 def _count(classes: pa.Array, rows: int, batches: Batches) -> Sends[Tally | Panel]:
@@ -73,14 +80,17 @@ def _count(classes: pa.Array, rows: int, batches: Batches) -> Sends[Tally | Pane
     novelty, confidences = 0.0, np.zeros(TENTHS, int)
     panels = []
     for batch in batches:
-        novelty += pc.sum(batch["novelty"], min_count=0).as_py()
         digest ^= keys.digest(batch["id"])
         statuses += counts(batch["status"], pa.array(STATUSES))
-        by_class += counts(batch["prediction"], classes)
-        confidence = batch["confidence"].filter(pc.equal(batch["status"], "predicted")).to_numpy()
-        tenth = np.minimum(confidence * TENTHS, TENTHS - 1).astype(int)
-        confidences += np.bincount(tenth, minlength=TENTHS)
-        panels.append(Panel.of(batch, rows))
+        said = batch["prediction"]
+        by_class += counts(said.flatten() if pa.types.is_list(said.type) else said, classes)
+        if "confidence" in batch.schema.names:
+            confidence = batch["confidence"].filter(pc.equal(batch["status"], "predicted"))
+            tenth = np.minimum(confidence.to_numpy() * TENTHS, TENTHS - 1).astype(int)
+            confidences += np.bincount(tenth, minlength=TENTHS)
+        if "novelty" in batch.schema.names:
+            novelty += pc.sum(batch["novelty"], min_count=0).as_py()
+            panels.append(Panel.of(batch, rows))
     yield to_driver(Tally(digest, statuses, by_class, novelty, confidences))
     if panels:
         yield to_driver(stack(panels))

@@ -101,8 +101,8 @@ def _survey(
     for fold in folds:
         is_hidden = (sample.fold == fold) & (fold != NONE)
         if fold == NONE or is_hidden.any():
-            labelled = np.flatnonzero((sample.label != NONE) & ~is_hidden)
-            Y, group = sample.Y(labelled).astype(np.float32), task.groups(first, sample, fold)
+            labelled, Y = task.targets(sample, np.flatnonzero((sample.label != NONE) & ~is_hidden))
+            Y, group = Y.astype(np.float32), task.groups(first, sample, fold)
             asked = task.asked(sample) if fold == NONE else np.flatnonzero(is_hidden)
             yield send(1 + fold, FoldLabels(fold, labelled, Y, group, asked))
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from sslspark.evidence import layers
 from sslspark.evidence.layers import Spread
-from sslspark.evidence.plan import Plan
 from sslspark.evidence.rows import Means, Sample, ScoredRows, Watched
 from sslspark.field.operator import Operator
 from sslspark.field.sources import Sources
@@ -32,9 +31,9 @@ CLEARLY = 1.5  # standard errors. The edges also smooth the features, so a tie i
 
 
 class Hits(NamedTuple):
-    """Flags the sample's hidden labels that spreading gets right."""
+    """How well spreading foretells each of the sample's hidden labels."""
 
-    is_right: Vector
+    merit: Vector
 
 
 def with_best_graph(model: Model) -> Model:
@@ -52,25 +51,24 @@ def _hits(model: Model) -> Vector:
     work = partial(_try, replace(model.task, guess_sources=()))
     size, edges = fitting.working_bytes(model.task), model.stored(Adjacency)
     name = f"{TRIAL}-{model.edge_share:.0%}"[:-1]
-    return np.array(model.compute(work, size, list[bool], edges, name=name)[1], int)
+    return np.array(model.compute(work, size, list[float], edges, name=name)[1])
 
 
 def _try(
     task: Task, how: Placing, runtime: Runtime, edges: Messages
-) -> tuple[Messages, list[bool]]:
+) -> tuple[Messages, list[float]]:
     task, sources = task.seeded(runtime, placing.place(runtime, how, edges)[0])
     plan, folds = task.plan, range(task.folds.hidden)
-    if not folds:
+    if task.lack or not folds:
         return sources, []
     operator = Operator.of(runtime, plan.cut(len(folds) * plan.columns), edges)
     spread = Spread(TRIAL, plan.method.spreading(*REACH), folds)
     solved = layers.solve(operator, plan, [spread], operator.deliver(sources, Sources, Watched))
-    judged = runtime.step(partial(_judge, plan, solved.means), 1, solved.messages)
-    return sources, runtime.collect(judged).one(Hits).is_right.tolist()
+    judged = runtime.step(partial(_judge, task, solved.means), 1, solved.messages)
+    return sources, runtime.collect(judged).one(Hits).merit.tolist()
 
 
-def _judge(plan: Plan, means: Means, inbox: Inbox[Sample]) -> Sends[Hits]:
-    sample = ScoredRows.of_sample(plan, means, inbox)
+def _judge(task: Task, means: Means, inbox: Inbox[Sample]) -> Sends[Hits]:
+    sample = ScoredRows.of_sample(task.plan, means, inbox)
     hidden = np.flatnonzero(sample.fold != NONE)
-    lift = sample.held_out(TRIAL, hidden)
-    yield to_driver(Hits(lift.any(axis=1) & (lift.argmax(axis=1) == sample.label[hidden])))
+    yield to_driver(Hits(task.merits(sample, hidden, sample.held_out(TRIAL, hidden))))

@@ -13,11 +13,11 @@ from msgspec import structs
 from sslspark.annotations import ledger
 from sslspark.annotations.gather import Labels
 from sslspark.annotations.guesses import Guessed
-from sslspark.annotations.sources import class_text
+from sslspark.annotations.spelling import class_text
 from sslspark.encoder import leaks
 from sslspark.errors import InputError, some
 from sslspark.field.operator import Operator
-from sslspark.inputs.columns import find
+from sslspark.inputs.columns import find, without_clashes
 from sslspark.inputs.folders import StoredGraph
 from sslspark.maths.arrays import NONE
 from sslspark.model import panel, restart, trial
@@ -28,9 +28,10 @@ from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox, take
-from sslspark.settings import LABEL, REMEMBERED, LabelSettings
+from sslspark.settings import CLASSES, LABEL, REMEMBERED, LabelSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
+    DECISIONS_OF,
     FINDINGS_VERSION,
     GUESS_LEDGER,
     GUESSES,
@@ -46,7 +47,7 @@ from sslspark.store.format import (
 from sslspark.store.location import Location
 from sslspark.store.publish import Destination, Temporary
 from sslspark.store.workspace import is_temporary
-from sslspark.tasks.classes.output import Output
+from sslspark.tasks.base import Output
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ def publish(
     If it `may_lack_labels` and they are too few to fit on, no row gets a prediction.
     """
     graph, labels = model.graph, model.labels
-    doing = f"spreading {sum(labels.counts):,} labels of {len(labels.classes):,} classes"
+    of_classes = f" of {len(labels.classes):,} {labels.task}" if labels.classes else ""
+    doing = f"spreading {labels.total:,} labels{of_classes}"
     with watch.stage("solve", doing):
         model = trial.with_best_graph(model)
         answers = model.fit()
@@ -99,12 +101,15 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
     runtime, labels, messages = model.runtime, model.labels, answers.messages
     output = model.output(answers.fit.figures.calibration, probabilities)
     id_col, label_col = _write_rows(model, output, messages, folder)
-    counts, predictions = tally(runtime, folder, id_col, answers.rows, output.classes)
+    counts, predictions = tally(
+        runtime, folder, id_col, answers.rows, output.classes, DECISIONS_OF[labels.task]
+    )
     ledger.write(runtime, labels, messages, folder / LABELS)
     if labels.guess_sources:
         _write_guesses(runtime, labels, messages, folder / GUESSES)
     if not answers.fit.lack:
         runtime.store(messages, folder, Top, Packed, *[Field] * model.plan.keeps_field)
+    if predictions and not answers.fit.lack:
         earlier = None if model.moves else model.run  # new rows may need new labels
         counts["stability"] = panel.follow(earlier, labels, predictions, folder)
     return counts | {"id_col": id_col, "label_col": label_col}
@@ -113,6 +118,8 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
 def _manifest(model: Model, fit: Fit, **more: Any) -> RunManifest:
     graph, labels, settings = model.graph.manifest, model.labels, model.plan.settings
     found = {"unlabeled": labels.unlabeled, "classes": labels.declared or None}
+    if labels.task != CLASSES:  # which lists may have settled
+        found["task"] = labels.task
     if model.engine is not Operator:  # which is not remembered, though it settled the method
         found["method"] = settings.method
     used = graph.settings | asdict(model.options.settings(LabelSettings)) | asdict(settings) | found
@@ -161,12 +168,12 @@ def _write_rows(
     graph, stored = model.graph, model.graph.manifest.columns
     wanted = model.options.get("label_col", LABEL)
     label_col = find(list(stored), wanted) or wanted
-    names = output.output_names(list(dict.fromkeys([*stored, label_col])))
+    names = without_clashes(dict.fromkeys([*stored, label_col]), [f.name for f in output.fields])
     carried = graph.vertices.select({names[own]: stored[own] for own in stored if own != label_col})
 
     id_col, label_col = names[graph.id_col], names[label_col]
     schema = pa.schema(
-        [carried.schema.field(id_col), (label_col, output.classes.type), *output.fields]
+        [carried.schema.field(id_col), (label_col, output.fields[0].type), *output.fields]
     )
     work = partial(_page_rows, output, model.plan.page_rows, graph.has_features)
     rows = Rows(work, model.plan.pages, answers, schema)
@@ -203,7 +210,8 @@ def _warn(run: RunManifest) -> None:
         log.warning("%s labelled ids match no row of the graph", f"{run.unmatched_labels:,}")
     if run.classes_without_labels:
         log.warning(
-            "classes with no label, which no row can get: %s", some(run.classes_without_labels)
+            "%s with no label, which no row can get: %s", run.task, some(run.classes_without_labels)
         )
     if run.rounds and not run.calibration.calibrated:
-        log.warning("too few labels to calibrate on: confidence is only a rough guide")
+        sureness = "confidence is" if "confidence" in run.decisions else "the intervals are"
+        log.warning("too few labels to calibrate on: %s only a rough guide", sureness)

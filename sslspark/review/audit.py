@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.annotations.answers import GIVEN, TEST, marks_of
-from sslspark.annotations.sources import class_array
-from sslspark.evidence.plan import FOLDS
+from sslspark.evidence.folds import Labelled, count_votes
+from sslspark.evidence.plan import FOLDS, Plan
 from sslspark.evidence.rows import Means, Page, ScoredRows
 from sslspark.field.operator import Operator
 from sslspark.inputs.folders import StoredRun
@@ -24,13 +24,15 @@ from sslspark.model.model import Model
 from sslspark.review import choosing, second_look
 from sslspark.review.choosing import Choice
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet
-from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.runtime.base import Messages, Runtime, total
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
 from sslspark.store.format import Packed, Top
 from sslspark.tasks.classes import guesses
 from sslspark.tasks.classes.guesses import Guess
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.task import Classes
+from sslspark.tasks.estimates import task as estimates
+from sslspark.tasks.estimates.task import Estimates
 
 SPARE = 2_000
 FAIR_LABELS = 4_000  # that the share of wrong labels is inferred from
@@ -69,17 +71,21 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
         task, inputs = replace(informed, plan=task.plan), [evidence]
     if task.guess_sources:
         inputs.append(runtime.load(run.folder, Top))
-    work = partial(suspects, task, run.manifest.calibration.power, n, is_judged=is_judged)
+    if isinstance(task, Estimates):
+        work = partial(_estimated_suspects, task, n, is_judged)
+    else:
+        work = partial(suspects, task, run.manifest.calibration.power, n, is_judged=is_judged)
     rows, found, *_ = choosing.choose(model, work, size, *inputs)
 
-    look = second_look.choose(runtime, run, labels, n, rows.id[: n // 2])
+    look = second_look.choose(model, run, n, rows.id[: n // 2])
     is_listed = ~pc.is_in(rows.id, look.id).to_numpy(zero_copy_only=False)
     listed = np.flatnonzero(is_listed)[: n - len(look.id)]
     line = pa.concat_arrays([pa.nulls(len(look.id), pa.int64()), pa.array(listed)])
-    names = class_array(labels.classes, labels.type)
+    output = model.output(run.manifest.calibration)
+    given = output.names(found["given"].astype(int))
     added = {
-        "given": names.take(found["given"].astype(int)),
-        "suggested": names.take(found["rival"].astype(int)),
+        "given": given,
+        "suggested": output.corrected(given, found["rival"]),
         "suspicion": pa.array(found["suspicion"].round(4), pa.float64()),
     }
     if task.guess_sources:
@@ -118,7 +124,11 @@ def suspects(
             offered += runtime.step(partial(_guesses, power, most), plan.pages, pages)
         gathered = runtime.step(partial(_gather, plan.columns, most), 1, offered)
         found += runtime.collect(gathered).all(Suspects)
-    columns = {name: column.tolist() for name, column in stack(found)._asdict().items()}
+    return _choice(stack(found))
+
+
+def _choice(found: Suspects) -> Choice:
+    columns = {name: column.tolist() for name, column in found._asdict().items()}
     return Choice(columns.pop("vertex"), columns)
 
 
@@ -177,3 +187,55 @@ def _gather(
         source = np.full(len(worst.label), NONE)
         found.append(Suspects(worst.vertex, worst.label, worst.rival, chances, source))
     yield to_driver(stack(found).worst(most))
+
+
+# Tags and values
+
+
+def _estimated_suspects(
+    task: Estimates, most: int, is_judged: bool, runtime: Runtime, messages: Messages
+) -> Choice:
+    """As `suspects`. A page weighs its spreadings for itself, to judge what the sample lacks."""
+    packed, others = messages.only(Packed), []
+    if not is_judged:
+        task, sources = task.seeded(runtime, messages)
+        found = fitting.learn(task, Operator, fitting.Earlier(), runtime, messages + sources)
+        labelled = runtime.step(partial(_to_pages, task.plan), task.plan.layout.shards, messages)
+        judge = partial(_others_astray, task, found.layers.means, found.fitted.readout, most)
+        packed = found.packed
+        others = [runtime.step(judge, task.plan.pages, found.layers.messages + labelled)]
+    offered = total([runtime.step(partial(_sample_astray, task, most), 1, packed), *others])
+    return _choice(
+        runtime.collect(runtime.step(partial(_gather, 0, most), 1, offered)).one(Suspects)
+    )
+
+
+def _astray(task: Estimates, readout: estimates.Readout) -> Suspects:
+    label, _, top = task.hidden(readout)
+    output = task.output(task.calibration(readout))
+    chance, rival = output.suspicion(top, output.names(label))
+    return Suspects(top.key, label, rival, chance, np.full(len(label), NONE))
+
+
+def _sample_astray(task: Estimates, most: int, inbox: Inbox[Packed]) -> Sends[Suspects]:
+    yield send(0, _astray(task, Fitted.read(task, inbox).readout).worst(most))
+
+
+def _to_pages(plan: Plan, inbox: Inbox[Labelled]) -> Sends[Labelled]:
+    return to_owners(plan.page_starts, inbox.joined(Labelled))
+
+
+def _others_astray(
+    task: Estimates,
+    means: Means,
+    sampled: estimates.Readout,
+    most: int,
+    inbox: Inbox[Page | Labelled],
+) -> Sends[Suspects]:
+    assert sampled.hidden
+    page = ScoredRows.of_page(task.plan, means, inbox)
+    rows = np.flatnonzero(page.fold != NONE)
+    if len(others := np.setdiff1d(page.vertex[rows], sampled.hidden.top.key)):
+        labelled, hidden = inbox.joined(Labelled), training.held_out(task, page, rows, [])
+        page = replace(page, votes=count_votes(labelled, take(labelled, slice(0)), others))
+        yield send(0, _astray(task, task.readout(sampled, page, hidden, hidden)).worst(most))

@@ -102,25 +102,36 @@ def compare(
     columns = {"id": run.id_col} | {name: name for name in ("prediction", "confidence", "status")}
     work = partial(_scan, class_array(truth.names, truth.type), len(names), truth.partitions)
     said = runtime.scan(work, scored.select(columns))
-    # With a line for every row it is a column, whose blanks were never drawn.
-    is_column = source.table and source.table.rows >= run.rows and not source.origins
-    last = None if is_column else _last_answered(runtime, truth)
-    match = partial(_match, merged, last, truth.partitions)
+    match = partial(_match, merged, last_answered(runtime, run, truth, source), truth.partitions)
     matched = runtime.step(match, truth.partitions, said + truth.messages)
     reports = runtime.collect(runtime.step(_add_up, truth.partitions, matched))
     if Cases not in reports or (reports.joined(Cases).truth == BLANK).all():
-        raise InputError(
-            f"the truth must cover rows that had no given label, but none is in "
-            f"{source.name}. Check its ids and --truth-col."
-        )
+        raise no_sample(source)
     return Comparison(
         source.name, names, reports.joined(Cases), reports.one(Census), reports.one(Tried)
     )
 
 
-def _last_answered(runtime: Runtime, truth: Labels) -> int | None:
+def no_sample(source: Source) -> InputError:
+    return InputError(
+        f"the truth must cover rows that had no given label, but none is in {source.name}. "
+        "Check its ids and --truth-col."
+    )
+
+
+def in_the_sample(truth: Merged, last: int | None) -> Merged:
+    """The lines with an answer, and any that were passed over on the way to the `last`."""
+    hashes = keys.hashes(truth.id)
+    return take(truth, truth.label >= 0 if last is None else sampling.was_reached(hashes, last))
+
+
+def last_answered(
+    runtime: Runtime, run: ScoredManifest, truth: Labels, source: Source
+) -> int | None:
     """None where every line has an answer."""
-    if not truth.outcome.unanswered + truth.outcome.skipped:
+    # With a line for every row it is a column, whose blanks were never drawn.
+    is_column = source.table and source.table.rows >= run.rows and not source.origins
+    if is_column or not truth.outcome.unanswered + truth.outcome.skipped:
         return None
     found = runtime.step(_last, truth.partitions, truth.messages)
     return int(runtime.collect(found).joined(LastAnswered).order.max())
@@ -162,12 +173,10 @@ def _match(
     merged: Vector, last: int | None, partitions: int, inbox: Inbox[Said | Merged | Census]
 ) -> Sends[Cases | Tried | Census]:
     if Census in inbox:
-        yield send(0, _summed(inbox.all(Census)))
+        yield send(0, summed(inbox.all(Census)))
     if Said not in inbox or Merged not in inbox:
         return
-    rows, truth = inbox.joined(Said), inbox.joined(Merged)
-    counts = truth.label >= 0 if last is None else sampling.was_reached(keys.hashes(truth.id), last)
-    truth = take(truth, counts)
+    rows, truth = inbox.joined(Said), in_the_sample(inbox.joined(Merged), last)
     place = pc.index_in(rows.id, truth.id).fill_null(NONE).to_numpy()
     rows, label = take(rows, place != NONE), truth.label[place[place != NONE]]
     label = np.where(label < 0, BLANK, merged[label.clip(0)])
@@ -185,12 +194,12 @@ def _add_up(inbox: Inbox[Cases | Tried | Census]) -> Sends[Cases | Tried | Censu
     """So that the driver gets each case once, however many rows there are."""
     for counts in inbox.all(Tried), inbox.all(Census):
         if counts:
-            yield to_driver(_summed(counts))
+            yield to_driver(summed(counts))
     if Cases in inbox:
         found = inbox.joined(Cases)
         cases, case = np.unique(np.column_stack(found[:3]), axis=0, return_inverse=True)
         yield to_driver(Cases._make([*cases.T, np.bincount(case.ravel(), found.rows).astype(int)]))
 
 
-def _summed(counts: list[Any]) -> Any:
+def summed(counts: list[Any]) -> Any:
     return type(counts[0])(*map(sum, zip(*counts, strict=True)))

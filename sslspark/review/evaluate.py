@@ -12,6 +12,7 @@ from sslspark.maths import metrics, sampling
 from sslspark.maths.arrays import Vector
 from sslspark.review.comparing import BLANK, INVALID, THRESHOLDS, UNREACHED, Cases, Comparison
 from sslspark.runtime.messages import take
+from sslspark.settings import CLASSES
 
 CONFUSIONS = 10
 LEVEL_CHANCES = np.convolve([0, *THRESHOLDS, 1], [0.5, 0.5], "valid")  # the middle of each
@@ -29,6 +30,7 @@ def figures(found: Comparison) -> dict[str, Any]:
     low, high = metrics.macro_f1_interval(answered.truth, answered.said, answered.rows, len(names))
     lost = max(metrics.macro_f1(plain) - metrics.macro_f1(tally), 0)
     return {
+        "task": CLASSES,
         "rows": rows,
         "unreached": int(cases.rows[cases.said == UNREACHED].sum()),
         "blank": found.blanks,
@@ -40,8 +42,8 @@ def figures(found: Comparison) -> dict[str, Any]:
             {
                 "label": name,
                 "rows": int(true - blank),
-                **_share("precision", hits, claimed, blank),
-                **_share("recall", hits, true, blank),
+                **metrics.share("precision", hits, claimed, blank),
+                **metrics.share("recall", hits, true, blank),
             }
             for name, (hits, true, claimed), blank in zip(names, tally.T, blanks, strict=True)
             if true or claimed
@@ -51,7 +53,7 @@ def figures(found: Comparison) -> dict[str, Any]:
             {
                 "confidence": threshold,
                 "rows": int(cases.rows[cases.level > below].sum()),
-                **_share("share", cases.rows[cases.level > below].sum(), rows),
+                **metrics.share("share", cases.rows[cases.level > below].sum(), rows),
                 **_accuracy(take(cases, cases.level > below)),
             }
             for below, threshold in enumerate(THRESHOLDS)
@@ -64,12 +66,7 @@ def _accuracy(cases: Cases) -> dict[str, Any]:
     has_class = cases.said != UNREACHED
     right = cases.rows[has_class & (cases.truth == cases.said)].sum()
     blanks = cases.rows[has_class & (cases.truth == BLANK)].sum()
-    return _share("accuracy", right, cases.rows.sum(), blanks)
-
-
-def _share(name: str, hits: float, trials: float, blanks: float = 0) -> dict[str, Any]:
-    low, high = metrics.wilson(hits, trials)[0], metrics.wilson(hits + blanks, trials)[1]
-    return {name: float(hits / trials) if trials else None, f"{name}_interval": [low, high]}
+    return metrics.share("accuracy", right, cases.rows.sum(), blanks)
 
 
 def _confusions(names: list[Any], cases: Cases) -> list[dict[str, Any]]:

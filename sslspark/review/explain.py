@@ -1,6 +1,7 @@
 """`explain`: the labelled rows that gave one row its scores."""
 
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from sslspark.review.sheet import rows_in_order
 from sslspark.review.sheet_files import as_text
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
-from sslspark.store.format import DECISIONS, VERTEX, Adjacency
+from sslspark.store.format import VERTEX, Adjacency
 from sslspark.tasks.base import Task
 
 LEAST_SHARE = 1e-9
@@ -59,10 +60,11 @@ def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any
         shown = zip(
             found.id.to_pylist(), found.label, columns["share"], _cells(run, found.id), strict=True
         )
+        placed = list(compress(labels.names, labels.is_placed))
         sources = [
             {
                 "id": _plain(id_),
-                "label": labels.classes[label],
+                "label": _plain(placed[label]),
                 "share": float(share),
                 "columns": own,
             }
@@ -74,7 +76,7 @@ def reasons(model: Model, run: StoredRun, written: Any, n: int) -> dict[str, Any
 
 
 def _row(runtime: Runtime, run: StoredRun, ids: pa.Array, written: Any) -> dict[str, Any]:
-    wanted = {name: name for name in DECISIONS if name != "scores"}
+    wanted = {name: name for name in run.manifest.decisions if name != "scores"}
     rows = run.scored.select({"id": run.manifest.id_col} | wanted)
     found = runtime.to_arrow(rows.where_in("id", ids.drop_null())).to_pylist()
     if not found:
@@ -88,7 +90,7 @@ def _row(runtime: Runtime, run: StoredRun, ids: pa.Array, written: Any) -> dict[
 
 def _cells(run: StoredRun, ids: pa.Array) -> list[dict[str, str]]:
     """Each row's own columns, as text."""
-    hidden = (run.manifest.label_col, *DECISIONS)
+    hidden = (run.manifest.label_col, *run.manifest.decisions)
     own = run.scored.only(name for name in run.scored.names if name not in hidden)
     id_col = run.manifest.id_col
     rows = rows_in_order(run.runtime, own, id_col, ids).drop_columns(id_col)
@@ -100,6 +102,8 @@ def _plain(value: Any) -> Any:
     """As JSON can hold it."""
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
@@ -131,7 +135,8 @@ def _influences(
     rows = labels.vertex - solution.first
     own = influence(method.system, np.maximum(solution.G[rows, 0], 0), solution.degree[rows])
     own *= factors[labels.column] * labels.value
-    yield send(0, Influences(labels.vertex, own).largest(most))
+    vertex, entry = np.unique(labels.vertex, return_inverse=True)
+    yield send(0, Influences(vertex, np.bincount(entry, own, len(vertex))).largest(most))
     yield send(0, Total(own.sum()))
 
 

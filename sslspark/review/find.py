@@ -43,7 +43,7 @@ class Remaining(NamedTuple):
 
 
 def search(
-    cut: Cut, wanted: int, count: int, has_features: bool, runtime: Runtime, messages: Messages
+    cut: Cut, wanted: Vector, count: int, has_features: bool, runtime: Runtime, messages: Messages
 ) -> Choice:
     """From Adjacency, the placed labels and guesses, and any Points."""
     layout, operator = cut.layout, Operator.of(runtime, cut, messages)
@@ -75,12 +75,13 @@ def _examples(sources: Sources) -> Sources:
     return take(sources, finding.examples(sources.vertex, sources.column))
 
 
-def sources_of(labelled: Labelled, guessed: Vector, wanted: int) -> Sources:
-    """`guessed` has the vertices that are guessed to be of the class. A label overrules that."""
+def sources_of(labelled: Labelled, guessed: Vector, wanted: Vector) -> Sources:
+    """Any `wanted` label is a hit. So is a `guessed` vertex, unless it has a label."""
     vertex, label = np.unique(np.array(labelled), axis=1)
     guessed = np.setdiff1d(guessed, vertex)
     label = np.r_[label, np.full(len(guessed), NONE)]
-    return Sources.of(np.r_[vertex, guessed], *finding.sources(label, wanted))
+    label[np.isin(label, wanted)] = wanted[0]
+    return Sources.of(np.r_[vertex, guessed], *finding.sources(label, wanted[0]))
 
 
 def system(block: Range, sources: Sources) -> methods.System:
@@ -93,10 +94,10 @@ def among_hits(F: Matrix, degree: Vector, sources: Sources, first: int) -> Vecto
     return finding.among_hits(F[hits.vertex - first], degree[hits.vertex - first], hits.value)
 
 
-def _sources(wanted: int, inbox: Inbox[Labelled | Skipped | Guess]) -> Sends[Sources | Barred]:
+def _sources(wanted: Vector, inbox: Inbox[Labelled | Skipped | Guess]) -> Sends[Sources | Barred]:
     none = np.empty(0, int)
     labelled = stack([Labelled(none, none), *inbox.all(Labelled)])
-    guessed = [none, *(each.vertex[each.label == wanted] for each in inbox.all(Guess))]
+    guessed = [none, *(each.vertex[np.isin(each.label, wanted)] for each in inbox.all(Guess))]
     yield send(inbox.partition, sources_of(labelled, np.concatenate(guessed), wanted))
     yield from (
         send(inbox.partition, Barred(each.vertex)) for each in (labelled, *inbox.all(Skipped))

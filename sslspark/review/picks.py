@@ -1,7 +1,7 @@
 """The rows whose labels would remove the most uncertainty, spread over the graph."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -22,7 +22,6 @@ from sslspark.review.choosing import Choice
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver, to_owners
 from sslspark.store.format import Adjacency, Top
-from sslspark.tasks.classes.doubt import doubt
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +63,12 @@ class Focus(NamedTuple):
 
     pages: int
     exponent: float
+    doubt: Callable[[Top], Vector]
 
 
-def exponent_for(label_counts: Sequence[int] | Vector) -> float:
+def exponent_for(labels: int, classes: int) -> float:
     """Borders mean little until each class's clusters have been found."""
-    return float(np.clip((np.mean(label_counts) - 1) / EXPLORING, 0, MOST_EXPONENT))
+    return float(np.clip((labels / (classes or EXPLORING) - 1) / EXPLORING, 0, MOST_EXPONENT))
 
 
 class Neighbourhoods(NamedTuple):
@@ -95,7 +95,7 @@ def pick(cut: Cut, focus: Focus | None, count: int, runtime: Runtime, messages: 
     taken = given = operator.deliver(taken, Sources, Barred)
     doubts = None
     if focus:
-        work = partial(_doubt, focus.exponent, operator.starts)
+        work = partial(_doubt, focus, operator.starts)
         doubts, _ = runtime.save(runtime.step(work, focus.pages, messages), "doubts")
     method = replace(cut.method, rough=True)
 
@@ -161,9 +161,9 @@ def _system(alpha: float, picked: Vector, block: Range, taken: Sources) -> metho
     return methods.uncertainty(block.degree, rows, alpha)
 
 
-def _doubt(exponent: float, starts: Vector, inbox: Inbox[Top]) -> Sends[Doubt]:
+def _doubt(focus: Focus, starts: Vector, inbox: Inbox[Top]) -> Sends[Doubt]:
     top = inbox.one(Top)
-    return to_owners(starts, Doubt(top.key, doubt(top) ** exponent))
+    return to_owners(starts, Doubt(top.key, focus.doubt(top) ** focus.exponent))
 
 
 def _free_rows(

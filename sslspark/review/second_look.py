@@ -12,25 +12,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.annotations.answers import GIVEN, TEST
-from sslspark.annotations.gather import Labels
 from sslspark.annotations.merge import Disputed, Merged
 from sslspark.annotations.sources import class_array
 from sslspark.inputs.folders import StoredRun
 from sslspark.maths import sampling
 from sslspark.maths.arrays import NONE, Vector, rank_in_run
+from sslspark.model.model import Model
 from sslspark.runtime import keys
-from sslspark.runtime.base import Batches, Runtime
+from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.tasks.base import Output
 
 KINDS = DISPUTED, UNDISPUTED, MISSED, MET = range(4)  # the last two are test rows
 DRAW_SEED, ORDER_SEED = 1, 2
 
 
 class Predicted(NamedTuple):
-    """A class is a place in the labels' names, or NONE."""
+    """`said` has the columns that are held against a label."""
 
     id: pa.Array
-    said: Vector
+    said: pa.StructArray
 
 
 class Looks(NamedTuple):
@@ -56,17 +57,14 @@ class SecondLook(NamedTuple):
     waiting: int
 
 
-def choose(
-    runtime: Runtime, run: StoredRun, labels: Labels, n: int, suspects: pa.Array
-) -> SecondLook:
+def choose(model: Model, run: StoredRun, n: int, suspects: pa.Array) -> SecondLook:
     """Disputes come first, and test rows take half of what room is left, with the `suspects`."""
+    runtime, labels, output = model.runtime, model.labels, model.output(run.manifest.calibration)
     if not (labels.outcome.tested or labels.outcome.disputed):
         return SecondLook(suspects[:0], np.empty(0, int), 0)
-    rows = run.scored.select({"id": run.manifest.id_col, "prediction": "prediction"})
-    work = partial(_scan, class_array(labels.names, labels.type), labels.partitions)
-    is_open = bool(run.manifest.settings.get("open"))
-    expected = np.where(labels.is_class, np.arange(len(labels.names)), NONE)
-    offer = partial(_offer, expected, is_open, suspects, n)
+    rows = run.scored.select({"id": run.manifest.id_col} | {name: name for name in output.compared})
+    work, names = partial(_scan, labels.partitions), class_array(labels.names, labels.type)
+    offer = partial(_offer, output, names, model.plan.settings.open, suspects, n)
     offers = runtime.step(offer, labels.partitions, runtime.scan(work, rows) + labels.messages)
     reports = runtime.collect(runtime.step(partial(_gather, n), 1, offers))
 
@@ -82,14 +80,15 @@ def choose(
     return SecondLook(looks.id, role, int((there - wanted)[[DISPUTED, MISSED]].sum()))
 
 
-def _scan(names: pa.Array, partitions: int, batches: Batches) -> Sends[Predicted]:
+def _scan(partitions: int, batches: Batches) -> Sends[Predicted]:
     for batch in batches:
-        said = pc.index_in(batch["prediction"].cast(names.type), names).fill_null(NONE)
-        yield from keys.deal(Predicted(batch["id"], said.to_numpy()), batch["id"], partitions)
+        said = batch.select(batch.schema.names[1:]).to_struct_array()
+        yield from keys.deal(Predicted(batch["id"], said), batch["id"], partitions)
 
 
 def _offer(
-    expected: Vector,
+    output: Output,
+    names: pa.Array,
     is_open: bool,
     suspects: pa.Array,
     most: int,
@@ -106,13 +105,15 @@ def _offer(
     disputed = pa.concat_arrays([rows.id[:0], *(each.id for each in inbox.all(Disputed))])
     is_test = given.role == TEST
     is_first_look = is_test & (pc.list_value_length(given.earlier).to_numpy() == 0)
-    agrees = rows.said == (expected[given.label] if is_open else given.label)
+    said = dict(zip(output.compared, rows.said.flatten(), strict=True))
+    agrees = output.agrees(said, names.take(given.label))
     kind = np.select(
         [
             _is_in(rows.id, disputed),
             ~is_test & ~_is_in(rows.id, suspects),
             is_first_look & agrees,
-            is_first_look & (is_open | (rows.said != NONE)),
+            is_first_look
+            & (is_open | said["prediction"].is_valid().to_numpy(zero_copy_only=False)),
         ],
         [DISPUTED, UNDISPUTED, MET, MISSED],
         NONE,

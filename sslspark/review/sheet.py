@@ -19,11 +19,11 @@ from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.footers import is_parquet
 from sslspark.inputs.opening import open_written
 from sslspark.inputs.sheets import EXTRAS, FINGERPRINT_HEADING, read_sheet
-from sslspark.review.sheet_files import as_text, sheet_bytes
+from sslspark.review.sheet_files import CLASS_COLUMNS, as_text, sheet_bytes
 from sslspark.runtime.base import Runtime
 from sslspark.runtime.tables import Table
 from sslspark.settings import ID, LABEL
-from sslspark.store.format import DECISIONS, FINGERPRINT, ROLES
+from sslspark.store.format import DECISIONS_OF, FINGERPRINT, ROLES
 from sslspark.store.location import File, Location, PathLike
 from sslspark.store.publish import refuse_inside_output
 from sslspark.store.reading import confirm
@@ -184,7 +184,7 @@ def make_sheet(
 ) -> Sheet:
     """The id, the row's own columns, its fingerprint if it is numbered, `added`, and the label."""
     stored = graph.manifest.columns
-    in_output = without_clashes(stored, DECISIONS if form.taken is not None else ())
+    in_output = without_clashes(stored, DECISIONS_OF[labels.task] if form.taken is not None else ())
     own = {name: stored[column] for column, name in in_output.items()} | graph.shown_features
     own = {
         name: column for name, column in own.items() if name not in (form.id_col, form.label_col)
@@ -200,5 +200,6 @@ def make_sheet(
         written = fingerprints.to_text(rows.columns[-1])
         rows = rows.set_column(len(columns) - 1, FINGERPRINT_HEADING, written)
     for name, values in (added | {form.label_col: pa.nulls(len(ids), pa.string())}).items():
-        rows = rows.append_column(name, values)
+        is_label = name in CLASS_COLUMNS
+        rows = rows.append_column(name, labels.notation.for_a_sheet(values) if is_label else values)
     return Sheet(graph.runtime, form, rows, labels)

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sslspark.annotations.answers import GIVEN, RANDOM, marks_of
-from sslspark.annotations.sources import class_text
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError, some
 from sslspark.field.blocks import Cut
 from sslspark.inputs.folders import StoredRun
@@ -20,7 +22,7 @@ from sslspark.review import choosing, find, picks
 from sslspark.review.choosing import Draw
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet, rows_in_order
 from sslspark.runtime import keys
-from sslspark.settings import check_whole
+from sslspark.settings import VALUES, check_whole
 from sslspark.store.format import Adjacency, Points, Top
 
 
@@ -39,10 +41,11 @@ def informative(model: Model, n: int, seed: int | None) -> Sheet:
     focus, inputs, size = None, [model.stored(Adjacency)], cut.task_bytes
     places = np.zeros(n, bool)
     if run:
-        focus = picks.Focus(run.manifest.pages, picks.exponent_for(run.manifest.label_counts))
+        exponent = picks.exponent_for(run.manifest.labeled, len(run.manifest.classes))
+        focus = picks.Focus(run.manifest.pages, exponent, model.task.doubt)
         inputs.append(runtime.load(run.folder, Top))
-        size += 6 * min(len(run.manifest.classes), KEPT) * plan.layout.vertices
-        places = sampling.is_drawn(sum(model.labels.counts) + model.labels.outcome.skipped, n)
+        size += 6 * min(plan.columns, KEPT) * plan.layout.vertices
+        places = sampling.is_drawn(model.labels.total + model.labels.outcome.skipped, n)
     draw = Draw(int(places.sum()), sampling.seed_among_picks(seed))
     work = partial(picks.pick, cut, focus, n - draw.rows)
     found = choosing.choose(model, work, size, *inputs, draw=draw)
@@ -63,7 +66,9 @@ def likeliest(model: Model, n: int, name: Any) -> Sheet:
     cut = Cut(
         plan.layout, plan.method.spreading(finding.ALPHA, find.ROUNDS), 2, plan.settings.blocks
     )
-    work = partial(find.search, cut, place_of(name, model.labels.classes), n, plan.dimensions > 0)
+    labels = model.labels
+    wanted = labels_with(name, labels, list(compress(labels.names, labels.is_placed)))
+    work = partial(find.search, cut, wanted, n, plan.dimensions > 0)
     size = cut.task_bytes + 4 * plan.dimensions * plan.layout.vertices
     stored = model.stored(Adjacency, *[Points] * (plan.dimensions > 0))
     rows, _, remaining, _ = choosing.choose(model, work, size, stored)
@@ -72,8 +77,12 @@ def likeliest(model: Model, n: int, name: Any) -> Sheet:
     return sheet
 
 
-def place_of(name: Any, classes: list[Any]) -> int:
-    """Of the class to find."""
+def labels_with(name: Any, labels: Labels, among: list[Any]) -> Vector:
+    """The places of those labels that have the class or the tag to find."""
+    if labels.task == VALUES:
+        raise InputError("--find looks for a class or a tag, but these are values. Drop it.")
+    parts = [labels.notation.classes_in(label) for label in among]
+    classes = sorted({each for own in parts for each in own})
     texts = list(map(class_text, classes))
     wanted = class_text(name.item() if isinstance(name, np.generic) else name).strip()
     is_truth = any(isinstance(each, bool) for each in classes)
@@ -83,7 +92,7 @@ def place_of(name: Any, classes: list[Any]) -> int:
             f"--find must name a class that has a label or a guess ({some(classes) or 'none has'})"
             f", but it is {name!r}. Label a few rows of it first, or give --guesses to `propagate`."
         )
-    return texts.index(wanted)
+    return np.flatnonzero([classes[texts.index(wanted)] in own for own in parts])
 
 
 def columns(suggested: pa.Array, is_drawn: Vector | None) -> dict[str, pa.Array]:

@@ -24,6 +24,7 @@ from msgspec import Struct, field
 
 from sslspark import __version__
 from sslspark.maths.arrays import Matrix, Vector
+from sslspark.settings import CLASSES, TAGS, VALUES
 from sslspark.store.encoding import DATE, NUMBER, Encoding
 
 FORMAT_VERSION = 3
@@ -44,10 +45,17 @@ FEATURE = "_feature_{}"  # a feature that sheets show
 
 # Columns of the output, after the user's own.
 DECISIONS = ("prediction", "confidence", "scores", "status", "novelty")
+DECISIONS_OF = {
+    CLASSES: DECISIONS,
+    TAGS: ("prediction", "confidence", "scores", "status"),
+    VALUES: ("prediction", "low", "high", "status"),
+}
+PROBABILITIES = "probabilities"  # on request, even for unreached rows. Of a value, its estimate
 STATUSES = ("labeled", "predicted", "unreached", "invalid", "other")
 
 # Columns of `_labels/`, after `id`. The label is text, and empty where it was taken back or, in a
-# test sample, never given. `earlier` has the last answer of each other sheet that labelled the row.
+# test sample, never given. Tags are a JSON list.
+# `earlier` has the last answer of each other sheet that labelled the row.
 ROLES = ("given", "random", "test")
 ANSWER = pa.struct({"label": pa.string(), "source": pa.int32()})
 LEDGER = pa.schema(
@@ -106,7 +114,11 @@ class Scale(NamedTuple):
 
 
 class Top(NamedTuple):
-    """A page of vertices: their best classes and scores, best first, and any given label."""
+    """A page of vertices: their best classes and scores, best first, and any given label.
+
+    For tags the scores are chances, and for values they are the value, `low` and `high`. For both,
+    `novelty` is how remote the row is from any label.
+    """
 
     key: Vector
     order: Matrix
@@ -114,6 +126,12 @@ class Top(NamedTuple):
     given: Vector
     novelty: Vector | None = None  # as log odds
     agreement: Vector | None = None  # the chance that a copy has that label; NaN for the usual one
+    is_reached: Vector | None = None  # for tags and values, whose scores do not show it
+
+    @property
+    def reached(self) -> Vector:
+        assert self.is_reached is not None
+        return self.is_reached
 
 
 class Field(NamedTuple):
@@ -255,6 +273,10 @@ class Calibration(Struct):
     slope: float = 1.0
     shift: float = 0.0
     border: float = 0.0  # the share of the rows that lie between classes, novelty aside
+    cutoff: float = 0.5  # tags: the chance from which one is predicted
+    stretch: float = 1.0  # values: the factor by which random rows have widened the intervals
+    spread: float = 1.0  # values: the labels' standard deviation
+    floor: float | None = None  # values: under which no answer lies
 
 
 class Member(Struct):
@@ -343,7 +365,8 @@ class ScoredManifest(Manifest, kw_only=True):
 
     id_col: str
     label_col: str
-    classes: list[Any]
+    task: str = CLASSES
+    classes: list[Any]  # or the tags. Values have none
     shares: list[float]  # of the rows that have a prediction
     labeled: int
     predicted: int
@@ -354,6 +377,11 @@ class ScoredManifest(Manifest, kw_only=True):
     confidences: list[int] = []  # the predicted rows in each tenth of confidence
     calibration: Calibration
     retired: dict[str, str] = {}  # each class's new name, or "" if it was dropped
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        """The columns that it adds to the user's."""
+        return DECISIONS_OF[self.task]
 
 
 class RunManifest(ScoredManifest, kw_only=True, tag="run"):
@@ -386,6 +414,9 @@ class RunManifest(ScoredManifest, kw_only=True, tag="run"):
     held_out_accuracy: float | None = None
     held_out: HeldOut | None = None
     accuracy: Accuracy | None = None
+    on_hidden: dict[str, float] | None = None  # tags and values: figures as `evaluate` has them
+    on_random: dict[str, float] | None = None  # likewise, on rows that were drawn at random
+    set_aside: list[float] = []  # values so far beyond the others that they do not spread
     basis: Basis | None = None
     stability: Stability | None = None
 

@@ -1,10 +1,11 @@
 """The interface of a task: from labels to sources, and from the members' scores to answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
+import pyarrow as pa
 from msgspec import Struct, field
 
 from sslspark.evidence.member import Member
@@ -16,6 +17,7 @@ from sslspark.store import format
 from sslspark.store.format import Accuracy, Calibration, GuessSource, HeldOut, Top
 
 Readout = TypeVar("Readout")
+Said: TypeAlias = Mapping[str, pa.Array]  # some of the output's columns, by name
 
 NO_FOLDS = Folds(1, 0)
 
@@ -38,6 +40,43 @@ class Figures(Struct, kw_only=True):
     class_weights: list[float] | None = None
     class_factors: list[float] | None = None
     guesses: list[GuessSource] = []
+    on_hidden: dict[str, float] | None = None
+    on_random: dict[str, float] | None = None
+    set_aside: list[float] = []
+
+
+class Output(Protocol):
+    """How a task's Top becomes columns. A run's manifest has all that it needs."""
+
+    @property
+    def classes(self) -> pa.Array:
+        """Or the tags."""
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        """The first is the prediction, which is of a label's type."""
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        """The columns that are held against a true label."""
+
+    def spans(self, rows: int) -> Iterator[slice]:
+        """Of rows that can be decided at once."""
+
+    def names(self, label: Vector) -> pa.Array:
+        """The column of these labels."""
+
+    def decisions(self, top: Top | None, place: Vector, label: Vector, invalid: Vector) -> list:
+        """The columns of `fields`. Row i has the scores `top[place[i]]`, or none at NONE.
+
+        A row's own label is final.
+        """
+
+    def agrees(self, said: Said, truth: pa.Array) -> Vector:
+        """Flags the rows whose answers bear out these labels."""
+
+    def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
+        """What `audit` suggests in their place, from the number that it has found for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +122,14 @@ class Task(ABC, Generic[Readout]):
     def groups(self, first: Readout, sample: ScoredRows, fold: int) -> Vector:
         """A TrainingSet's `group`, without the labels that this fold hides."""
 
+    def targets(self, sample: ScoredRows, rows: Vector) -> tuple[Vector, Matrix]:
+        """Of these labelled rows, those that members are fitted to, and their Y."""
+        return rows, sample.Y(rows)
+
+    @abstractmethod
+    def merits(self, sample: ScoredRows, rows: Vector, lift: Matrix) -> Vector:
+        """How well one layer foretells each of these hidden labels."""
+
     @abstractmethod
     def asked(self, sample: ScoredRows) -> Vector:
         """The rows whose scores with no label hidden the read-out needs."""
@@ -93,13 +140,13 @@ class Task(ABC, Generic[Readout]):
     ) -> Readout: ...
 
     @property
-    @abstractmethod
     def can_keep_readout(self) -> bool:
         """Whether one that was fitted before a few rows came may serve."""
+        return False
 
-    @abstractmethod
     def still_holds(self, readout: Readout, sample: ScoredRows) -> bool:
         """Whether it does, by the first member's layer alone."""
+        return False
 
     @abstractmethod
     def uses(self, readout: Readout) -> set[str]:
@@ -111,3 +158,7 @@ class Task(ABC, Generic[Readout]):
     @abstractmethod
     def figures(self, runtime: Runtime, readout: Readout, means: Means, all: Messages) -> Figures:
         """`all` has the placed labels, and every page's Top."""
+
+    @abstractmethod
+    def doubt(self, top: Top) -> Vector:
+        """How unsure each row's answer is, above 0 and at most 1, as `suggest` weighs it."""

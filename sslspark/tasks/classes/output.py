@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sslspark.inputs.columns import without_clashes
 from sslspark.maths import calibration
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, sigmoid, spans
 from sslspark.maths.decisions import KEPT
 from sslspark.runtime.messages import take
-from sslspark.store.format import DECISIONS, STATUSES, Calibration, Top
+from sslspark.store.format import DECISIONS, PROBABILITIES, STATUSES, Calibration, Top
+from sslspark.tasks.base import Said
 from sslspark.tasks.classes import copies
 
 SCORES_AT_ONCE = 2**19
-PROBABILITIES = "probabilities"
 LABELED, PREDICTED, UNREACHED, INVALID, OTHER = range(len(STATUSES))
 NO_TOP = Top(np.zeros(1), np.zeros((1, 1), int), np.zeros((1, 1)), np.full(1, NONE))
 
@@ -78,8 +78,18 @@ class Output(NamedTuple):
         more = [pa.field(PROBABILITIES, pa.list_(pa.float64()))] if self.probabilities else []
         return [*map(pa.field, DECISIONS, types), *more]
 
-    def output_names(self, columns: list[str]) -> dict[str, str]:
-        return without_clashes(columns, [field.name for field in self.fields])
+    @property
+    def compared(self) -> tuple[str, ...]:
+        return ("prediction",)
+
+    def agrees(self, said: Said, truth: pa.Array) -> Vector:
+        """In an open world, no prediction is the right one for a class that has no scores."""
+        prediction, scored = said["prediction"].cast(truth.type), self.classes[: self.scored]
+        is_other = pc.and_(pc.invert(pc.is_in(truth, scored.cast(truth.type))), self.open_world)
+        return pc.coalesce(pc.equal(prediction, truth), is_other).to_numpy(zero_copy_only=False)
+
+    def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
+        return self.names(rival.astype(int))
 
     def spans(self, rows: int) -> Iterator[slice]:
         widest = (
@@ -93,10 +103,6 @@ class Output(NamedTuple):
         return self.classes.take(pa.array(label, mask=label < 0))
 
     def decisions(self, top: Top | None, place: Vector, label: Vector, invalid: Vector) -> list:
-        """The columns of `fields`. Row i has the scores `top[place[i]]`, or none at NONE.
-
-        A row's own label is final.
-        """
         has_scores, is_labelled = place != NONE, (label >= 0) & ~invalid
         top = take(top or NO_TOP, np.maximum(place, 0))  # its keys may be ids, which have no −1
         top.scores[~has_scores], top.given[~has_scores] = 0, NONE

@@ -10,7 +10,7 @@ from msgspec import structs
 from sslspark.evidence import folds
 from sslspark.evidence.discriminant import Discriminant
 from sslspark.evidence.estimates import log_lift
-from sslspark.evidence.folds import Drawn, Labelled, Seeds
+from sslspark.evidence.folds import Drawn, Labelled, Seeds, count_votes
 from sslspark.evidence.logistic import Logistic
 from sslspark.evidence.member import SMOOTHED, Member
 from sslspark.evidence.metric import LearnedMetric
@@ -22,7 +22,7 @@ from sslspark.evidence.trees import ExtraTrees
 from sslspark.evidence.words import Words
 from sslspark.field.sources import Sources
 from sslspark.maths import calibration
-from sslspark.maths.arrays import NONE, Vector, per_unit, scramble, softmax
+from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, scramble, softmax
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take
@@ -30,6 +30,7 @@ from sslspark.store.format import GuessSource, Top
 from sslspark.tasks.base import Figures, Scored, Task
 from sslspark.tasks.classes import assessing, guesses, names, random_rows, readout
 from sslspark.tasks.classes.blend import Blend
+from sslspark.tasks.classes.doubt import doubt
 from sslspark.tasks.classes.names import Names
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.rule import Assumed, fit_rule
@@ -134,6 +135,9 @@ class Classes(Task[Readout]):
         is_seen = (sample.label != NONE) & ((sample.fold != fold) | (fold == NONE))
         return np.select([is_seen, is_reached(lifts[FAR])], [sample.label, said], NONE)
 
+    def merits(self, sample: ScoredRows, rows: Vector, lift: Matrix) -> Vector:
+        return 1.0 * (lift.any(axis=1) & (lift.argmax(axis=1) == sample.label[rows]))
+
     def asked(self, sample: ScoredRows) -> Vector:
         free = np.flatnonzero(sample.is_free)
         if self.assumed.rule == "known":
@@ -172,6 +176,9 @@ class Classes(Task[Readout]):
         top = Top(page.vertex[some.rows], *best, page.label[some.rows].astype(np.int16), novelty)
         return readout.copies.known_to(top) if readout.copies else top
 
+    def doubt(self, top: Top) -> Vector:
+        return doubt(top)
+
     def figures(self, runtime: Runtime, readout: Readout, means: Means, all: Messages) -> Figures:
         found, sources = readout.figures, []
         if listed := self.guess_sources:
@@ -201,7 +208,7 @@ def _sources(
     plan: Plan, folds: Folds, inbox: Inbox[Seeds | Labelled | Drawn]
 ) -> Sends[Sources | Watched | Votes]:
     """The sample watches the first labels of each class, and those that were drawn at random."""
-    none = Labelled(np.empty(0, np.int32), np.empty(0, np.int16))
+    none = Labelled(np.empty(0, np.int32), np.empty(0, np.int32))
     labelled, all_drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
     most = max(SAMPLE_LABELS // plan.layout.shards, calibration.LEAST_LABELS)
     drawn = take(all_drawn, np.argsort(scramble(all_drawn.vertex))[:most])
@@ -213,8 +220,4 @@ def _sources(
         yield send(inbox.partition, Sources.of(vertex, label, fold=fold))
         yield send(inbox.partition, Watched(watched))
 
-    rows = stack([take(labelled, np.isin(labelled.vertex, watched)), drawn])
-    is_drawn = np.arange(len(rows.vertex)) >= len(rows.vertex) - len(drawn.vertex)
-    pairs, pair = np.unique(np.column_stack(rows), axis=0, return_inverse=True)
-    counts = (np.bincount(pair.ravel()[each], None, len(pairs)) for each in (~is_drawn, is_drawn))
-    yield send(0, Votes._make([*pairs.T, *counts]))
+    yield send(0, count_votes(labelled, drawn, watched))

@@ -1,0 +1,133 @@
+"""What a label is in each task: how it is typed in, held in a column, and shown in a sheet.
+
+Whatever the task, the distinct labels are one list of names, and a row's label is a place in it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from sslspark.annotations import classes, tags, values
+from sslspark.annotations.classes import Classes, Values
+from sslspark.annotations.spelling import class_text
+from sslspark.errors import InputError
+from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, VALUES, LabelSettings
+
+
+class Notation:
+    """A label is one class: text, an integer or a boolean."""
+
+    most = MAX_CLASSES  # distinct labels
+
+    def resolve(
+        self,
+        sources: Sequence[Values],
+        rows: int,
+        settings: LabelSettings,
+        retired: Mapping[str, str],
+        open_world: bool,
+        by_name: bool = False,
+    ) -> Classes:
+        """The distinct labels that the sources mean, or a refusal where that is in doubt."""
+        return classes.resolve(sources, rows, settings, retired, open_world, by_name)
+
+    def parse(self, text: str, kind: str) -> Any:
+        """From `class_text`."""
+        return classes.parse(text, kind, "a run")
+
+    def type(self, of_a_class: pa.DataType) -> pa.DataType:
+        return of_a_class
+
+    def classes_in(self, label: Any) -> Sequence[Any]:
+        return (label,)
+
+    def alone(self, names: Sequence[Any]) -> list[Any]:
+        """For each class or tag, the label that has it and no other."""
+        return list(names)
+
+    def for_a_sheet(self, column: pa.Array) -> pa.Array:
+        return column
+
+
+class _OpenEnded(Notation):
+    most = MAX_LABELS
+
+    def _refuse_many(self, sources: Sequence[Values]) -> None:
+        for source in (each for each in sources if len(each.counts) > self.most):
+            raise InputError(
+                f"there may be at most {self.most:,} different labels, but {source.name} has more. "
+                "Label a sample of the rows, or round the values."
+            )
+
+
+class TagNotation(_OpenEnded):
+    """A label is a sorted tuple of tags, each of which is as a class is."""
+
+    def resolve(
+        self,
+        sources: Sequence[Values],
+        rows: int,
+        settings: LabelSettings,
+        retired: Mapping[str, str],
+        open_world: bool,
+        by_name: bool = False,
+    ) -> Classes:
+        self._refuse_many(sources)
+        return tags.resolve(sources, rows, settings, retired, by_name)
+
+    def parse(self, text: str, kind: str) -> Any:
+        return tuple(sorted(classes.parse(tag, kind, "a run") for tag in tags.in_list(text, [])))
+
+    def type(self, of_a_class: pa.DataType) -> pa.DataType:
+        return pa.list_(of_a_class)
+
+    def classes_in(self, label: Any) -> Sequence[Any]:
+        return label
+
+    def alone(self, names: Sequence[Any]) -> list[Any]:
+        return [(name,) for name in names]
+
+    def for_a_sheet(self, column: pa.Array) -> pa.Array:
+        cells = (None if label is None else tags.written(label) for label in column.to_pylist())
+        return pa.array(cells, pa.string())
+
+
+class ValueNotation(_OpenEnded):
+    """A label is a float."""
+
+    def resolve(
+        self,
+        sources: Sequence[Values],
+        rows: int,
+        settings: LabelSettings,
+        retired: Mapping[str, str],
+        open_world: bool,
+        by_name: bool = False,
+    ) -> Classes:
+        self._refuse_many(sources)
+        return values.resolve(sources, rows, settings)
+
+    def parse(self, text: str, kind: str) -> Any:
+        return float(text)
+
+    def type(self, of_a_class: pa.DataType) -> pa.DataType:
+        return pa.float64()
+
+    def classes_in(self, label: Any) -> Sequence[Any]:
+        return ()
+
+
+NOTATIONS = {CLASSES: Notation(), TAGS: TagNotation(), VALUES: ValueNotation()}
+
+
+def task_of(sources: Sequence[Values]) -> str:
+    """Where none is named: tags, if some row has a list of several."""
+    cells = (text.strip() for source in sources for text in source.counts)
+    return TAGS if any(len(set(tags.in_list(text, []))) > 1 for text in cells) else CLASSES
+
+
+def as_written(answer: Any) -> str:
+    """A Python value, as a source would have it."""
+    answer = answer.tolist() if hasattr(answer, "tolist") else answer
+    return class_text(tuple(answer) if isinstance(answer, list | set | frozenset) else answer)

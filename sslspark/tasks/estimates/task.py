@@ -1,0 +1,324 @@
+"""A task whose label is a row of numbers from 0 to 1, which every member estimates.
+
+Spreading estimates it as K Y / K 1. The field is given Y / unit, and a last column that makes each
+labelled row sum to 1, as a class's does. So it solves, slices and stops just as it does for
+classes, and a row's sum is K 1.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from sslspark.evidence.folds import ClassCounts, Drawn, Labelled, count_votes
+from sslspark.evidence.member import COLUMNS, SMOOTHED, Member
+from sslspark.evidence.ridge import KERNEL, KernelRidge
+from sslspark.evidence.rows import Means, ScoredRows, Votes, Watched
+from sslspark.evidence.spreading import FAR, NEAR, Spreading
+from sslspark.evidence.trees import ExtraTrees
+from sslspark.evidence.words import WordRidge
+from sslspark.field.sources import Sources
+from sslspark.maths.arrays import Matrix, Vector, per_unit, scramble
+from sslspark.maths.calibration import LEAST_LABELS
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.store import format
+from sslspark.store.format import Calibration, Top
+from sslspark.tasks import tests
+from sslspark.tasks.base import Figures, Scored, Task
+from sslspark.tasks.classes.names import Names
+from sslspark.tasks.estimates.evidence import REACH, Evidence
+from sslspark.tasks.estimates.output import EstimatesOutput
+from sslspark.tasks.tests import LEAST_ROWS, Judged
+
+LEAST_MEASURED = 5  # hidden labels
+FEW_DIMENSIONS = 100  # a vector of no more may well be a table's columns
+MOST_TREE_COLUMNS = 100  # of Y, each of which every node stores
+
+
+class Reader(Protocol):
+    """What a task learns from hidden labels."""
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each member's part in the answers, if it has one."""
+
+    @property
+    def means(self) -> Vector:
+        """Of Y's columns."""
+
+
+Learned = TypeVar("Learned", bound=Reader)
+
+
+class Hidden(NamedTuple):
+    """Labels, how many rows that were drawn at random have each, and the answers without them.
+
+    A label is a place among those that some row has: the next command may not list any other.
+    """
+
+    label: Vector
+    drawn: Vector
+    top: Top
+
+
+@dataclass(frozen=True)
+class Readout(Generic[Learned]):
+    """A change to these fields, at any depth, needs a new FINDINGS_VERSION."""
+
+    learned: Learned | None = None
+    hidden: Hidden | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimates(Task[Readout[Learned]]):
+    """`counts` has the rows with each of the `labels`. `seeded` counts their vertices."""
+
+    OUTPUT: ClassVar[type[EstimatesOutput]]
+    IS_ROBUST: ClassVar[bool]  # a label that is far from its estimate is more likely a slip
+
+    labels: pa.Array
+    counts: Vector
+    classes: pa.Array
+    names: Names | None = None  # of those
+    vertices: int | None = None
+
+    # What each task says
+
+    @staticmethod
+    @abstractmethod
+    def columns(classes: int) -> int:
+        """Of the field, with so many tags."""
+
+    @property
+    @abstractmethod
+    def scores(self) -> int:
+        """How many a row has, of which a Top may keep only the best."""
+
+    @property
+    @abstractmethod
+    def Y(self) -> sparse.csr_array:
+        """A row for each of the `labels`."""
+
+    @property
+    def is_set_aside(self) -> Vector:
+        """Flags the labels that no fit is to see."""
+        return np.zeros(len(self.labels), bool)
+
+    @abstractmethod
+    def learn(self, sample: ScoredRows, hidden: Scored, asked: Scored) -> tuple[Learned, Top]:
+        """Also gives the answers for the hidden rows."""
+
+    @abstractmethod
+    def answers(self, learned: Learned, evidence: Evidence) -> Top: ...
+
+    @abstractmethod
+    def as_estimate(self, learned: Learned, scores: Matrix) -> Matrix:
+        """From a Top's scores, each in its own column."""
+
+    def calibration(self, readout: Readout[Learned]) -> Calibration:
+        """Before any random row is seen."""
+        count = len(self.hidden(readout).label)
+        return Calibration(count >= LEAST_LABELS, count, 1.0)
+
+    def output(self, calibration: Calibration) -> EstimatesOutput:
+        return self.OUTPUT(self.labels, self.classes, calibration)
+
+    # Sources
+
+    @cached_property
+    def unit(self) -> float:
+        return max(float(self.Y.sum(axis=1)[self.counts > 0].max(initial=0)), 1.0)
+
+    def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
+        task = replace(self, folds=self.plan.folds(np.array([self.counts.sum()])))
+        seeds = runtime.step(partial(_sources, task), self.plan.layout.shards, placed)
+        seeds, reports = runtime.save(seeds, "seeds")
+        return replace(
+            task, vertices=sum(int(c.counts[0]) for c in reports.all(ClassCounts))
+        ), seeds
+
+    @property
+    def hides_all(self) -> bool:
+        is_sampled = self.counts.sum() <= self.plan.sample_labels
+        return bool(self.folds.hidden == self.folds.total and is_sampled)
+
+    @property
+    def labelled(self) -> int:
+        return int(self.counts.sum()) if self.vertices is None else self.vertices
+
+    # Members
+
+    @property
+    def members(self) -> list[Member]:
+        plan = self.plan
+        if not (plan.blends and self.labelled >= LEAST_LABELS):
+            return [Spreading.far(plan, 1.0)]
+        if not plan.reads_features:
+            return [Spreading.far(plan, 0.5), Spreading.near(plan, 0.5)]
+        return [Spreading.far(plan, 0.2), Spreading.near(plan, 0.2), *self.of_features]
+
+    @property
+    def of_features(self) -> list[Member]:
+        plan, is_robust = self.plan, self.IS_ROBUST
+        members: list[Member] = [KernelRidge(1.0, is_robust)]
+        if plan.follows_edges:
+            members.append(KernelRidge(2.0, is_robust, SMOOTHED))
+        if plan.has_text:
+            members.append(WordRidge(0.7))
+        if plan.is_table or plan.dimensions <= FEW_DIMENSIONS:
+            numbers = plan.numbers if plan.is_table else range(plan.dimensions)
+            members.append(KernelRidge(1.0, is_robust, COLUMNS, numbers))
+            members += [ExtraTrees(1.0, _as_it_is)] * (plan.columns <= MOST_TREE_COLUMNS)
+        return members
+
+    @property
+    def usual(self) -> dict[str, float]:
+        return {name: weight for each in self.members for name, weight in each.usual.items()}
+
+    def targets(self, sample: ScoredRows, rows: Vector) -> tuple[Vector, Matrix]:
+        Y = sample.Y(rows)
+        is_seen = Y.any(axis=1)
+        return rows[is_seen], self.unit * Y[is_seen, :-1]
+
+    def groups(self, first: Readout[Learned], sample: ScoredRows, fold: int) -> Vector:
+        return np.empty(0, int)  # no member here reads them
+
+    def merits(self, sample: ScoredRows, rows: Vector, lift: Matrix) -> Vector:
+        means = self.targets(sample, rows)[1].mean(axis=0)
+        estimates = Evidence.of({FAR: lift}, self.unit, means).estimates[FAR]
+        return -np.square(estimates - self.unit * sample.Y(rows)[:, :-1]).sum(axis=1)
+
+    # The read-out
+
+    def first_readout(self, sample: ScoredRows) -> Readout[Learned]:
+        return Readout()
+
+    def readout(
+        self, first: Readout[Learned], sample: ScoredRows, hidden: Scored, asked: Scored
+    ) -> Readout[Learned]:
+        learned, top = self.learn(sample, hidden, asked)
+        assert sample.votes
+        top = top._replace(key=sample.vertex[hidden.rows])
+        votes = take(
+            sample.votes, np.isin(sample.votes.vertex, top.key) & (sample.votes.label >= 0)
+        )
+        top = take(top, np.searchsorted(top.key, votes.vertex))
+        label = np.searchsorted(np.flatnonzero(self.counts), votes.label)
+        return Readout(learned, Hidden(label, votes.drawn, top))
+
+    def hidden(self, readout: Readout[Learned]) -> Hidden:
+        """Those that another label reaches, by their places in `labels`."""
+        assert readout.hidden
+        label, drawn, top = readout.hidden
+        label = np.flatnonzero(self.counts)[label]
+        return Hidden(label[top.reached], drawn[top.reached], take(top, top.reached))
+
+    def uses(self, readout: Readout[Learned]) -> set[str]:
+        assert readout.learned
+        return {FAR, REACH, KERNEL, *readout.learned.weights}
+
+    def decide(self, readout: Readout[Learned], page: ScoredRows, some: Scored) -> Top:
+        assert readout.learned
+        evidence = Evidence.of(some.scores, self.unit, readout.learned.means)
+        return self.answers(readout.learned, evidence)._replace(key=page.vertex[some.rows])
+
+    def of_new_rows(
+        self, learned: Learned | None, near: Matrix, evidence: Evidence, is_stored: Vector
+    ) -> Top:
+        """`near` is the mean of each one's neighbours' scores, and stands in for spreading.
+
+        `evidence` has only the members that read a row's own features.
+        """
+        as_near = self.from_scores(near, evidence)
+        if not (learned and evidence.estimates):
+            return as_near
+        stand_ins = dict.fromkeys([FAR, NEAR, *learned.weights], self.as_estimate(learned, near))
+        top = self.answers(learned, evidence._replace(estimates=stand_ins | evidence.estimates))
+        top.order[is_stored], top.scores[is_stored] = take(as_near, is_stored)[1:3]
+        return top
+
+    @abstractmethod
+    def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
+        """From a Top's scores, each in its own column."""
+
+    # Figures
+
+    def figures(
+        self, runtime: Runtime, readout: Readout[Learned], means: Means, all: Messages
+    ) -> Figures:
+        assert readout.learned
+        output, (label, drawn, top) = self.output(self.calibration(readout)), self.hidden(readout)
+        is_fair = ~self.is_set_aside[label]
+        hidden, drawn = take(Judged(label, *top), is_fair), drawn[is_fair]
+        random = take(hidden, np.repeat(np.arange(len(drawn)), drawn))
+        if self.tested and (tested := tests.judged(runtime, self.plan, all, top.order.shape[1])):
+            # Test rows are judged by the run itself, and hidden labels by one that knows less.
+            tested = take(tested, tested.top.reached)
+            random = tested if np.sum(tested.label >= 0) >= LEAST_ROWS else stack([tested, random])
+
+        answered, calibration = take(random, random.label >= 0), output.calibration
+        if len(answered.label) >= LEAST_ROWS:
+            calibration = output.calibrated(output.said(answered.top), output.names(answered.label))
+            calibration.calibrated, calibration.sample = True, len(answered.label)
+        elif calibration.calibrated:
+            calibration = self.by_hidden(output, hidden)
+        return Figures(
+            calibration=calibration,
+            blend=[format.Member(name, w, None) for name, w in readout.learned.weights.items()],
+            class_factors=[1.0] * self.plan.columns,
+            on_hidden=_measures(output, hidden, LEAST_MEASURED),
+            on_random=_measures(replace(output, calibration=calibration), answered, LEAST_ROWS),
+            accuracy=self.accuracy(output, random),
+            set_aside=self.labels.filter(self.is_set_aside).to_pylist(),
+        )
+
+    def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
+        """For want of random rows."""
+        return output.calibration
+
+    def accuracy(self, output: EstimatesOutput, random: Judged) -> format.Accuracy | None:
+        return None
+
+
+def _measures(output: EstimatesOutput, rows: Judged, least: int) -> dict[str, float] | None:
+    if len(rows.label) < least:
+        return None
+    found = output.measures(output.sums(output.said(rows.top), output.names(rows.label)))
+    return {name: value for name, value in found.items() if isinstance(value, int | float)}
+
+
+def _as_it_is(estimates: Matrix, means: Vector) -> Matrix:
+    return estimates
+
+
+def _sources(
+    task: Estimates, inbox: Inbox[Labelled | Drawn]
+) -> Sends[Sources | Watched | Votes | ClassCounts]:
+    """A vertex has the mean Y of its copies. One whose labels are all set aside has zeros."""
+    none = Labelled(np.empty(0, np.int32), np.empty(0, np.int32))
+    labelled, drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
+    vertex, row = np.unique(labelled.vertex, return_inverse=True)
+    is_used = ~task.is_set_aside[labelled.label]
+    copies = np.bincount(row, is_used, len(vertex))
+    mean = sparse.csr_array(
+        (is_used * per_unit(copies)[row], (row, labelled.label)), (len(vertex), len(task.labels))
+    )
+    Y = (mean @ task.Y / task.unit).tocoo()
+    rest = np.maximum((copies > 0) - np.bincount(Y.row, Y.data, len(vertex)), 0)
+
+    turn = np.argsort(np.argsort(scramble(vertex))) + inbox.partition
+    fold = task.folds.of(turn, np.zeros(len(vertex), bool))
+    entries = Sources.of(vertex[Y.row], Y.col, Y.data, fold[Y.row])
+    yield send(inbox.partition, stack([entries, Sources.of(vertex, Y.shape[1], rest, fold)]))
+    yield to_driver(ClassCounts(np.array([np.count_nonzero(copies)])))
+
+    share = task.plan.sample_labels / max(task.counts.sum(), 1)
+    watched = vertex[(scramble(vertex + 1) <= share * 2.0**64) | (copies == 0)]
+    if len(watched):
+        yield send(inbox.partition, Watched(watched))
+    yield send(0, count_votes(labelled, take(drawn, np.isin(drawn.vertex, watched)), watched))

@@ -1,0 +1,110 @@
+"""Any number of tags for each row: Y has a column for each tag, and a labelled row's 0s count."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from msgspec import structs
+from scipy import sparse
+
+from sslspark.evidence.member import Member
+from sslspark.evidence.rows import ScoredRows
+from sslspark.maths.arrays import NONE, Matrix, Vector, groups
+from sslspark.maths.decisions import KEPT, best_first
+from sslspark.runtime.messages import take
+from sslspark.store.format import Accuracy, Calibration, Top
+from sslspark.tasks import tests
+from sslspark.tasks.base import Scored
+from sslspark.tasks.estimates.evidence import Evidence
+from sslspark.tasks.estimates.output import EstimatesOutput
+from sslspark.tasks.estimates.task import Estimates, Readout
+from sslspark.tasks.tags import chances
+from sslspark.tasks.tags.chances import Chances
+from sslspark.tasks.tags.names import TagNames
+from sslspark.tasks.tags.output import TagsOutput, indicators
+from sslspark.tasks.tests import Judged
+
+ASKED_SCORES = 2**18  # rows x tags, on which the cut-off is chosen
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tags(Estimates[Chances]):
+    READOUT: ClassVar = Readout[Chances]
+    OUTPUT: ClassVar = TagsOutput
+    IS_ROBUST: ClassVar = False
+
+    @staticmethod
+    def columns(classes: int) -> int:
+        return classes + 1
+
+    @property
+    def scores(self) -> int:
+        return len(self.classes)
+
+    @cached_property
+    def Y(self) -> sparse.csr_array:
+        return indicators(self.labels, self.classes)
+
+    @property
+    def lack(self) -> str | None:
+        if np.count_nonzero(self.counts) > 1 and self.labelled > 1:
+            return None
+        return (
+            "tags are learned from valid rows that differ in their features and in their tags, but "
+            "no two labelled rows do. Label more rows, and write - for one that has no tag."
+        )
+
+    @property
+    def of_features(self) -> list[Member]:
+        return [*super().of_features, *([TagNames(1.5, self.names)] if self.names else [])]
+
+    def asked(self, sample: ScoredRows) -> Vector:
+        free = np.flatnonzero(sample.is_free)
+        return free[:: len(free) * self.plan.columns // ASKED_SCORES + 1]
+
+    def learn(self, sample: ScoredRows, hidden: Scored, asked: Scored) -> tuple[Chances, Top]:
+        """A hidden label has no part in the shares by which it is judged."""
+        labelled, Y = self.targets(sample, np.flatnonzero(sample.label != NONE))
+        fold, means = sample.fold[labelled], chances.share_of(Y)
+        share = np.empty((np.sum(fold != NONE), len(means)), np.float32)
+        for each, these in groups(fold[fold != NONE]):
+            share[these] = chances.share_of(Y[fold != each])
+
+        evidence = Evidence.of(hidden.scores, self.unit, share)
+        seen = {name: own[evidence.is_reached] for name, own in evidence.estimates.items()}
+        truth = Y[fold != NONE][evidence.is_reached]
+        found = chances.fit(seen, share[evidence.is_reached], truth, self.usual)
+        free = Evidence.of(asked.scores, self.unit, means)
+        cutoff = chances.best_cutoff(found.of(free.estimates, means)[free.is_reached])
+        top = self.from_scores(found.of(evidence.estimates, share), evidence)
+        return found._replace(means=means, cutoff=cutoff), top
+
+    def answers(self, learned: Chances, evidence: Evidence) -> Top:
+        return self.from_scores(learned.of(evidence.estimates, learned.means), evidence)
+
+    def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
+        most = max(self.plan.settings.top or len(self.classes), KEPT, 2 * int(self.unit))
+        return evidence.top(*best_first(scores, most))
+
+    def as_estimate(self, learned: Chances, scores: Matrix) -> Matrix:
+        return scores
+
+    def calibration(self, readout: Readout[Chances]) -> Calibration:
+        assert readout.learned
+        return structs.replace(super().calibration(readout), cutoff=readout.learned.cutoff)
+
+    def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
+        """Tags come together, so a whole list is right more often than if they did not."""
+        return output.calibrated(output.said(hidden.top), output.names(hidden.label))
+
+    def accuracy(self, output: EstimatesOutput, random: Judged) -> Accuracy | None:
+        answered = take(random, random.label >= 0)
+        is_right = output.agrees(output.said(answered.top), output.names(answered.label))
+        return tests.accuracy(random.label, is_right)
+
+    def doubt(self, top: Top) -> Vector:
+        """The share of a row's tags that it is expected to get wrong."""
+        chance = top.scores[:, :KEPT]
+        doubt = 2 * np.minimum(chance, 1 - chance).sum(axis=1) / (1 + chance.sum(axis=1))
+        return np.where(top.reached, doubt.clip(1e-6, 1), 1)

@@ -1,0 +1,1 @@
+"""A real value for each row. Start at `task.py`."""
