@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit
+from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit, shares
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
@@ -15,7 +15,7 @@ AXES_VALUES = 2**24  # at most, in those rows
 VALUES_AT_ONCE = 2**22  # that are copied to be projected
 FEW_ROWS = 255  # that fix the middle and the unit
 FARTHEST = 30  # units, to which an outlier is pulled in
-SHRINKAGE = 0.2  # of a covariance toward a multiple of I
+SHRINKAGE = 0.1  # of a covariance toward a multiple of I
 
 
 class Affine(NamedTuple):
@@ -81,6 +81,7 @@ class Gaussians(NamedTuple):
     """One for each class, with a covariance that all share."""
 
     whitening: Matrix  # A such that ZA varies about equally in every direction within a class
+    between: Matrix  # the covariance of the rows' class means, in ZA
     discriminant: Affine  # Fisher's: each class's log density
 
     @classmethod
@@ -91,6 +92,8 @@ class Gaussians(NamedTuple):
         variances, axes = np.linalg.eigh((within.T @ within).astype(float) / len(Z))
         variances = (1 - SHRINKAGE) * variances + SHRINKAGE * max(variances.mean(), 1e-8)
         A = (axes / np.sqrt(variances)).astype(np.float32)
-        means, is_empty = means @ A, np.bincount(label, minlength=classes) == 0
-        offset = np.where(is_empty, -1e4, -np.square(means).sum(axis=1) / 2)
-        return cls(A, Affine(A @ means.T, offset.astype(np.float32)))
+        means, count = means @ A, np.bincount(label, minlength=classes)
+        offset = np.where(count == 0, -1e4, -np.square(means).sum(axis=1) / 2)
+        apart = means - shares(count) @ means
+        between = apart.T * shares(count) @ apart
+        return cls(A, between, Affine(A @ means.T, offset.astype(np.float32)))
