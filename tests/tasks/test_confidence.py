@@ -117,6 +117,14 @@ def test_the_random_rows_of_suggest_measure_a_run_with_a_fallible_labeller():
     assert confidence.mean() == pytest.approx(right.mean(), abs=0.05)
 
 
+def test_a_class_whose_labels_are_all_random_is_not_suspected():
+    X, truth = gaussians(600, 4, 5)
+    rows = np.r_[3, 7, np.flatnonzero(truth < 3)[:48]]
+    given = labels(truth, rows, row_role=["random"] * 10 + ["given"] * 40)
+    suspects = sslspark.audit(sslspark.run(X, labels=given)).rows
+    assert max(suspects["suspicion"].to_pylist()) < 0.2
+
+
 def test_copies_and_random_rows_are_measured_alike_on_either_runtime(where, in_stages):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 6, (600, 2))

@@ -60,7 +60,15 @@ def assessed(
     drawn = Judged(votes.label[rows][place[rows] != NONE], L[own].argmax(axis=1), confidence)
     drawn = take(drawn, ~(open_world & (novelty[own] > 0.5)))
     drawn = stack([drawn, _never_hidden(take(votes, rows), folds, readout.given)])
+    judged = take(judged, _has_witness(sample, hidden.rows)[reached])
     return replace(readout, figures=figures, hidden=judged, drawn=drawn, copies=contested)
+
+
+def _has_witness(sample: ScoredRows, rows: Vector | slice) -> Vector:
+    """A class's labels may all be random, and so be hidden at once. That casts no doubt on them."""
+    label, fold = sample.label[rows], sample.fold[rows]
+    means = [sample.means[FAR, each] for each in (*range(fold.max(initial=NONE) + 1), NONE)]
+    return np.array(means)[fold, label] > 0
 
 
 def _border(readout: Readout, free: Scored) -> float:
