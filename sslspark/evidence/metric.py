@@ -14,6 +14,7 @@ from sslspark.evidence.member import FAINT_LIFT, Member, TrainingSet, View
 from sslspark.evidence.spreading import NEAR_REACH
 from sslspark.maths import methods, solvers, weights
 from sslspark.maths.arrays import Matrix, Vector, shares
+from sslspark.maths.distances import Shortlists
 from sslspark.maths.index import Index
 from sslspark.maths.linear import Gaussians
 from sslspark.maths.product import Sparse, transitions
@@ -23,7 +24,7 @@ FAR_REACH = 0.99, 30  # α, and rounds enough for two digits
 NEIGHBOURS = 10
 STRETCH = 4.0  # a direction's added say, for each unit of variance among the classes' means
 MOST_APART = 0.5  # more only confirms the classes that spreading found, mistakes and all
-SLACK, VOTERS_SLACK = 0.6, 0.1  # of the searches: among the sample, and for every row
+SLACK, VOTERS_SLACK = 0.35, 0.1  # of the searches: among the sample, and for every row
 VOTERS = 4  # of a row's nearest points, whose scores it takes
 
 
@@ -47,7 +48,7 @@ class LearnedMetric(Member[SampleGraph]):
         """Link the rows in that metric as the stored graph's are linked, and spread the labels."""
         axes, count = _axes(training.gaussians), len(training.Z)
         index, order = Index.build(training.Z @ axes, NEIGHBOURS + 1)
-        near, d2 = _nearest(index, index.points, NEIGHBOURS, SLACK, np.arange(count))
+        near, d2 = _as_table(index.mutual(min(NEIGHBOURS, count - 1), SLACK)[1])
         sigma = np.sqrt(d2[:, -1])
         W = _rows(weights.locally_scaled(d2, sigma[:, None], sigma[near]), near, count)
         W = (W + W.T) / 2
@@ -59,7 +60,8 @@ class LearnedMetric(Member[SampleGraph]):
 
     def scores(self, state: SampleGraph, rows: View) -> dict[str, Matrix]:
         """The weighted mean of each row's nearest points' lifts."""
-        voters, d2 = _nearest(state.points, rows.Z @ state.axes, VOTERS, VOTERS_SLACK)
+        X, k = rows.Z @ state.axes, min(VOTERS, len(state.sigma) - 1)
+        voters, d2 = _as_table(state.points.around(X, k, VOTERS_SLACK)[1])
         sigma = state.sigma[voters[:, :1]]
         weight = shares(weights.locally_scaled(d2 - d2[:, :1], sigma, sigma))
         votes = _rows(weight.astype(np.float32), voters, len(state.sigma))
@@ -78,12 +80,9 @@ def _axes(classes: Gaussians) -> Matrix:
     return (classes.whitening @ directions * stretch).astype(np.float32)
 
 
-def _nearest(
-    index: Index, X: Matrix, k: int, slack: float, own: Vector | None = None
-) -> tuple[Matrix, Matrix]:
-    k = min(k, len(index.points) - 1)
-    found = index.around(X, k, slack, own)[1].pairs()
-    return found.col.reshape(-1, k), found.d2.reshape(-1, k)
+def _as_table(lists: Shortlists) -> tuple[Matrix, Matrix]:
+    found = lists.pairs()
+    return found.col.reshape(-1, lists.k), found.d2.reshape(-1, lists.k)
 
 
 def _lift(rows: solvers.Transitions, targets: methods.Targets, alpha: float, rounds: int) -> Matrix:

@@ -148,6 +148,15 @@ def test_any_row_takes_the_scores_of_the_sampled_rows_near_it():
     assert np.mean(near.argmax(axis=1)[clear] == (rows[clear, 0] > 0)) > 0.98  # the search is rough
 
 
+def test_the_learned_metric_sees_past_features_that_part_no_classes():
+    rng, truth = np.random.default_rng(0), np.arange(1600) % 16
+    Z = rng.standard_normal((1600, 14), np.float32)
+    Z[:, :2] += 4 * np.c_[truth % 4, truth // 4]
+    training = TrainingSet(Z, np.arange(80), np.eye(16, dtype=np.float32)[truth[:80]], truth)
+    said = LearnedMetric().scores(LearnedMetric().fit(training), View(Z=Z))[NEAR]
+    assert np.mean(said.argmax(axis=1) == truth) > 0.905  # whitening alone gets 0.89
+
+
 def test_of_many_equal_scores_the_lowest_classes_are_kept():
     order, _ = best_first(np.tile([0.0, 0.01], (3, 100)), 32)
     assert (order == np.arange(1, 64, 2)).all()
