@@ -26,7 +26,7 @@ from sslspark.review.choosing import Choice
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet
 from sslspark.runtime.base import Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
-from sslspark.store.format import Packed, Top
+from sslspark.store.format import Adjacency, Packed, Top
 from sslspark.tasks.classes import guesses
 from sslspark.tasks.classes.guesses import Guess
 from sslspark.tasks.classes.readout import Readout
@@ -35,6 +35,7 @@ from sslspark.tasks.estimates import task as estimates
 from sslspark.tasks.estimates.task import Estimates
 
 SPARE = 2_000
+FEW_SAMPLED = 0.25  # of the labels: models of the features could judge no more, so none is fitted
 FAIR_LABELS = 4_000  # that the share of wrong labels is inferred from
 
 
@@ -66,9 +67,13 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
     if is_judged:
         size, inputs = 0.0, [runtime.load(run.folder, Packed)]
     else:
+        if plan.sample_labels < FEW_SAMPLED * labels.total:
+            task = replace(task, plan=replace(task.plan, dimensions=0))
+            inputs = [model.stored(Adjacency)]
+        else:
+            informed, evidence = model.evidence()
+            task, inputs = replace(informed, plan=task.plan), [evidence]
         size = fitting.working_bytes(task) + plan.cut(FOLDS * plan.columns).task_bytes
-        informed, evidence = model.evidence()
-        task, inputs = replace(informed, plan=task.plan), [evidence]
     if task.guess_sources:
         inputs.append(runtime.load(run.folder, Top))
     if isinstance(task, Estimates):
