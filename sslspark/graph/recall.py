@@ -14,7 +14,7 @@ import numpy as np
 
 from sslspark.graph.search import Near, Search
 from sslspark.graph.shards import ShardMap
-from sslspark.maths.arrays import Matrix, Vector, groups
+from sslspark.maths.arrays import Matrix, Vector, groups, scramble, spans
 from sslspark.maths.distances import Pairs, best, separation
 from sslspark.maths.index import Index, enough_slack
 from sslspark.runtime.base import Messages, Runtime
@@ -22,6 +22,8 @@ from sslspark.runtime.messages import Inbox, Sends, take, to_driver
 from sslspark.store.format import Points
 
 PROBES = 512
+TRIED = 10  # of a probe's neighbours, about, have their slacks worked out
+NUMBERS_AT_ONCE = 2**21
 PROMISED = 0.95
 AIMED = 0.965  # three standard errors of the sample above the promise
 VISITS_PER_WAVE = 4  # shards that a query searches, its own among them
@@ -44,7 +46,10 @@ class Probes(NamedTuple):
 
 
 class Exact(NamedTuple):
-    """Probes' neighbours in one shard, with the least slacks to go to each, and for it to come."""
+    """Probes' neighbours in one shard, with the least slacks to go to each, and for it to come.
+
+    They are NaN for a neighbour that is not tried.
+    """
 
     probe: Vector
     d2: Vector
@@ -90,11 +95,12 @@ def tune(runtime: Runtime, search: Search, indexes: Messages, probes: Probes) ->
     exact, detours = reports.joined(Exact), reports.joined(Detours).slack
     true = best([Pairs(exact.probe, np.arange(len(exact.probe)), exact.d2)], search.k)
     bounds = true.bounds(len(probes.row), search.k)
-    if not len(true.col):
+    tried = true.col[~np.isnan(exact.for_cell[true.col, 0])]
+    if not len(tried):
         return Tuned(search, search, bounds)
 
     def enough(ways: int) -> Search:
-        needed = exact.for_shard[true.col, :ways], exact.for_cell[true.col, :ways]
+        needed = exact.for_shard[tried, :ways], exact.for_cell[tried, :ways]
         shard_slack, cell_slack = (max(each, 0) + ROUNDING for each in enough_slack(*needed, AIMED))
         waves = ceil(np.count_nonzero(detours <= shard_slack) / len(bounds) / VISITS_PER_WAVE)
         return replace(search, shard_slack=shard_slack, cell_slack=cell_slack, waves=waves)
@@ -108,13 +114,14 @@ def _exact(search: Search, probes: Probes, inbox: Inbox[Points]) -> Sends[Detour
     found = index.search(probes.X, everywhere, (1 + ROUNDING) * probes.bound, search.k + 1)
     found = found.where((probes.shard[found.row] != here) | (probes.row[found.row] != found.col))
 
-    askers, neighbours = (
-        take(probes, found.row),
-        _probes_at(index, shard_map, here, search.k, found.col),
-    )
-    going, coming = _slacks(shard_map, askers, neighbours), _slacks(shard_map, neighbours, askers)
-    for_shard, for_cell = np.stack([going, coming], axis=-1)
-    yield to_driver(Exact(found.row, found.d2, for_shard, for_cell))
+    slacks = np.full((2, len(found.row), 2), np.nan)
+    tried = np.flatnonzero((scramble(found.col) >> 32) % search.k < TRIED)
+    for span in spans(len(tried), NUMBERS_AT_ONCE // probes.X.shape[1]):
+        row, col, _ = found.where(these := tried[span])
+        askers, neighbours = take(probes, row), _probes_at(index, shard_map, here, search.k, col)
+        slacks[:, these, 0] = _slacks(shard_map, askers, neighbours)
+        slacks[:, these, 1] = _slacks(shard_map, neighbours, askers)
+    yield to_driver(Exact(found.row, found.d2, *slacks))
     yield to_driver(Detours(_slack_to(shard_map, probes, here).astype(np.float32)))
 
 

@@ -215,7 +215,8 @@ class Index(NamedTuple):
         known, wide = centres.within(np.where(is_wide, -1, radius)), np.flatnonzero(is_wide)
         batches = self._visits(queries[wide], radius[wide])
         others = (visits._replace(row=wide[visits.row]) for visits in batches)
-        return chain([Pairs.join([known, *islice(others, 1)])], others)  # a tour lays out its cells
+        first = Pairs.join([known, *islice(others, 1)])  # as one, since each tour codes its cells
+        return chain([first], others)
 
     def _tour(self, queries: Matrix, row: Vector, cell: Vector, own: Vector | None = None) -> Tour:
         visits = Visits.of(row, cell, len(self.centres))

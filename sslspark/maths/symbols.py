@@ -283,7 +283,7 @@ def repeat(condition: Callable[[], Value]) -> Iterator[None]:
     _builder.position_at_end(after)
 
 
-def loop(start: Any, stop: Any, step: int = 1) -> Iterator[Value]:
+def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     """`range(start, stop, step)`. One that is known to turn at most once leaves no loop behind."""
     if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
         yield from (Value(WHOLE(only)) for only in range(start, stop, step))

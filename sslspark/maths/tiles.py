@@ -14,8 +14,6 @@ then measured, in one loop, so that the processor need not guess where each of t
 """
 
 from collections.abc import Iterator
-from functools import partial
-from operator import lt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +44,7 @@ PANEL = VECTORS * LANES
 GROUP = 32  # floors that are held against a bound at once
 PREFETCHED = 128  # features of a query. The processor foresees the rest
 UNROLLED = 4  # words of a code that are laid out at once
-UNBOUNDED = 1e300
+UNBOUNDED = 1e300  # a bound above this is that of a list that is not yet full
 NOBODY = -1
 
 
@@ -232,13 +230,17 @@ def _mark(
     k: Value,
     marked: Variable,
 ) -> None:
-    """Add to the marks the groups of a strip's row in which some floor is within a bound."""
+    """Add to the marks the groups of a strip's row in which some floor is within a bound.
+
+    Here and when a mark is read, the test is "not beyond", which NaN passes.
+    """
     room, size, itself = tour.room, end - first, tour.itself[row]
     floors, limit = room.strip.row(i), Variable(_finite(bound[row], room))
     floors[Lanes(size, GROUP)] = np.inf
     floors[where((itself >= first) & (itself < end), itself - first, size)] = np.inf
     with when((bound[row] > UNBOUNDED) & (k > 0)):
-        kth, terms = _kth(floors, size, k, room.minima), Terms(*(each[i] for each in room.queries))
+        kth = _kth(floors, size, k, room.minima)
+        terms = Terms(*(each[i] for each in room.queries))
         limit.set(least(codes.ceiling(kth, tour.queries.row(row), terms), limit))
     own = filled(limit, GROUP, floors.dtype)
     for start in loop(0, size, GROUP):
@@ -252,25 +254,30 @@ def _kth(floors: Array, size: Value, k: Value, room: Array) -> Value:
     """A little over the k-th least floor: the k-th of the minima of their lanes.
 
     Without this, a query with no bound would put a few times k points on its list, and off again.
+    A k that is large beside the lanes is shared out among several parts of the floors.
     """
-    minima = Variable(filled(np.inf, GROUP, floors.dtype))
-    for start in loop(0, size, GROUP):
-        minima.set(least(floors[Lanes(start, GROUP)], minima))
-    ranks = Variable(filled(1, GROUP, np.int32))
-    with when(k > 1):
-        ranks.set(0)
-        room[Lanes(0, GROUP)] = minima
-        for lane in loop(0, GROUP):
-            ranks.set(where(room[lane] <= minima, ranks + 1, ranks))
-    return where(ranks >= k, minima, np.inf).folded(least)
+    parts, kth = (k - 1) / (GROUP // 2) + 1, Variable(-np.inf)
+    share = (k - 1) / parts + 1
+    for part in loop(0, parts):
+        minima = Variable(filled(np.inf, GROUP, floors.dtype))
+        for start in loop(part * GROUP, size, parts * GROUP):
+            minima.set(least(floors[Lanes(start, GROUP)], minima))
+        ranks = Variable(filled(1, GROUP, np.int32))
+        with when(k > 1):
+            ranks.set(0)
+            room[Lanes(0, GROUP)] = minima
+            for lane in loop(0, GROUP):
+                ranks.set(where(room[lane] <= minima, ranks + 1, ranks))
+        kth.set(most(where(ranks >= share, minima, np.inf).folded(least), kth))
+    return kth
 
 
 def _marks(room: _Room, count: Value) -> Iterator[tuple[Value, Value]]:
     """The query and the point of each marked pair."""
     at = Variable(0)
-    for _ in repeat(partial(lt, at, count)):
+    for _ in repeat(lambda: at < count):
         mark = room.marks.row(at)
         bits = mark[2]
         mark[2] = rest = bits & (bits - 1)
-        at += where(rest > 0, 0, 1)
+        at.set(where(rest > 0, at, at + 1))
         yield mark[0], mark[1] + bits.lowest_bit()

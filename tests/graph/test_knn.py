@@ -33,9 +33,9 @@ def test_cosine_ignores_length():
     )
 
 
-def true_recall(graph, X):
-    true = KDTree(X).query(X, 11)[1][:, 1:]
-    return np.mean(graph.W[np.repeat(np.arange(len(X)), 10), true.ravel()] > 0)
+def true_recall(graph, X, k=10):
+    true = KDTree(X).query(X, k + 1)[1][:, 1:]
+    return np.mean(graph.W[np.repeat(np.arange(len(X)), k), true.ravel()] > 0)
 
 
 @pytest.mark.usefixtures("small_shards")
@@ -46,6 +46,14 @@ def test_recall_holds_on_every_row_and_not_just_the_sample(dimensions):
     assert graph.layout.shards == 10
     assert 0.95 <= graph.facts.recall < 1
     assert true_recall(graph, X) >= 0.95
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_recall_holds_for_many_neighbours_of_which_a_few_set_the_slacks():
+    X = np.random.default_rng(0).standard_normal((4000, 6))
+    graph = LocalGraph.of_points(X, neighbors=50)
+    assert 0.95 <= graph.facts.recall < 0.99
+    assert true_recall(graph, X, 50) >= 0.95
 
 
 @pytest.mark.usefixtures("small_shards")
