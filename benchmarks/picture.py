@@ -1,15 +1,29 @@
-"""The README's picture, the map in a report: `python benchmarks/picture.py PAGE.html`."""
+"""The README's picture of the labelling page: `python benchmarks/picture.py banking77.parquet`.
 
-import shutil
+The table has `id`, `text`, `features` and `truth`. Each row that is asked for gets its true class.
+"""
+
 import sys
+import tempfile
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+import browser
+import pyarrow.parquet as pq
 
-with sync_playwright() as playwright:
-    quiet = ["--disable-background-networking", "--disable-component-update"]
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-    page = browser.new_page(viewport={"width": 1000, "height": 900})
-    page.goto(Path(sys.argv[1]).resolve().as_uri())
-    page.wait_for_selector("#map .point")
-    page.locator("#map").screenshot(path=Path(__file__).parent.parent / "docs/digits.png")
+import sslspark
+
+BATCHES, BATCH = 4, 100
+
+rows = pq.read_table(sys.argv[1])
+truth = dict(zip(rows["id"].to_pylist(), rows["truth"].to_pylist(), strict=True))
+with tempfile.TemporaryDirectory() as folder:
+    graph, out = sslspark.knn_graph(rows.drop_columns("truth")), f"{folder}/messages"
+    for _ in range(BATCHES):
+        with sslspark.Session(graph, out) as session:
+            ids = session.suggest(BATCH).rows["id"].to_pylist()
+            session.label({row: truth[row] for row in ids}, new_class=sorted({*truth.values()}))
+    with browser.labelling(out, viewport={"width": 1040, "height": 660}) as page:
+        browser.answer(page, truth[browser.asked(page)])
+        browser.asked(page)
+        page.get_by_text("The last step changed").wait_for()
+        page.screenshot(path=Path(__file__).parent.parent / "docs/label.png")

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from sslspark.errors import InputError as InputError
     from sslspark.errors import NotConverged as NotConverged
     from sslspark.review.sheet import Sheet as Sheet
+    from sslspark.server.labelling import label as label
 
 __version__ = "0.2.0"
 
@@ -43,6 +44,7 @@ _HOMES = {
     **dict.fromkeys(("audit", "explain", "suggest"), "api.reviewing"),
     **dict.fromkeys(("certify", "check", "evaluate"), "api.judging"),
     **dict.fromkeys(("InputError", "NotConverged"), "errors"),
+    "label": "server.labelling",
     "labels": "api.reviewing",
     "report": "api.reporting",
     "add": "api.adding",

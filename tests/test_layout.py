@@ -8,7 +8,7 @@ import sslspark
 LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
-    {"ml", "sklearn"},
+    {"ml", "sklearn", "server"},
     {"api"},
     {"spark"},
     {"live"},
@@ -25,7 +25,7 @@ LAYERS = [
     {"store"},
     {"maths"},
     {"settings", "progress"},
-    {"errors", "notebook"},
+    {"errors", "notebook", "page"},
     {"threads"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from sslspark.annotations import journal
 from sslspark.annotations.answers import TEST
+from sslspark.api.browsing import Browsing
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import needs_spark
@@ -23,9 +25,11 @@ from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.live.held import HeldRun
 from sslspark.live.offers import Offers
+from sslspark.live.progress import Progress
 from sslspark.model.model import Model
 from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
+from sslspark.review import export
 from sslspark.review.sheet import Sheet
 from sslspark.review.suggest import check_choice
 from sslspark.runtime.embedded import EmbeddedRuntime
@@ -45,7 +49,7 @@ from sslspark.store.publish import Destination
 from sslspark.store.workspace import is_temporary
 
 
-class Session:
+class Session(Browsing):
     """Holds a run in memory, and its lock, until it is closed. Any thread may call it.
 
     `Session(out)` goes on with a run. `Session(graph, out)` begins one, which needs no labels, or
@@ -77,6 +81,7 @@ class Session:
             self._held: HeldRun | None = HeldRun(self._opener, run, limit)
             stack.callback(self._held.background.stop)
             self._offers = Offers(self._held)
+            super().__init__(self._held)
             self._let_go = weakref.finalize(self, _close, stack.pop_all(), os.getpid())
 
     def _begin(self, source: Any, given: Options) -> StoredRun:
@@ -121,7 +126,12 @@ class Session:
             return (self._offers.at_random if random else self._offers.informative)(n, seed)
 
     def label(
-        self, answers: Mapping[Any, Any], *, new_class: Sequence[Any] = (), test: bool = False
+        self,
+        answers: Mapping[Any, Any],
+        *,
+        new_class: Sequence[Any] = (),
+        test: bool = False,
+        seen: int | None = None,
     ) -> None:
         """Give rows their labels, by id. They are on disk when it returns, and have spread.
 
@@ -129,6 +139,7 @@ class Session:
         `"?"` takes a label back, and keeps its row out of suggestions. If any answer is refused,
         none is taken. A class that looks like a slip from another is refused unless it is in
         `new_class`. With `test`, these are the true labels of a random sample, and do not spread.
+        Given the `revision` that was `seen`, it refuses if one of the rows has changed since.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     session.label({3: 0, 4: "?"})
@@ -145,19 +156,46 @@ class Session:
                 ids, labels = zip(*lines, strict=True)
                 rows, new = held.book.rows_of(ids), LabelSettings(new_class=new_class).new_class
                 role = np.full(len(rows), TEST) if test else self._offers.roles(rows)
-                held.book.write(rows, labels, role, new)
-                held.spread()
+                self._timeline.require_unchanged(seen, rows)
+                with self._changing(held, rows):
+                    held.book.write(rows, labels, role, new)
 
-    def undo(self) -> None:
+    def undo(self, *, seen: int | None = None) -> list[Any]:
         """Take back the last call of `label`. Once that has been saved, a new label becomes `?`.
+
+        It gives the rows' ids. Given the `revision` that was `seen`, it refuses after a later one.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     session.label({5: 1})
         ...     session.undo()
+        [5]
         """
         with self._holding() as held:
-            held.book.undo()
-            held.spread()
+            self._timeline.require_unchanged(seen)
+            rows = held.book.last_change.rows
+            with self._changing(held, rows):
+                held.book.undo()
+            return held.book.ids.take(rows).to_pylist()
+
+    def rename(self, names: Mapping[Any, Any], *, new_class: Sequence[Any] = ()) -> None:
+        """Rename, merge or drop classes as `propagate` does. It saves the run, and ends `undo`.
+
+        >>> with sslspark.Session(graph, "renamed") as session:
+        ...     session.rename({2: 1})
+        ...     session.classes
+        [0, 1]
+        """
+        with self._calls:
+            held, given = self._open, Options(rename=names, new_class=new_class)
+            held.background.stop()
+            try:
+                self._to.begin()
+                held.reopen(self._publish(held.model(self._runtime, given)))
+            except BaseException:
+                held.background.request()
+                raise
+            self._offers, self._progress = Offers(held), Progress(None)
+            self._timeline.note(np.empty(0, int))
 
     @property
     def classes(self) -> list[Any]:
@@ -218,6 +256,23 @@ class Session:
             if run := self._saved(self._open):
                 self._open.saved(run)
             return Result(self._runtime, self._to.out, index=self._index)
+
+    def export(self, path: PathLike) -> None:
+        """Save, and write the table as one new file: Parquet, or CSV in which text stays text.
+
+        >>> with sslspark.Session(graph, "session") as session:
+        ...     session.export("table.csv")
+        """
+        export.check_path(file := Path(path))
+        with self._calls:
+            result = self.save()
+            rows = result.to_arrow()
+        export.write(rows, result.facts.id_col, file)
+
+    @property
+    def folder(self) -> Location:
+        """The run's."""
+        return self._to.out
 
     def close(self, save: bool = True) -> None:
         """Let go of the run. Labels that are not saved stay with it, for the next command.

@@ -4,6 +4,7 @@ import shlex
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sslspark
+from sslspark.errors import InputError
 
 if TYPE_CHECKING:
     from sslspark.api.stored import Stored
@@ -22,6 +23,10 @@ class Outcome(NamedTuple):
 def demo(out: str | None = None, **options: Any) -> Outcome:
     from sslspark.cli.demo import digits
 
+    if options.pop("label", False):
+        return _demo_in_a_browser(out, **options)
+    if options.keys() & {"port", "no_browser"}:
+        raise InputError("--port and --no-browser are for the page. Add --label to open it.")
     where = {name: options.get(name) for name in ("spark", "memory")}
     rows = digits()
     with sslspark.run(rows, out, **options) as result:
@@ -31,6 +36,34 @@ def demo(out: str | None = None, **options: Any) -> Outcome:
     labels = facts["labeled"]
     answer = f"accuracy {accuracy:.1%} on {len(rows) - labels:,} digits, from {labels} labels"
     return outcome._replace(facts=facts | {"accuracy": accuracy}, answer=(answer,))
+
+
+def _demo_in_a_browser(out: str | None, overwrite: bool = False, **options: Any) -> Outcome:
+    from tempfile import TemporaryDirectory
+
+    from sslspark.cli.demo import pictured_digits
+
+    if overwrite:
+        raise InputError("--label never replaces a run: it goes on with it. Drop --overwrite.")
+    with TemporaryDirectory(prefix="sslspark-") as folder:
+        rows, place = pictured_digits(), out or f"{folder}/digits"
+        return _published(_labelled(rows, place, classes=list(range(10)), **options), out)
+
+
+def label(out: str, features: str | None = None, **options: Any) -> Outcome:
+    source = (out, None) if features is None else (features, out)
+    return _published(_labelled(*source, **options), out)
+
+
+def _labelled(
+    source: Any, out: str | None, spark: Any = None, no_browser: bool = False, **options: Any
+) -> "Stored":
+    if spark is not None:
+        raise InputError(
+            "the page holds its run on this machine, but this one is to use Spark. Copy the run "
+            "here and drop any --master or --conf, or label with sheets from `suggest`."
+        )
+    return sslspark.label(source, out, browser=not no_browser, **options)
 
 
 def run(features: str, out: str, **options: Any) -> Outcome:

@@ -54,6 +54,11 @@ class _Bars(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = _worded(record)
+        if hasattr(record, "waits"):  # for the user, so nothing is left spinning
+            self.finish()
+            self.progress.stop()
+            for task in self.progress.task_ids:
+                self.progress.remove_task(task)
         if hasattr(record, "stage"):
             self.finish()
             self.progress.add_task(text, total=None, detail="")

@@ -80,13 +80,14 @@ LABEL_COLUMN = [
     Option("label-col", str, "NAME", f"the label column, in the input or in --labels ({LABEL})"),
     UNLABELED,
 ]
+CLASSES = Option("classes", str, "A,B|FILE", "refuse any other label")
 LABELS = [
     TASK,
     Option("labels", list, "FILE", "a sheet, a table or a run; a later one corrects an earlier"),
     Option("guesses", list, "FILE", "labels that may be wrong, from a model or a rule"),
     Option("test", list, "FILE", "a random sample with true labels, to keep and never to spread"),
     Option("rename", list, "OLD=NEW", "rename a class, or merge it into NEW; OLD= drops it"),
-    Option("classes", str, "A,B|FILE", "refuse any other label"),
+    CLASSES,
     Option("new-class", list, "NAME", "this class is meant, though its name is nearly another's"),
 ]
 LABELS_ID = Option("id-col", str, "NAME", "the id column in --labels (the graph's, or id)")
@@ -152,9 +153,24 @@ PROMISE = [
 GATE = Option(
     "max-unreached", float, "SHARE", f"the share of rows that may have no label ({MAX_UNREACHED})"
 )
+PAGE = [
+    Option("port", int, "N", "serve the page on this port of 127.0.0.1 (any that is free)"),
+    Option("no-browser", bool, "", "only print the page's address"),
+]
+PICTURES = Option("pictures", str, "DIR", "show the pictures that a column's paths lead to in here")
+DEMO_LABEL = Option("label", bool, "", "label the digits yourself, in a browser")
 
 COMMANDS: dict[str, tuple[str, str, list[Option]]] = {
-    "demo": ("[OUT]", "the whole job, on handwritten digits", [*GRAPH, *SOLVE, OVERWRITE]),
+    "demo": (
+        "[OUT]",
+        "the whole job, on handwritten digits",
+        [DEMO_LABEL, *PAGE, *GRAPH, *SOLVE, OVERWRITE],
+    ),
+    "label": (
+        "[FEATURES] OUT",
+        "label in a browser, from new rows or in a run",
+        [*PAGE, PICTURES, *COLUMNS, *LABEL_COLUMN, TASK, CLASSES, *LINKS, *SOLVE, ENCODING],
+    ),
     "run": (
         "FEATURES OUT",
         "graph, then propagate",

@@ -56,7 +56,7 @@ class Book:
 
     def __init__(self, model: Model, run: StoredRun, drafts: LocalLocation) -> None:
         runtime, labels = model.runtime, model.labels
-        self.model, self.run, self._drafts = model, run, drafts
+        self.model, self.run, self.drafts = model, run, drafts
         table = runtime.to_arrow(run.scored.select({"id": run.manifest.id_col}))
         self.ids: pa.Array = table["id"].combine_chunks()
         stored = runtime.to_arrow(model.graph.vertices)
@@ -135,9 +135,11 @@ class Book:
         is_own = labels.classes and labels.kind == self.kind and not self.entries
         return labels.type if is_own else labels.notation.type(INFERRED[self.kind])
 
-    def rows_of(self, ids: Sequence[Any]) -> Vector:
+    def rows_of(self, ids: Sequence[Any] | pa.Array) -> Vector:
+        if not len(ids):
+            return np.empty(0, int)
         try:
-            written = pa.array(ids)
+            written = ids if isinstance(ids, pa.Array) else pa.array(list(ids))
         except pa.ArrowException:  # of several types
             written = pa.array(map(str, ids))
         rows = self.find(self.model.labels.id_format.parse(written))
@@ -176,11 +178,14 @@ class Book:
         drawn[(drawn == TEST) & (role != TEST) & (np.array(labels) != "")] = RANDOM
         self._take(self._append(rows, pa.array(labels), drawn))
 
-    def undo(self) -> Vector:
-        """The rows whose labels it put back."""
+    @property
+    def last_change(self) -> Change:
         if not self.history:
             raise InputError("undo takes back a call of label, but there has been none.")
-        rows, label, role, entry = self.history[-1]
+        return self.history[-1]
+
+    def undo(self) -> None:
+        rows, label, role, entry = self.last_change
         if entry is None:  # the run has it now, so only another answer can take it back
             label = np.where(label == NONE, SKIPPED, label)
             texts = pa.array([*self.texts, "", ""]).take(label % (len(self.texts) + 2))
@@ -190,7 +195,6 @@ class Book:
             self.entries[entry] = nothing
         self.history.pop()
         self._set(rows, label, role)
-        return rows
 
     def saved(self, model: Model, run: StoredRun) -> None:
         """The run has taken in every entry."""
@@ -238,7 +242,7 @@ class Book:
 
     def _store(self, number: int, entry: pa.Table) -> None:
         file = LocalLocation(str(journal.file_of(self.run.folder, number)))
-        file.write_durably(journal.as_bytes(entry), self._drafts)
+        file.write_durably(journal.as_bytes(entry), self.drafts)
 
     def _take(self, entry: pa.Table) -> None:
         if len(entry):

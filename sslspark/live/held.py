@@ -80,9 +80,15 @@ class HeldRun:
         self.book.saved(self._open(self._opener.runtime, run, []), run)
         self.live = self._as_saved(self.book.seeds())
 
-    def model(self, runtime: Runtime) -> Model:
+    def reopen(self, run: StoredRun) -> None:
+        """As `saved`, where the run has other names for the classes than the book."""
+        run.graph = self.book.model.graph
+        self.book = Book(self._open(self._opener.runtime, run, []), run, self.book.drafts)
+        self.live = self._as_saved(self.book.seeds())
+
+    def model(self, runtime: Runtime, given: Options | None = None) -> Model:
         """With every label so far, as the next command would open it."""
-        return self._open(runtime, self.book.run, self.book.entries)
+        return self._open(runtime, self.book.run, self.book.entries, given)
 
     def snapshot(self) -> "HeldRun":
         """Its labels and answers as they stand, which can then be read without the lock."""
@@ -125,9 +131,16 @@ class HeldRun:
 
     # Fits
 
-    def _open(self, runtime: Runtime, run: StoredRun, entries: list[pa.Table]) -> Model:
+    def _open(
+        self,
+        runtime: Runtime,
+        run: StoredRun,
+        entries: list[pa.Table],
+        given: Options | None = None,
+    ) -> Model:
         opener = replace(self._opener, runtime=runtime)
-        return Model.open(opener, run.graph, run, Options(), journal.sources(opener, run, entries))
+        unsaved = journal.sources(opener, run, entries)
+        return Model.open(opener, run.graph, run, given or Options(), unsaved)
 
     def _as_saved(self, seeds: Seeds) -> Live:
         model, stored = self.book.model, self.book.run.manifest

@@ -1,200 +1,145 @@
-"""`report`: one page about a run, of the same size for a thousand rows or a billion.
-
-Users' text reaches the page in two ways only: through the template, which escapes it, and as JSON,
-which report.js sets as text.
-"""
+"""`report`: what one page says of a run, at the same size for a thousand rows or a billion."""
 
 import base64
-import hashlib
-from collections.abc import Iterator
-from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
-import jinja2
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from plotly.offline import get_plotlyjs
 
+from sslspark.annotations.spelling import class_text
 from sslspark.inputs.folders import StoredRun
-from sslspark.review import projection, survey
+from sslspark.review import headlines, pictures, projection, survey
+from sslspark.review.cards import Card, Cards, id_texts, own_columns
+from sslspark.review.comparing import THRESHOLDS
 from sslspark.review.sheet import rows_in_order
-from sslspark.review.sheet_files import as_text
-from sslspark.review.survey import Contenders, Counts
+from sslspark.review.survey import Contenders, Counts, Wanted
 from sslspark.runtime.base import Runtime
-from sslspark.store.format import DECISIONS, RunManifest
+from sslspark.store.format import RunManifest
 
 TABLE_CLASSES = 300
-COLUMNS, CHARACTERS = 4, 200  # of a row's own, that are shown
-NEEDY_CLASSES, PAIRS = 10, 10
-FEW_LABELS = 3
-UNSURE = 0.7
+COLUMNS, TEXTS, CHARACTERS, PICTURE_BYTES = 40, 3, 2_000, 2_048  # of a row, that the page holds
+BARS = 20
+LEAST_JUDGED = 5  # rows of a class, under which the share that is found says nothing
+
+Measured = dict[str, Any] | None  # what `evaluate` found, if there is a truth
 
 
-class Row(NamedTuple):
-    """A row as text. `cells` are its id and its own first columns."""
-
-    cells: list[str]
-    label: int  # a place in the classes, or −1
-    status: str
-    confidence: float | None
-    novelty: float | None
-
-
-class Class(NamedTuple):
-    place: int
-    name: str
-    colour: str
-    share: float
-    labels: int
-    accuracy: float | None
-    errors: float  # to expect among the rows that it was given to
-    typical: list[Row]
-    doubtful: list[Row]
-
-
-def page(runtime: Runtime, run: StoredRun, measured: dict[str, Any] | None) -> str:
-    """`measured` is what `evaluate` found, if there is a truth."""
+def contents(runtime: Runtime, run: StoredRun, measured: Measured) -> dict[str, Any]:
+    """As page/report/main.js reads it. Lists of rows are ids, and `cards` has each row once."""
     stored = run.manifest
-    largest = np.argsort(-np.array(stored.shares), kind="stable")[:TABLE_CLASSES]
-    found, counts = survey.of_run(runtime, run, np.isin(np.arange(len(stored.classes)), largest))
-    rows = _Rows(runtime, run, found.id.unique())
-    classes = _classes(stored, measured, largest.tolist(), found, counts, rows)
-    scripts = [get_plotlyjs(), files(__package__).joinpath("report.js").read_text("utf-8")]
-
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    pages.filters |= {"number": "{:,.0f}".format, "percent": "{:.1%}".format}
-    return pages.get_template("report.html").render(
-        name=run.folder.name,
-        run=stored,
-        measured=measured,
-        advice=list(_advice(stored, counts, bool(measured and measured["looks_random"]))),
-        from_features=run.graph.has_features,
-        classes=classes,
-        needy=_needy(classes),
-        pairs=_confused(stored, measured),
-        columns=rows.columns,
-        strange=rows.of(found.of(survey.STRANGE)),
-        unreached=rows.of(found.of(survey.UNREACHED)),
-        data=_chart_data(runtime, run, found.of(survey.GIVEN, survey.OTHERS), counts, rows),
-        scripts=scripts,
-        hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
-    )
-
-
-class _Rows:
-    """The few rows that the page shows, read once."""
-
-    def __init__(self, runtime: Runtime, run: StoredRun, ids: pa.Array) -> None:
-        self.ids = ids
-        stored = run.manifest
-        hidden = (stored.id_col, stored.label_col, *DECISIONS)
-        self.columns = [stored.id_col, *[n for n in run.scored.names if n not in hidden][:COLUMNS]]
-        wanted = [*self.columns, *(name for name in DECISIONS if name != "scores")]
-        scored = run.scored.only(wanted)
-        table = rows_in_order(runtime, scored, stored.id_col, ids)
-        cells = zip(*(as_text(table[n], CHARACTERS).to_pylist() for n in self.columns), strict=True)
-        label = pc.index_in(table["prediction"], survey.class_names(run)).fill_null(-1)
-        novelty = table["novelty"]
-        decided = (c.to_pylist() for c in (label, table["status"], table["confidence"], novelty))
-        self.rows = [Row(list(own), *rest) for own, *rest in zip(cells, *decided, strict=True)]
-
-    def of(self, chosen: Contenders) -> list[Row]:
-        return [self.rows[place] for place in pc.index_in(chosen.id, self.ids).to_pylist()]
-
-
-def _classes(
-    run: RunManifest,
-    measured: dict[str, Any] | None,
-    places: list[int],
-    found: Contenders,
-    counts: Counts,
-    rows: _Rows,
-) -> list[Class]:
-    accuracy = run.held_out.by_class if run.held_out else [None] * len(run.classes)
-    if measured:
-        recall = {each["label"]: each["recall"] for each in measured["classes"]}
-        accuracy = [recall.get(name) for name in run.classes]
-    typical, doubtful = (rows.of(found.of(kind)) for kind in (survey.TYPICAL, survey.DOUBTFUL))
-    colours = projection.palette(len(run.classes))
-    return [
-        Class(
-            place,
-            str(run.classes[place]),
-            colours[place],
-            run.shares[place],
-            run.label_counts[place],
-            accuracy[place],
-            float(counts.errors[place]),
-            [row for row in typical if row.label == place],
-            [row for row in doubtful if row.label == place],
-        )
-        for place in places
-    ]
-
-
-def _needy(classes: list[Class]) -> list[Class]:
-    """Where one more label stands against the most expected errors."""
-    ranked = sorted(classes, key=lambda each: -each.errors / (each.labels + 1))
-    return [each for each in ranked if each.errors >= 1 or each.labels < FEW_LABELS][:NEEDY_CLASSES]
-
-
-def _confused(run: RunManifest, measured: dict[str, Any] | None) -> list[tuple[Any, Any, int]]:
-    if measured:
-        return [
-            (each["truth"], each["prediction"], each["rows"]) for each in measured["confusions"]
-        ]
-    pairs = run.held_out.confusions[:PAIRS] if run.held_out else []
-    return [(run.classes[each.given], run.classes[each.taken_for], each.count) for each in pairs]
-
-
-def _chart_data(
-    runtime: Runtime, run: StoredRun, sample: Contenders, counts: Counts, rows: _Rows
-) -> dict[str, Any]:
-    X = survey.positions(runtime, run, sample.id)
-    x, y = projection.flatten(X).astype(float).round(3).T.tolist()
+    largest = np.argsort(-np.array(stored.shares), kind="stable")[:TABLE_CLASSES].tolist()
+    pairs = confused(stored, measured)
+    names = [class_text(stored.classes[place]) for place in largest]
+    found, counts = survey.of_run(runtime, run, Wanted(names, [each["pair"] for each in pairs]))
+    mapped = found.of(survey.GIVEN, survey.OTHERS)
+    places = projection.flatten(survey.positions(runtime, run, mapped))
     return {
-        "points": [row._asdict() | {"x": x[i], "y": y[i]} for i, row in enumerate(rows.of(sample))],
-        "columns": rows.columns,
-        "classes": list(map(str, run.manifest.classes)),
-        "colours": projection.palette(len(run.manifest.classes)),
-        "novel": survey.NOVEL,
-        "histogram": counts.histogram.tolist(),
+        "name": run.folder.name,
+        "task": stored.task,
+        "rows": stored.rows,
+        "labels": stored.labeled,
+        "predicted": stored.predicted,
+        "unreached": stored.unreached,
+        "novel": int(counts.novel),
+        "names": list(map(class_text, stored.classes)),
+        "is_measured": bool(measured),
+        "measures": headlines.of_run(stored, measured),
+        "classes": _classes(stored, measured, largest, found, counts),
+        "pairs": [
+            each | {"ids": _examples(found, number, each["pair"], names)}
+            for number, each in enumerate(pairs)
+        ],
+        "confidence": _confidence(stored, measured, counts)
+        if "confidence" in run.manifest.decisions
+        else None,
+        "map": {"ids": id_texts(mapped), "places": places.tolist()},
+        **_cards(runtime, run, found.id.unique()),
     }
 
 
-def _advice(run: RunManifest, counts: Counts, is_measured: bool) -> Iterator[str]:
-    """What to do next, the most pressing first."""
-    if run.held_out and run.held_out.no_better_than_chance:
-        yield (
-            "On hidden labels the run is no better than chance. The features may not tell these "
-            "classes apart, or the labels may be on the wrong rows."
+def confused(run: RunManifest, measured: Measured = None) -> list[dict[str, Any]]:
+    """Pairs of classes, and how many true labels, or hidden ones, were taken for the other."""
+    if measured:
+        found = [(c["truth"], c["prediction"], c["rows"]) for c in measured.get("confusions", ())]
+    else:
+        hidden = run.held_out.confusions if run.held_out else []
+        found = [(run.classes[c.given], run.classes[c.taken_for], c.count) for c in hidden]
+    mistakes: dict[tuple[str, ...], int] = {}
+    for truth, said, rows in found:
+        pair = tuple(sorted(map(class_text, (truth, said))))
+        mistakes[pair] = mistakes.get(pair, 0) + rows
+    ranked = sorted(mistakes.items(), key=lambda each: -each[1])
+    return [{"pair": list(pair), "mistakes": rows} for pair, rows in ranked]
+
+
+def _examples(found: Contenders, number: int, pair: list[str], names: list[str]) -> list[str]:
+    """No row lies between two classes if one has no label. The other's doubtful rows may be it."""
+    doubtful = (found.of(survey.DOUBTFUL, group=names.index(n)) for n in pair if n in names)
+    between = id_texts(found.of(survey.BETWEEN, group=number))
+    return between or [id for ids in doubtful for id in id_texts(ids)]
+
+
+def _cards(runtime: Runtime, run: StoredRun, ids: pa.Array) -> dict[str, Any]:
+    id_col = run.manifest.id_col
+    rows = rows_in_order(runtime, own_columns(run), id_col, ids).set_column(0, id_col, ids)
+    decisions = [name for name in run.manifest.decisions if name != "scores"]
+    decided = rows_in_order(runtime, run.scored.only([id_col, *decisions]), id_col, ids)
+    for name in decisions:
+        rows = rows.append_column(name, decided[name])
+    every = Cards.for_rows(rows)
+    cards = every._replace(columns=every.columns[:COLUMNS], texts=min(every.texts, TEXTS))
+    shown: list[Card] = cards.of(rows, CHARACTERS, _inline)
+    left_out = len(every.columns) - len(cards.columns)
+    return {"layout": cards._asdict() | {"left_out": left_out}, "cards": shown}
+
+
+def _inline(_: str, cell: pa.Scalar) -> str | None:
+    picture = pictures.read(cell.as_py())
+    if picture is None or len(picture.content) > PICTURE_BYTES:
+        return None
+    return f"data:{picture.media_type};base64,{base64.b64encode(picture.content).decode()}"
+
+
+def _classes(
+    run: RunManifest, measured: Measured, places: list[int], found: Contenders, counts: Counts
+) -> list[dict[str, Any]]:
+    """`found` is the share of a class's `judged` rows that the run gets right."""
+    hidden = zip(run.held_out.by_class, run.label_counts, strict=True) if run.held_out else ()
+    recalls = dict(zip(run.classes, hidden, strict=False))
+    if measured:
+        listed = measured.get("classes") or measured.get("tags", ())
+        recalls = {each["label"]: (each["recall"], each["rows"]) for each in listed}
+    lines = []
+    for group, place in enumerate(places):
+        recall, judged = recalls.get(run.classes[place], (None, 0))
+        lines.append(
+            {
+                "name": class_text(run.classes[place]),
+                "share": run.shares[place],
+                "labels": run.label_counts[place],
+                "errors": round(counts.errors[group]),
+                "found": recall if judged >= LEAST_JUDGED else None,
+                "judged": judged,
+                "typical": id_texts(found.of(survey.TYPICAL, group=group)),
+                "doubtful": id_texts(found.of(survey.DOUBTFUL, group=group)),
+            }
         )
-    if run.invalid:
-        yield f"{run.invalid:,} rows have features that cannot be used. Mend them and run again."
-    if run.unreached:
-        yield (
-            f"No label reaches {run.unreached:,} rows. They may hold classes that you have not "
-            "seen yet: `sslspark suggest` picks among them."
-        )
-    if unused := len(run.classes_without_labels):
-        yield (
-            f"{unused:,} of the listed classes have no label, so no row can get them. "
-            "Find an example of each."
-        )
-    if scarce := sum(count < FEW_LABELS for count in run.label_counts):
-        yield f"{scarce:,} of the classes have fewer than {FEW_LABELS} labels. Add some."
-    if not (run.calibration.calibrated or run.accuracy):
-        yield "There are too few labels to calibrate on. Do not read confidence as a chance yet."
-    if unsure := counts.histogram[: round(UNSURE * survey.BINS)].sum():
-        yield (
-            f"{unsure:,} predictions have a confidence under {UNSURE}. Label a batch from "
-            "`sslspark suggest`, and propagate again."
-        )
-    if run.held_out and run.held_out.confusions:
-        yield "Look for mistakes in the given labels with `sslspark audit`."
-    if not is_measured:
-        yield (
-            "Before you rely on the result, label a sample from `sslspark suggest --random`, and "
-            "give it to this report as `--truth`. Only a random sample measures accuracy fairly."
-        )
+    return lines
+
+
+def _confidence(run: RunManifest, measured: Measured, counts: Counts) -> dict[str, Any]:
+    """Each level has the run's predictions at that confidence or more, and any sample's."""
+    sampled = {each["confidence"]: each for each in (measured or {}).get("thresholds", ())}
+    return {
+        "bars": counts.histogram.reshape(BARS, -1).sum(axis=1).tolist(),
+        "levels": [
+            {
+                "confidence": level,
+                "rows": int(counts.histogram[round(level * survey.BINS) :].sum()),
+                "sample": sampled.get(level),
+            }
+            for level in THRESHOLDS
+        ],
+        "random_rows": run.calibration.sample,
+        "hidden_labels": run.calibration.held_out if run.calibration.calibrated else 0,
+    }

@@ -100,7 +100,7 @@ def test_a_label_is_not_markup(where, tmp_path, out):
     command(where, "run", save(tmp_path / "in", table(X, NAMES, KNOWN)), out)
     command(where, "report", out, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert "&lt;b&gt;$x$&lt;/b&gt;" in page
+    assert r"\u003cb>$x$\u003c/b>" in page
     assert NAMES[2] not in page
     assert "default-src 'none'" in page
 

@@ -1,5 +1,6 @@
 """Real servers on loopback, and jobs that can be watched and disturbed."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -9,6 +10,9 @@ import psutil
 import pytest
 
 from support import BIN, clean_environment
+
+PATIENCE = 120_000  # milliseconds, that a browser waits for a condition
+QUIET = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 LONGEST_JOB_SECONDS = 600
 QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}  # these jobs are too short for more
@@ -93,3 +97,33 @@ def cluster(serve, free_port, tmp_path_factory):
         for _ in range(2)
     ]
     return url, workers, bare / "bin/python"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=QUIET.split()
+        )
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a tab. No tab may raise an error, or ask for anything from elsewhere."""
+    context, faults = browser.new_context(viewport={"width": 1200, "height": 900}), []
+    context.set_default_timeout(PATIENCE)
+
+    def open_tab(address):
+        page, own = context.new_page(), (address.split("?")[0], "data:", "blob:")
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        page.goto(address)
+        return page
+
+    yield open_tab
+    context.close()
+    assert faults == []

@@ -14,8 +14,10 @@ def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        shipped = {"sslspark/py.typed", "sslspark/review/report.html", "sslspark/review/report.js"}
-        assert shipped <= set(wheel.namelist())
+        shipped = [ROOT / "sslspark/py.typed", *(ROOT / "sslspark/page").rglob("*.[cjh]*")]
+        assert {str(path.relative_to(ROOT)) for path in shipped if path.suffix != ".pyc"} <= set(
+            wheel.namelist()
+        )
         wheel.extractall(tmp_path / "site")
     options = {"cwd": tmp_path, "env": clean_environment(PYTHONPATH=str(tmp_path / "site"))}
     code = "import sslspark.cli.main as m; print(m.__file__); m.main(['demo'])"

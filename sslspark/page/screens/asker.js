@@ -1,0 +1,129 @@
+// One row at a time: it shows a row, takes its answer, and shows the next.
+//
+// A key counts only for the row that was on screen when it was pressed. Keys that come while an
+// answer is on its way, or before the next row could have been seen, are dropped.
+
+import { give, outcome, refusal, SKIP, undo } from "../changes.js";
+import { controlFor } from "../controls/control.js";
+import { call, following, refreshProgress, run } from "../session.js";
+import { reasons } from "../source.js";
+import { busy, button, dialog, el, empty, fill } from "../views/dom.js";
+import { counted } from "../views/format.js";
+import { briefRow, wholeRow } from "../views/row.js";
+
+const GLANCE = 150; // milliseconds: nobody reads a row in less
+
+/** With `test`, the rows are a test sample. */
+export function asker({ test }) {
+  const [heading, card, problem] = [el(".heading"), el(".card", busy("Choosing a row…")), el("")];
+  const last = el("p.last", { role: "status" });
+  const answered = new Map(); // rows as they were asked, to ask again after an undo
+  let [row, seen, readyAt] = [null, 0, Infinity];
+
+  const isReady = (event) => event.timeStamp >= readyAt;
+  const control = controlFor({ isReady, onAnswer });
+  const skip = (event) => isReady(event) && row && onAnswer(SKIP);
+  const takeBack = (event) => isReady(event) && run.state.can_undo && step(onUndo);
+  const back = button([el("kbd", "←"), " Undo"], takeBack, ".quiet");
+  const forth = button(["Skip ", el("kbd", "→")], skip, ".quiet");
+  const node = el(
+    ".asker",
+    el(".panel", heading, card, problem, control.node),
+    el(".after", back, last, forth),
+  );
+
+  function show(shown, revision) {
+    [row, seen] = [shown, revision];
+    node.dataset.row = row?.id ?? "";
+    control.node.hidden = forth.disabled = !row;
+    fill(heading, row && headingOf(row, test));
+    fill(
+      card,
+      row
+        ? wholeRow(row, run.layout)
+        : empty("Every row has an answer. Go to Finish for the table."),
+    );
+    card.scrollTop = 0;
+    control.show(row ?? {});
+  }
+
+  /** No key counts until what `work` shows has loaded, has been painted, and could be seen. */
+  async function step(work) {
+    readyAt = Infinity;
+    node.setAttribute("aria-busy", "true");
+    fill(problem);
+    await work().catch((error) => fill(problem, refusal(error)));
+    if (!document.querySelector("dialog")) control.input.focus({ preventScroll: true });
+    await card
+      .querySelector("img")
+      ?.decode()
+      .catch(() => null);
+    await new Promise(requestAnimationFrame);
+    refreshProgress();
+    await new Promise((resolve) => setTimeout(resolve, GLANCE));
+    readyAt = performance.now();
+    node.setAttribute("aria-busy", "false");
+  }
+
+  async function ask() {
+    const reply = await call("ask", { test });
+    show(reply.row, reply.revision);
+  }
+
+  function onAnswer(answer, isMeant = false) {
+    return step(async () => {
+      try {
+        const reply = await give([row.id], answer, seen, {
+          test,
+          is_meant: isMeant,
+          then_ask: true,
+        });
+        answered.set(row.id, row);
+        fill(last, el("span", outcome([row.id], reply.taken)), briefRow(row, run.layout));
+        show(reply.row, reply.revision);
+      } catch (error) {
+        if (error.isOvertaken) await ask();
+        fill(
+          problem,
+          refusal(error, (event) => isReady(event) && onAnswer(answer, true)),
+        );
+      }
+    });
+  }
+
+  async function onUndo() {
+    const ids = await undo();
+    fill(last, el("span", ids.length > 1 ? `Undone for ${counted(ids.length, "row")}` : "Undone"));
+    if (ids.length === 1 && answered.has(ids[0])) show(answered.get(ids[0]), run.state.revision);
+    else await ask();
+  }
+
+  function onKey(event) {
+    if (!node.isConnected) return document.removeEventListener("keydown", onKey);
+    const isLoose = event.target === document.body; // as after selecting some of the row's text
+    if (!(isLoose || event.target === control.input) || event.altKey) return;
+    const isChord = event.ctrlKey || event.metaKey;
+    const commands = isChord ? { z: takeBack } : { ArrowLeft: takeBack, ArrowRight: skip };
+    if (event.key in commands && !control.input.value) {
+      event.preventDefault();
+      if (!event.repeat) commands[event.key](event);
+    } else if (isLoose && !isChord && row && (event.key.length === 1 || event.key === "Enter")) {
+      control.input.focus();
+      control.onKey(event);
+    }
+  }
+
+  document.addEventListener("keydown", onKey);
+  control.node.hidden = true;
+  step(ask);
+  return following(node, () => {
+    back.disabled = !run.state.can_undo;
+  });
+}
+
+function headingOf(row, test) {
+  const why = test ? "A test row, so no suggestion" : "Drawn at random, so no suggestion";
+  const explain = () => dialog("The labels that reach this row most", reasons(row.id));
+  const more = row.status === "predicted" && button("Why this suggestion?", explain, ".link");
+  return [el("span", `Row ${row.id}`), row.is_random ? el("span.random", why) : more];
+}

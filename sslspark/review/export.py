@@ -1,0 +1,61 @@
+"""A run's table as one file: Parquet as it is, or CSV that a spreadsheet opens without harm."""
+
+import codecs
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from sslspark.errors import InputError
+from sslspark.inputs.cells import COMMENT, FORMULA, RETYPED, guarded, written_ids
+from sslspark.inputs.types import is_numeric
+from sslspark.review.cards import id_texts
+
+ROWS_AT_ONCE = 2**16
+FORMATS = (".csv", ".parquet")
+
+
+def check_path(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"a table's name must end in .csv or .parquet, but it is {path.name!r}.")
+    if path.exists():
+        raise InputError(f"{path} must be a new file, but it exists. Choose another name.")
+
+
+def write(rows: pa.Table, id_col: str, path: Path) -> None:
+    """CSV leaves out what no cell can hold: scores, vectors, structs and bytes."""
+    if path.suffix.lower() == ".parquet":
+        return pq.write_table(rows, path)
+    kept = [each.name for each in rows.schema if each.name == id_col or _fits_a_cell(each.type)]
+    header = guarded(pa.array(kept)).to_pylist()
+    with path.open("wb") as file:
+        file.write(codecs.BOM_UTF8)  # without which Excel does not read UTF-8
+        for number, batch in enumerate(rows.select(kept).to_batches(ROWS_AT_ONCE)):
+            cells = [(_ids if name == id_col else _cells)(batch[name]) for name in kept]
+            options = pyarrow.csv.WriteOptions(include_header=not number)
+            pyarrow.csv.write_csv(pa.table(cells, header), file, options)
+
+
+def _fits_a_cell(kind: pa.DataType) -> bool:
+    if pa.types.is_list(kind):  # of tags
+        return pa.types.is_string(kind.value_type) or pa.types.is_integer(kind.value_type)
+    is_opaque = pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)
+    return not is_opaque and "binary" not in str(kind)
+
+
+def _ids(ids: pa.Array) -> pa.Array:
+    text = (
+        pa.array(id_texts(ids), pa.string()) if ids.type == pa.binary() else ids.cast(pa.string())
+    )
+    patterns = [RETYPED, COMMENT, *[FORMULA] * (not is_numeric(ids.type))]
+    return written_ids(text, "|".join(patterns))
+
+
+def _cells(values: pa.Array) -> pa.Array:
+    if is_numeric(values.type):
+        return values
+    if pa.types.is_list(values.type):
+        values = pc.binary_join(values.cast(pa.list_(pa.string())), "; ")
+    return guarded(values.cast(pa.string()), f"{FORMULA}|{RETYPED}")
