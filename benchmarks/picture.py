@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 import sslspark
 
-BATCHES, BATCH = 4, 100
+BATCHES, BATCH = 4, 150
 
 rows = pq.read_table(sys.argv[1])
 truth = dict(zip(rows["id"].to_pylist(), rows["truth"].to_pylist(), strict=True))
@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
         with sslspark.Session(graph, out) as session:
             ids = session.suggest(BATCH).rows["id"].to_pylist()
             session.label({row: truth[row] for row in ids}, new_class=sorted({*truth.values()}))
-    with browser.labelling(out, viewport={"width": 1040, "height": 660}) as page:
+    with browser.labelling(out, viewport={"width": 1040, "height": 630}) as page:
         browser.answer(page, truth[browser.asked(page)])
         browser.asked(page)
         page.get_by_text("The last step changed").wait_for()

@@ -98,9 +98,9 @@ def test_the_reasons_are_those_of_a_dense_solve(cloudy):
 
 
 def test_it_counts_the_predictions_that_a_label_changed(cloudy):
-    before, row = cloudy.to_pandas(), found(cloudy, order="unsure")[0]
-    cloudy.label({row: (before["prediction"][row] + 1) % 3})
-    changed = (cloudy.to_pandas()["prediction"] != before["prediction"]).drop(row).sum()
+    before, rows = cloudy.to_pandas(), found(cloudy, label=0, status="predicted")[::3]
+    cloudy.label(dict.fromkeys(rows, 1))
+    changed = (cloudy.to_pandas()["prediction"] != before["prediction"]).drop(rows).sum()
     assert changed > 0
     assert cloudy.progress()["changed"] == {"rows": changed, "is_exact": True}
 
