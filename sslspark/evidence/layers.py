@@ -124,7 +124,7 @@ def _file(
         yield send(0, SampledScores(*head, *_rows(vertex, G, size, sampled)))
         if plan.audits:  # which reads a page's rows only where their own labels are hidden
             is_hidden = (labels.fold == fold) | (fold == NONE)
-            paged = np.unique(labels.vertex[is_hidden]) - solution.first
+            paged = np.flatnonzero(np.bincount(labels.vertex[is_hidden] - solution.first))
         else:
             paged = np.arange(len(G) if fold == NONE else 0)
         for page, these in groups(vertex[paged] // plan.page_rows):
