@@ -14,7 +14,7 @@ import numpy as np
 from sslspark.graph.adjacency import NO_VERTEX, Members, borders, places, row_of_each
 from sslspark.graph.search import Search, Standing, Underway, adopted, finish, set_out
 from sslspark.maths import weights
-from sslspark.maths.arrays import NONE, Vector, groups, owner
+from sslspark.maths.arrays import NONE, Vector, groups, owner, spans
 from sslspark.maths.distances import Pairs, Shortlists
 from sslspark.maths.index import Index
 from sslspark.runtime.base import Messages, Runtime
@@ -23,6 +23,7 @@ from sslspark.store.format import Adjacency, Points, Scale
 
 # A point at the edge of a cluster may want a new one that would never have looked for it.
 WIDER, WIDER_BY = 2, 0.5
+EDGES_IN_CACHE = 2**15
 
 
 class Moves(NamedTuple):
@@ -83,14 +84,15 @@ def _read_back(
 ) -> Sends[Pairs]:
     W, known = inbox.one(Adjacency), inbox.joined(Renamed)
     first, end = old_starts[inbox.partition : inbox.partition + 2]
-    i = row_of_each(W.indptr) + np.int32(np.searchsorted(known.old, first))
-    j = places(W, first, end, known.old)
-
-    own = known.sigma[i]
-    d2 = weights.lengths(W.data, own, known.sigma[j], sigma)
-    kept = np.flatnonzero(d2 <= (1 + weights.ROUNDING) * own**2)
-    pairs = Pairs(known.new[i[kept]], known.new[j[kept]], d2[kept])
-    pairs = pairs.where((pairs.row != NO_VERTEX) & (pairs.col != NO_VERTEX))
+    rows = row_of_each(W.indptr) + np.int32(np.searchsorted(known.old, first))
+    cols, parts = places(W, first, end, known.old), []
+    for span in spans(len(rows), EDGES_IN_CACHE):
+        i, j = rows[span].astype(np.intp), cols[span].astype(np.intp)
+        own, row, col = known.sigma[i], known.new[i], known.new[j]
+        d2 = weights.lengths(W.data[span], own, known.sigma[j], sigma)
+        is_kept = (d2 <= (1 + weights.ROUNDING) * own**2) & (row != NO_VERTEX) & (col != NO_VERTEX)
+        parts.append(Pairs(row, col, d2).where(np.flatnonzero(is_kept)))
+    pairs = Pairs.join(parts)
     for shard, these in groups(owner(starts, pairs.row)):
         part = pairs.where(these)
         yield send(shard, part._replace(row=part.row - np.int32(starts[shard])))
