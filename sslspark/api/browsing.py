@@ -25,7 +25,7 @@ class Browsing(ABC):
     """Each method works on a snapshot, so that a slow one keeps no label waiting."""
 
     def __init__(self, held: HeldRun) -> None:
-        self._own, self._timeline = own_columns(held.book), Timeline(held.book)
+        self._timeline = Timeline(held.book)
         self._progress = Progress(held.book.run.manifest.stability)
         self._latest: tuple[int, Live, LiveTable] | None = None
         self._map: pa.Table | None = None
@@ -143,7 +143,7 @@ class Browsing(ABC):
         with self._holding() as held:
             revision, live, table = self._latest or (None, None, None)
             if table is None or revision != self.revision or live is not held.live:
-                table = LiveTable(held.snapshot(), self._own)
+                table = LiveTable(held.snapshot(), table.own if table else own_columns(held.book))
                 self._latest = self.revision, held.live, table
             return table
 

@@ -208,7 +208,7 @@ def _guess_rows(texts: pa.Array, inbox: Inbox[Guessed]) -> Iterator[list]:
 def _warn(run: RunManifest) -> None:
     if run.unmatched_labels:
         log.warning("%s labelled ids match no row of the graph", f"{run.unmatched_labels:,}")
-    if run.classes_without_labels:
+    if run.classes_without_labels and run.pages:  # until then, no row gets any
         log.warning(
             "%s with no label, which no row can get: %s", run.task, some(run.classes_without_labels)
         )

@@ -35,7 +35,7 @@ function showScreen() {
   }
   closeDialogs();
   tell();
-  fill(main, SCREENS[name](decodeURIComponent(detail)));
+  fill(main, SCREENS[name](detail));
   scrollTo(0, 0);
 }
 

@@ -37,8 +37,9 @@ export function picker({ noun, choices, aside, isTicked, isReady, onPick, onEnte
   function update() {
     const [{ names, likely, usual }, text] = [choices(), input.value.trim()];
     offers = text ? typedOffers(names, likely, text) : usualOffers(names, likely);
+    const start = offers[0]?.key ? "Press a key, or type" : "Type";
     input.placeholder = names.length
-      ? `Type to find a ${noun}, or to make one`
+      ? `${start} to find or make a ${noun}`
       : `Type a name for its ${noun}`;
     activate(text ? 0 : offers.findIndex((offer) => offer.name === usual));
   }

@@ -8,7 +8,7 @@ import { counted, number } from "../views/format.js";
 
 function queryIn(address) {
   try {
-    return { ...JSON.parse(address) };
+    return { ...JSON.parse(decodeURIComponent(address)) };
   } catch {
     return {};
   }
