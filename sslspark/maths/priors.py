@@ -12,6 +12,7 @@ from sslspark.maths.sizes import Sizes
 
 MISFIT = 3.0  # the mean squared z at which labels are as likely a random sample as not
 SHARP = 3.0  # a power at which a class's mean chance is nearly its share of first places
+MARGIN = 0.75  # standard errors over its size, that a class may be predicted
 MATCHED = 0.02  # a predicted share this near the known one is left alone
 
 
@@ -53,8 +54,9 @@ def without_flooding(L: Matrix, bias: Vector, size: Sizes, power: float) -> Vect
 
     Overlap makes a size too large and never too small, so it serves only as a bound.
     """
-    # However small the classes look, every row must fit in one.
-    room = size.log - min(np.log(size.share.sum()), 0) + np.sqrt(size.variance) / 2
+    # Every row must fit in a class. Those left over go to each by the variance of its share.
+    left_over = max(1 - size.share.sum(), 0) * shares(size.variance * size.share**2)
+    room = np.log(size.share + left_over) + MARGIN * np.sqrt(size.variance)
     scale, freedom = SHARP / power, SHARP**2 * (0.25 + size.log.var())
     return _toward(scale * L, scale * bias, Sizes(room, size.variance), freedom, most=0) / scale
 

@@ -70,6 +70,13 @@ def test_a_catch_all_has_a_background_only_where_its_labels_are_missing(labels):
     np.testing.assert_allclose(found, [uncovered * shares[0], 0], atol=0.04)
 
 
+def test_a_rare_class_gets_no_room_from_a_large_one_that_looks_too_small():
+    L = np.c_[np.zeros(20_000), np.random.default_rng(0).normal(-2, 2, 20_000)].astype(np.float32)
+    size = sizes.Sizes(np.log([0.5, 0.02]), np.full(2, 0.01))
+    said = (L + priors.without_flooding(L, np.zeros(2), size, 1.0)).argmax(axis=1)
+    assert said.mean() == pytest.approx(0.02, rel=0.2)
+
+
 @pytest.mark.parametrize("known", [0.1, 0.6, 1])
 def test_mean_novelty_is_the_share_that_hidden_labels_never_reach(known):
     rng = np.random.default_rng(0)
