@@ -83,7 +83,8 @@ def test_audit_judges_labels_outside_the_sample_too(monkeypatch):
 def test_with_few_labels_it_is_spreading():
     X, truth, known = broad()
     graph, known = LocalGraph.of_points(X), np.arange(len(X)) < 8
-    ours, plain = (graph.label(truth, known, "auto", method=m)[0] for m in ("auto", "spreading"))
+    methods = "auto", "spreading"
+    ours, plain = (graph.label(truth, known, "auto", method=m, tol=1e-3)[0] for m in methods)
     np.testing.assert_array_equal(ours, plain)
 
 
