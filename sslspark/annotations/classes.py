@@ -250,6 +250,7 @@ def _refuse_mistakes(
     tallies = [(s, _counted(s, labels)) for s, labels in zip(sources, texts, strict=True)]
     everywhere = sum((counts for _, counts in tallies), Counter[str]())
     known, classes_before, is_closed = {*listed, *own}, False, settings.classes is not None
+    is_told = settings.task == CLASSES  # so what looks like tags is meant
     if kind == TEXT:
         mistakes.refuse_lookalikes(everywhere, known, own)
     for source, counts in tallies:
@@ -261,8 +262,8 @@ def _refuse_mistakes(
             mistakes.refuse_codes(counts, known, source.name)
         if kind == TEXT and not (is_closed or source.is_aside):
             mistakes.refuse_slips(counts, known, source.name, everywhere)
-        if kind == TEXT and not (is_closed or source.is_aside or settings.task == CLASSES):
-            mistakes.refuse_several(counts, known, source.name, everywhere.keys() | known)
+            meant = known | {*filter(mistakes.BETWEEN_TAGS.search, counts if is_told else ())}
+            mistakes.refuse_several(counts, meant, source.name, everywhere.keys() | known)
         known |= counts.keys()
         classes_before |= bool(counts)
 

@@ -5,11 +5,14 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 
 from sslspark.annotations import classes
 from sslspark.annotations.spelling import plain
+from sslspark.errors import InputError
 from sslspark.inputs.objects import is_from
-from sslspark.maths.arrays import Vector
+from sslspark.maths.arrays import Matrix, Vector
 from sslspark.settings import LabelSettings
 
 BLANKS = ("nan", "<NA>", "-1", "-1.0")  # as they are printed
@@ -60,3 +63,18 @@ def resolved(y: Known, rows: int, settings: LabelSettings, fitted: Sequence[Any]
         return Known(y.rows[is_label], y.labels[is_label])
     names = np.array(found.names, object if y.labels.dtype == object else str)
     return Known(y.rows[is_label], names[place[code[is_label]]])
+
+
+def tag_lists(y: Any) -> pa.Table:
+    """From an indicator matrix: each labelled row's `id`, and as `label` its columns with a 1."""
+    Y: Matrix = np.asarray(y.toarray() if sparse.issparse(y) else y, float)
+    is_blank = np.isnan(Y) | (Y == -1)
+    rows = np.flatnonzero(~is_blank.all(axis=1))
+    for row in rows[~np.isin(Y[rows], (0, 1)).all(axis=1)][:1]:
+        raise InputError(
+            "a matrix of tags must have 0 or 1 in each column, or -1 or NaN in all of an "
+            f"unlabelled row, but row {row} has {np.setdiff1d(Y[row], (0, 1))[0]:g} beside others. "
+            "Fill it in, or leave it all blank."
+        )
+    offsets = np.r_[0, np.cumsum(Y[rows].sum(axis=1))].astype(np.int32)
+    return pa.table({"id": rows, "label": pa.ListArray.from_arrays(offsets, Y[rows].nonzero()[1])})

@@ -14,6 +14,7 @@ from sslspark.maths.linear import Affine, rows_for_axes
 KERNEL = "kernel ridge"
 PENALTIES = np.geomspace(1e-4, 100, 13)
 CENTRES = 800  # labels whose kernels are summed. Any more are fitted, but add none
+USUAL_WIDTH, USUAL_NOISE = 2.0, 0.1
 GROSS = 5  # times the root mean square residual: such a label is taken for a slip
 RELEVANCE_POWERS = 0.5, 0.75  # each step goes only part of the way, since slopes are noisy
 
@@ -66,6 +67,12 @@ class Dual(NamedTuple):
             normal = K.T @ K + noise * K[:CENTRES] + 1e-10 * len(X) * np.eye(CENTRES)
             weights = np.linalg.solve(normal, K.T @ Y)
         return cls(units, relevance, X[:CENTRES], width, weights, means)
+
+    @classmethod
+    def usual(cls, Z: Matrix, X: Matrix, Y: Matrix) -> "Dual":
+        """With no search, of Y on X, which are some of the rows Z in random order."""
+        units = Units.of(rows_for_axes([Z]), [])
+        return cls.fit(units, np.ones(Z.shape[1]), units(X), Y, USUAL_WIDTH, USUAL_NOISE)
 
     def __call__(self, Z: Matrix) -> Matrix:
         some = (self.units(Z[rows]) * self.relevance for rows in spans(len(Z), ROWS_AT_ONCE))

@@ -50,7 +50,7 @@ DECISIONS_OF = {
     TAGS: ("prediction", "confidence", "scores", "status"),
     VALUES: ("prediction", "low", "high", "status"),
 }
-PROBABILITIES = "probabilities"  # on request, even for unreached rows. Of a value, its estimate
+PROBABILITIES, ROUGH = "probabilities", "rough_prediction"  # on request: unreached rows have these
 STATUSES = ("labeled", "predicted", "unreached", "invalid", "other")
 
 # Columns of `_labels/`, after `id`. The label is text, and empty where it was taken back or, in a

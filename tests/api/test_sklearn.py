@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sslspark.sklearn import HarmonicFunction, LabelBlending, LabelSpreading
+from sslspark.sklearn import HarmonicFunction, LabelBlending, LabelRegressor, LabelSpreading
 
 from support import cloud, clusters, dense_affinity, dense_scores
 
@@ -22,7 +22,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [LabelSpreading(), HarmonicFunction(), LabelBlending()],
+    [LabelSpreading(), HarmonicFunction(), LabelBlending(), LabelRegressor(method="harmonic")],
     expected_failed_checks=expected_failures,
 )
 def test_conventions(estimator, check):
@@ -100,3 +100,33 @@ def test_sparse_rows_of_any_width(columns):
     counts = sparse.csr_array((np.ones(900), places), (90, columns))
     model = pickle.loads(pickle.dumps(LabelBlending().fit(counts[:75], FEW[:75])))
     assert model.predict(counts[75:]).tolist() == NAMES[75:].tolist()
+
+
+def test_an_indicator_matrix_gives_each_row_its_tags():
+    X, kind, _ = clusters()
+    truth = np.array([[1, 0, 1], [0, 0, 1], [0, 0, 0]])[kind]
+    Y = np.where(np.arange(90)[:, None] < 12, truth, -1)
+    model = LabelBlending().fit(X, Y)
+    np.testing.assert_array_equal(model.transduction_, truth)
+    np.testing.assert_array_equal(model.predict(clusters(seed=1)[0]), truth)
+    assert np.abs(model.predict_proba(X) - truth).max() < 0.3
+    assert model.score(X, Y) == model.score(X, sparse.csr_array(truth)) == 1
+    Y[20, 0] = 1
+    with pytest.raises(ValueError, match="row 20 has -1"):
+        model.fit(X, Y)
+
+
+def test_the_regressor_takes_gaps_and_negative_values_and_always_answers():
+    X = np.random.default_rng(0).standard_normal((300, 3))
+    truth = np.r_[-1, X[1:] @ [2, -1, 0]]
+    X[0] = 0, 1, 0
+    y = pd.Series(truth, dtype="Float64").where(np.arange(300) < 40)
+    model = pickle.loads(pickle.dumps(LabelRegressor().fit(X, y)))
+    assert model.transduction_[0] == -1
+    assert np.abs(model.transduction_ - truth).mean() < 0.1
+    assert model.score(X, y) > 0.99
+    far = np.array([[0.5, 0.5, 0], [9, 0, 9]])
+    (low, high), none = model.predict_interval(far)
+    assert low < model.predict(far)[0] < high
+    assert np.isnan(none).all()
+    assert model.predict(far)[1] > 4

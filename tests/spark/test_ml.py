@@ -4,10 +4,10 @@ import sys
 import numpy as np
 import pytest
 from pyspark.ml import Pipeline
-from pyspark.ml.evaluation import MulticlassClassificationEvaluator
+from pyspark.ml.evaluation import MulticlassClassificationEvaluator, RegressionEvaluator
 from pyspark.ml.feature import VectorAssembler
 
-from sslspark.ml import HarmonicFunction, LabelSpreading
+from sslspark.ml import HarmonicFunction, LabelRegressor, LabelRegressorModel, LabelSpreading
 
 from support import clean_environment, clusters, save, table
 
@@ -79,3 +79,13 @@ def test_string_labels_repeated_rows_and_a_row_out_of_reach(spark, tmp_path):
         [row.probability for row in rows], [*np.eye(3)[[2, 2, 0]], [1 / 3] * 3], atol=0.05
     )
     model.close()
+
+
+@pytest.mark.classic
+def test_the_regressor_is_saved_and_evaluated_as_any_other(spark, tmp_path):
+    rows = spark.read.parquet(flat(tmp_path / "in.parquet", X, 2.5 * TRUTH - 1, KNOWN))
+    rows = VectorAssembler(inputCols=COLUMNS, outputCol="features").transform(rows)
+    LabelRegressor(method="harmonic", lowCol="low").fit(rows).save(str(tmp_path / "model"))
+    found = LabelRegressorModel.load(str(tmp_path / "model")).transform(rows)
+    assert found.columns[-2:] == ["prediction", "low"]
+    assert RegressionEvaluator(labelCol="truth").evaluate(found) < 1e-3

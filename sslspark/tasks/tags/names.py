@@ -10,14 +10,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sslspark.evidence.member import COLUMNS, Member, TrainingSet, View
-from sslspark.evidence.process import Units
 from sslspark.evidence.ridge import Dual
 from sslspark.maths.arrays import Matrix, per_unit, scramble
 from sslspark.maths.linear import rows_for_axes
 from sslspark.tasks.classes.names import Names
 
 NAMES = "names"
-WIDTH, NOISE = 2.0, 0.1  # of the regression
 
 
 class Likeness(NamedTuple):
@@ -35,10 +33,9 @@ class TagNames(Member[Likeness]):
     def fit(self, training: TrainingSet) -> Likeness:
         some = self._embeddings(rows_for_axes([training.Z]))
         spread = np.sqrt((some @ self.names.vectors.T).var(axis=0).mean())
-        vectors, units = self.names.vectors.T / (spread or 1), Units.of(some, [])
+        vectors = self.names.vectors.T / (spread or 1)
         X = self._embeddings(training.Z[training.labelled[np.argsort(scramble(training.labelled))]])
-        as_they_are = np.ones(X.shape[1])
-        return Likeness(vectors, Dual.fit(units, as_they_are, units(X), X @ vectors, WIDTH, NOISE))
+        return Likeness(vectors, Dual.usual(some, X, X @ vectors))
 
     def scores(self, state: Likeness, rows: View) -> dict[str, Matrix]:
         X = self._embeddings(rows.Z)

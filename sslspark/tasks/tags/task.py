@@ -10,6 +10,7 @@ from scipy import sparse
 
 from sslspark.evidence.member import Member
 from sslspark.evidence.rows import ScoredRows
+from sslspark.evidence.spreading import FAR
 from sslspark.maths.arrays import NONE, Matrix, Vector, groups
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime.messages import take
@@ -23,6 +24,7 @@ from sslspark.tasks.tags import chances
 from sslspark.tasks.tags.chances import Chances
 from sslspark.tasks.tags.names import TagNames
 from sslspark.tasks.tags.output import TagsOutput, indicators
+from sslspark.tasks.tags.self_training import SelfTrained
 from sslspark.tasks.tests import Judged
 
 ASKED_SCORES = 2**18  # rows x tags, on which the cut-off is chosen
@@ -57,7 +59,8 @@ class Tags(Estimates[Chances]):
 
     @property
     def of_features(self) -> list[Member]:
-        return [*super().of_features, *([TagNames(1.5, self.names)] if self.names else [])]
+        named = [TagNames(1.5, self.names)] if self.names else []
+        return [*super().of_features, SelfTrained(0.5), *named]
 
     def asked(self, sample: ScoredRows) -> Vector:
         free = np.flatnonzero(sample.is_free)
@@ -75,10 +78,12 @@ class Tags(Estimates[Chances]):
         seen = {name: own[evidence.is_reached] for name, own in evidence.estimates.items()}
         truth = Y[fold != NONE][evidence.is_reached]
         found = chances.fit(seen, share[evidence.is_reached], truth, self.usual)
-        free = Evidence.of(asked.scores, self.unit, means)
-        cutoff = chances.best_cutoff(found.of(free.estimates, means)[free.is_reached])
-        top = self.from_scores(found.of(evidence.estimates, share), evidence)
-        return found._replace(means=means, cutoff=cutoff), top
+        top = self.from_scores(of_hidden := found.of(evidence.estimates, share), evidence)
+        typical = of_hidden[evidence.is_reached]
+        if len(asked.scores[FAR]):
+            free = Evidence.of(asked.scores, self.unit, means)
+            typical = np.r_[typical, found.of(free.estimates, means)[free.is_reached]]
+        return found._replace(means=means, cutoff=chances.best_cutoff(typical)), top
 
     def answers(self, learned: Chances, evidence: Evidence) -> Top:
         return self.from_scores(learned.of(evidence.estimates, learned.means), evidence)

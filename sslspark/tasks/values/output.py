@@ -11,7 +11,7 @@ from msgspec import structs
 from sslspark.maths import metrics, suspicion
 from sslspark.maths.arrays import NONE, Matrix, Vector, log, logit, sigmoid
 from sslspark.settings import VALUES
-from sslspark.store.format import DECISIONS_OF, PROBABILITIES, Calibration, Top
+from sslspark.store.format import DECISIONS_OF, ROUGH, Calibration, Top
 from sslspark.tasks.base import Said
 from sslspark.tasks.estimates.output import LABELED, PREDICTED, EstimatesOutput, Sums
 from sslspark.tasks.values.intervals import COVERAGE, quantile
@@ -27,7 +27,7 @@ class ValuesOutput(EstimatesOutput):
 
     @property
     def fields(self) -> list[pa.Field]:
-        names = [*DECISIONS_OF[VALUES], *[PROBABILITIES] * self.probabilities]
+        names = [*DECISIONS_OF[VALUES], *[ROUGH] * self.probabilities]
         return [pa.field(name, pa.string() if name == "status" else pa.float64()) for name in names]
 
     @property
@@ -42,7 +42,7 @@ class ValuesOutput(EstimatesOutput):
         scores = np.where((status == LABELED)[:, None], _numbers(given)[:, None], scores)
         columns = (pa.array(column, mask=status > PREDICTED) for column in scores.T)
         estimate = pa.array(scores[:, 0], mask=status > PREDICTED + 1)
-        return dict(zip(self.compared, columns, strict=True)) | {PROBABILITIES: estimate}
+        return dict(zip(self.compared, columns, strict=True)) | {ROUGH: estimate}
 
     def revised(self, top: Top, shares: Vector, at_labels: Top, labels: pa.Array) -> Top:
         residuals = _numbers(labels) - at_labels.scores[:, 0]
