@@ -98,6 +98,8 @@ def _cells(source: Values, known: Set[str], unlabeled: Any) -> Cells:
     texts = {raw: clean(raw) for raw in source.counts}
     if not source.settled:
         texts = {raw: text for raw, text in texts.items() if not _is_blank(text, unlabeled)}
+    if source.is_column and not source.nulls and unlabeled is None:
+        _warn_of_empty_lists(source)
     if source.is_typed:
         return {raw: in_list(text, [text]) if text else None for raw, text in texts.items()}
 
@@ -105,6 +107,12 @@ def _cells(source: Values, known: Set[str], unlabeled: Any) -> Cells:
     separator = next((mark for mark in SEPARATORS if any(mark in text for text in loose)), ";")
     cells: Cells = {raw: _cut(text, separator, known) for raw, text in texts.items()}
     return cells if source.settled or unlabeled == "none" else _meant(source, cells, known)
+
+
+def _warn_of_empty_lists(source: Values) -> None:
+    if 2 * (empty := source.counts.get("[]", 0)) > sum(source.counts.values()):
+        message = "an empty list means no tag, as on %s rows of %s. If they are unlabelled, say %s"
+        log.warning(message, f"{empty:,}", source.name, "--unlabeled '[]'")
 
 
 def _is_blank(text: str, unlabeled: Any) -> bool:

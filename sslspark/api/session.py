@@ -43,7 +43,7 @@ from sslspark.settings import (
     memory_bytes,
 )
 from sslspark.store import manifests
-from sslspark.store.format import PROBABILITIES, RunManifest
+from sslspark.store.format import PROBABILITIES, ROUGH, RunManifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.publish import Destination
 from sslspark.store.workspace import is_temporary
@@ -231,7 +231,9 @@ class Session(Browsing):
         with self._holding() as held:
             run, columns = held.book.run, held.decisions(np.arange(len(held.book.ids)))
             columns[run.manifest.label_col] = columns.pop("label")
-            carried = (name for name in run.scored.names if name not in (*columns, PROBABILITIES))
+            carried = (
+                name for name in run.scored.names if name not in (*columns, PROBABILITIES, ROUGH)
+            )
             own = run.runtime.to_arrow(run.scored.only(carried))
             columns |= dict(zip(own.column_names, own.columns, strict=True))
             return pa.table({name: columns[name] for name in run.scored.names if name in columns})

@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 import sslspark
 from sslspark.maths import promise
 
+import tiny_model
 from support import clusters, command, lists, load, predictions, refusal, save, table
 
 NAMES = np.array(["a", "b", "c", "d", "e"])
@@ -132,7 +133,7 @@ def test_audit_finds_a_forgotten_tag_even_beyond_the_sample(sampled, monkeypatch
     assert (first["id"], first["given"], first["suggested"]) == (3, "round", "red; round")
 
 
-def test_the_commands_on_either_runtime(where, in_stages, tmp_path, out):
+def test_the_commands_on_either_runtime(where, tmp_path, out):
     rows, tags = in_clusters()
     source = save(tmp_path / "in.parquet", rows)
     truth = save(tmp_path / "truth.parquet", {"id": np.arange(40, 90), "truth": tags[40:]})
@@ -188,3 +189,23 @@ def test_a_session_takes_tags_and_spreads_them(out):
         with pytest.raises(sslspark.InputError, match="'Round'"):
             session.label({8: ["Round"]})
     assert predictions(out) == tags
+
+
+def test_a_tag_with_no_example_is_found_by_its_name(tmp_path):
+    texts, topics = map(np.array, tiny_model.messages(300))
+    unseen = max(set(topics))
+    is_known = (np.arange(300) < 60) & (topics != unseen)
+    label = [[str(topic)] if known else None for topic, known in zip(topics, is_known, strict=True)]
+    rows, model = pa.table({"text": texts, "label": label}), tiny_model.write(tmp_path / "model")
+    options = {"task": "tags", "classes": sorted(set(topics)), "top": 0, "probabilities": True}
+    with sslspark.run(rows, text_col="text", model=model, **options) as found:
+        chances = np.stack(found.to_pandas()["probabilities"])[:, found.classes.index(unseen)]
+    assert roc_auc_score(topics == unseen, chances) > 0.9
+
+
+def test_empty_lists_may_be_said_to_be_unlabelled(caplog):
+    rows, tags = in_clusters()
+    rows = rows.set_column(2, "label", pa.array([t if i < 12 else [] for i, t in enumerate(tags)]))
+    with sslspark.run(rows) as every, sslspark.run(rows, unlabeled="[]") as few:
+        assert (every.manifest["labeled"], few.manifest["labeled"]) == (90, 8)
+    assert caplog.text.count("an empty list means no tag") == 1

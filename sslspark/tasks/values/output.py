@@ -15,6 +15,7 @@ from sslspark.store.format import DECISIONS_OF, ROUGH, Calibration, Top
 from sslspark.tasks.base import Said
 from sslspark.tasks.estimates.output import LABELED, PREDICTED, EstimatesOutput, Sums
 from sslspark.tasks.values.intervals import COVERAGE, quantile
+from sslspark.tasks.values.scale import WILD
 
 MISTYPED = 0.02  # of the labels, before any is looked at
 T_AT_THE_EDGE = 2.13  # of a 90% interval, for Student's t with four degrees of freedom
@@ -46,6 +47,8 @@ class ValuesOutput(EstimatesOutput):
 
     def revised(self, top: Top, shares: Vector, at_labels: Top, labels: pa.Array) -> Top:
         residuals = _numbers(labels) - at_labels.scores[:, 0]
+        if self.calibration.calibrated:  # what may be a slip waits for the next fit to judge it
+            residuals[np.abs(residuals) > WILD * self.calibration.spread] = 0
         return top._replace(scores=top.scores + (shares @ residuals)[:, None])
 
     # Beside the truth
