@@ -44,3 +44,10 @@ def served(session, pictures=None):
             yield address
     finally:
         session.close(save=False)
+
+
+def expect(locator):
+    """Playwright's, which only the system tests have installed."""
+    from playwright.sync_api import expect
+
+    return expect(locator)

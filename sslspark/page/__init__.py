@@ -10,12 +10,13 @@ These are ES modules, and are served as they are. Users' text reaches them only 
 
 import base64
 import hashlib
-import json
 import posixpath
 import re
 from pathlib import Path
 from string import Template
 from typing import Any
+
+import msgspec
 
 FOLDER = Path(__file__).parent
 REPORT_STYLES = ("base", "rows", "report")
@@ -28,8 +29,8 @@ def report(contents: dict[str, Any]) -> str:
     _gather("report/main.js", modules)
     parts = {
         "styles": "".join(_read(f"styles/{name}.css") for name in REPORT_STYLES),
-        "imports": json.dumps({"imports": modules}),
-        "contents": json.dumps(contents, separators=(",", ":")).replace("<", "\\u003c"),
+        "imports": _json({"imports": modules}),
+        "contents": _json(contents),
     }
     nonce = hashlib.sha256(parts["contents"].encode()).hexdigest()  # which no text in it can know
     return Template(_read("report/index.html")).substitute(parts, nonce=nonce)
@@ -47,6 +48,11 @@ def _gather(name: str, modules: dict[str, str]) -> None:
         modules[name] = ""
         code = IMPORT.sub(by_name, _read(name)).encode()
         modules[name] = f"data:text/javascript;base64,{base64.b64encode(code).decode()}"
+
+
+def _json(value: Any) -> str:
+    """With no `<`, it cannot end the element that holds it."""
+    return msgspec.json.encode(value, enc_hook=float).decode().replace("<", "\\u003c")
 
 
 def _read(name: str) -> str:

@@ -17,10 +17,11 @@ run.addEventListener(
   { once: true },
 );
 
+/** One that offers something stays until the next. */
 export function tell(...content) {
   clearTimeout(timer);
   fill(notice, content);
-  timer = setTimeout(() => notice.matches(":focus-within, :hover") || fill(notice), NOTICE_TIME);
+  if (!notice.querySelector("button")) timer = setTimeout(() => fill(notice), NOTICE_TIME);
 }
 
 addEventListener("keydown", (event) => {

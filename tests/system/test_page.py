@@ -9,10 +9,9 @@ import pytest
 from sslspark.annotations import journal
 from sslspark.store.local import LocalLocation
 
-from messages import KIND, MARKUP, NAMES, ROWS, TEXTS, TRUTHS, served, session_on
+from messages import KIND, MARKUP, NAMES, ROWS, TEXTS, TRUTHS, expect, served, session_on
 from support import BIN, clean_environment
 
-expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.system
 TASKS = "classes", "tags", "values"
 
@@ -64,7 +63,9 @@ def fits_a_narrow_window(page):
 def test_labelling_from_nothing_by_keyboard(begin, task):
     session, page = begin(task)
     expect(page.locator(".progress")).to_contain_text("None yet")
-    rows = [answer(page, task) for _ in range(9)]
+    rows = [answer(page, task) for _ in range(8)]
+    session.to_arrow()  # waits for a first fit, before which no row is drawn at random
+    rows.append(answer(page, task))
     assert given(session, rows) == [TRUTHS[task][row] for row in rows]
     expect(page.locator(".progress")).to_contain_text("The last step changed")
 
@@ -96,6 +97,10 @@ def test_one_key_answers_and_a_slip_is_questioned(begin):
     second = asked(page)
     page.keyboard.press("Enter")
     third = asked(page)
+    page.get_by_text("Why this suggestion?").click()
+    expect(page.locator("dialog .verdict.given").first).to_contain_text(NAMES[KIND[third]])
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
     page.keyboard.type("Billing")
     page.keyboard.press("Shift+Enter")
     expect(page.get_by_role("alert")).to_contain_text("'billing' and 'Billing'")

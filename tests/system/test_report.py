@@ -8,10 +8,9 @@ import pytest
 
 import sslspark
 
-from messages import MARKUP, TRUTHS, session_on
+from messages import MARKUP, TRUTHS, expect, session_on
 from support import table
 
-expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.system
 NAMES = np.array([f"{MARKUP}<b>{number}</b>" for number in range(150)])
 TEXT = "</script><script>document.title=42</script> &amp; <a href='x'>" + " and so on" * 40

@@ -36,7 +36,7 @@ export function asker({ test }) {
     [row, seen] = [shown, revision];
     node.dataset.row = row?.id ?? "";
     control.node.hidden = forth.disabled = !row;
-    fill(heading, row && headingOf(row, test));
+    fill(heading, row && headingOf(row, test, control.input));
     fill(
       card,
       row
@@ -100,6 +100,7 @@ export function asker({ test }) {
 
   function onKey(event) {
     if (!node.isConnected) return document.removeEventListener("keydown", onKey);
+    if (document.querySelector("dialog")) return;
     const isLoose = event.target === document.body; // as after selecting some of the row's text
     if (!(isLoose || event.target === control.input) || event.altKey) return;
     const isChord = event.ctrlKey || event.metaKey;
@@ -121,9 +122,12 @@ export function asker({ test }) {
   });
 }
 
-function headingOf(row, test) {
+function headingOf(row, test, input) {
   const why = test ? "A test row, so no suggestion" : "Drawn at random, so no suggestion";
-  const explain = () => dialog("The labels that reach this row most", reasons(row.id));
+  const explain = () => {
+    input.focus(); // so that the keys come back to it
+    dialog("The labels that reach this row most", reasons(row.id));
+  };
   const more = row.status === "predicted" && button("Why this suggestion?", explain, ".link");
   return [el("span", `Row ${row.id}`), row.is_random ? el("span.random", why) : more];
 }
