@@ -1,4 +1,4 @@
-"""The examples in docstrings, in docs/python.md and in the tutorial run as written."""
+"""The examples in docstrings and in the manual run as written, and its links hold."""
 
 import doctest
 import inspect
@@ -19,6 +19,7 @@ from support import ROOT, clusters, command, load, save, table
 
 X, TRUTH, KNOWN = clusters()
 PUBLIC = [getattr(sslspark, name) for name in sslspark.__all__]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 OFF_SPARK, ON_SPARK = (ROOT / "docs/python.md").read_text().split("## On Spark")
 
 
@@ -63,6 +64,16 @@ def run_page(text, names):
 
 def test_every_public_name_has_an_example():
     assert [value for value in PUBLIC if ">>>" not in (value.__doc__ or "")] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_page_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 def test_docstrings(names):
