@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 NO_TAG = "-"
 DASHES = {NO_TAG, "–", "—", "−"}  # to which an editor may change it
-SEPARATORS = ";", "|", ","  # a source's own is the first of these that it has
+SEPARATORS = ";", "；", "|", ","  # a source's own is the first of these that it has
 
 Cells = dict[str, list[str] | None]  # from a source's values to their tags, or None for a skip
 

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -20,10 +19,11 @@ LARGEST = 1e100  # so that squares and their sums stay finite
 CURRENCY = re.compile(
     r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč"
 )
-SIGNED = re.compile(r"(?P<minus>[-−–] ?)?\+?(?P<digits>[\d.,].*)|\((?P<owed>[\d.,].*)\)")
+NEGATIVE = re.compile(r"[-−–](.*)|\((.*)\)|(.*)-")  # the last two as in accounts
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 BY_DECIMAL_MARK = {  # digits in groups of three, or as in India, and then any decimals
     mark: re.compile(
-        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’\u2009]\d\d\d?)*[{other} '’\u2009]\d{{3}})"
+        rf"(?=[{mark}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’\u2009]\d\d\d?)*[{other} '’\u2009]\d{{3}})"
         rf"(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
     )
     for mark, other in (".,", ",.")
@@ -39,14 +39,15 @@ class Amount(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Amount":
-        currency = "".join(CURRENCY.findall(text)[:1])
-        found, readings = SIGNED.fullmatch(CURRENCY.sub("", text, count=1).strip()), {}
-        digits = (found["digits"] or found["owed"]).strip() if found else ""
+        currency = "".join(CURRENCY.findall(text := text.translate(FULL_WIDTH))[:1])
+        digits, sign = CURRENCY.sub("", text, count=1).strip().removeprefix("+"), 1
+        if negative := NEGATIVE.fullmatch(digits):
+            digits, sign = "".join(negative.groups("")).strip(), -1
+        readings = {}
         for mark, pattern in BY_DECIMAL_MARK.items():
-            with suppress(ValueError):
-                if found and pattern.fullmatch(digits):
-                    value = float(re.sub(rf"[^\d{mark}eE+-]", "", digits).replace(mark, "."))
-                    readings[mark] = -value if found["minus"] or found["owed"] else value
+            if pattern.fullmatch(digits):
+                bare = re.sub(rf"[^\d{mark}eE+-]", "", digits)
+                readings[mark] = sign * float(bare.replace(mark, "."))
         return cls(readings, currency)
 
     @property

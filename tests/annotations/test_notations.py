@@ -87,6 +87,7 @@ def test_doubtful_tags_are_refused(cells, cause):
         ["CHF 1'234.50", "-CHF 2", "12’000"],
         ["1.2345E+03", "-2.", "+12000"],
         ["1234,5", "-2.0", "12000"],
+        ["１，２３４．５", "2-", "12000"],
     ],
 )
 def test_ways_to_write_the_same_values(cells):

@@ -51,6 +51,6 @@ class Evidence(NamedTuple):
 def _ratio(layer: Matrix, unit: float, otherwise: Matrix, faint: Vector | float) -> Matrix:
     """K Y / K 1, with an estimate from elsewhere that counts as a `faint` support."""
     per_support = 1 / (solvers.row_sums(layer) + faint)
-    own = layer[:, :-1] * (unit * per_support)[:, None]
-    own += otherwise * (faint * per_support)[:, None]
+    own = (layer[:, :-1] * (unit * per_support)[:, None]).astype(np.float32)
+    own += otherwise * (faint * per_support).astype(np.float32)[:, None]
     return own

@@ -37,7 +37,7 @@ from sslspark.tasks.tests import LEAST_ROWS, Judged
 
 LEAST_MEASURED = 5  # hidden labels
 FEW_DIMENSIONS = 100  # a vector of no more may well be a table's columns
-MOST_TREE_COLUMNS = 100  # of Y, each of which every node stores
+FEW_TAGS = 100  # with more, every feature matters to some tag, and trees grow large
 
 
 class Reader(Protocol):
@@ -170,10 +170,9 @@ class Estimates(Task[Readout[Learned]]):
             members.append(KernelRidge(2.0, is_robust, SMOOTHED))
         if plan.has_text:
             members.append(WordRidge(0.7))
-        if plan.is_table or plan.dimensions <= FEW_DIMENSIONS:
+        if (plan.is_table or plan.dimensions <= FEW_DIMENSIONS) and len(self.classes) <= FEW_TAGS:
             numbers = plan.numbers if plan.is_table else range(plan.dimensions)
-            members.append(KernelRidge(1.0, is_robust, COLUMNS, numbers))
-            members += [ExtraTrees(1.0, _as_it_is)] * (plan.columns <= MOST_TREE_COLUMNS)
+            members += [KernelRidge(1.0, is_robust, COLUMNS, numbers), ExtraTrees(1.0, _as_it_is)]
         return members
 
     @property
