@@ -135,7 +135,7 @@ def gather(
     scanned = reading.scan(runtime, rows, every, most, *more)
     whole = zip(scanned.values[: len(sources)], most, strict=False)
     task = task or task_of([values for values, limit in whole if len(values.counts) <= limit])
-    _refuse_misfits(task, sources, guesses)
+    _refuse_misfits(task, sources, scanned.values, guesses)
     notation = NOTATIONS[task]
 
     guessed = guessing.scan(runtime, guesses) if guesses else None
@@ -219,13 +219,20 @@ def _most_labels(source: Source, task: str | None) -> int:
     return max(NOTATIONS[each or CLASSES].most for each in (task, source.task))
 
 
-def _refuse_misfits(task: str, sources: Sequence[Source], guesses: Sequence[Source]) -> None:
+def _refuse_misfits(
+    task: str, sources: Sequence[Source], values: list[classes.Values], guesses: Sequence[Source]
+) -> None:
     if guesses and task != CLASSES:
         raise InputError(
             f"--guesses are weighed by how often they name a row's one class, but these labels are "
             f"{task}. Leave the guesses out, or give the model's output as a feature."
         )
-    for source in sources:
+    for source, own in zip(sources, values, strict=False):
+        if len(own.counts) > MAX_LABELS:
+            raise InputError(
+                f"there may be at most {MAX_LABELS:,} different labels, but {source.name} has "
+                "more. Label a sample of the rows, or round the values."
+            )
         if source.task == TAGS != task:
             raise InputError(
                 f"a run of tags stays one, but {source.name} is to be read as {task}. Drop --task."

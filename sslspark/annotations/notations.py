@@ -3,7 +3,7 @@
 Whatever the task, the distinct labels are one list of names, and a row's label is a place in it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,8 +11,7 @@ import pyarrow as pa
 from sslspark.annotations import classes, tags, values
 from sslspark.annotations.classes import Classes, Values
 from sslspark.annotations.spelling import class_text
-from sslspark.errors import InputError
-from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, VALUES, LabelSettings
+from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, VALUES
 
 
 class Notation:
@@ -20,17 +19,8 @@ class Notation:
 
     most = MAX_CLASSES  # distinct labels
 
-    def resolve(
-        self,
-        sources: Sequence[Values],
-        rows: int,
-        settings: LabelSettings,
-        retired: Mapping[str, str],
-        open_world: bool,
-        by_name: bool = False,
-    ) -> Classes:
-        """The distinct labels that the sources mean, or a refusal where that is in doubt."""
-        return classes.resolve(sources, rows, settings, retired, open_world, by_name)
+    # From the sources' cells to the distinct labels, or a refusal where those are in doubt.
+    resolve: Callable[..., Classes] = staticmethod(classes.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
         """From `class_text`."""
@@ -50,31 +40,10 @@ class Notation:
         return column
 
 
-class _OpenEnded(Notation):
-    most = MAX_LABELS
-
-    def _refuse_many(self, sources: Sequence[Values]) -> None:
-        for source in (each for each in sources if len(each.counts) > self.most):
-            raise InputError(
-                f"there may be at most {self.most:,} different labels, but {source.name} has more. "
-                "Label a sample of the rows, or round the values."
-            )
-
-
-class TagNotation(_OpenEnded):
+class TagNotation(Notation):
     """A label is a sorted tuple of tags, each of which is as a class is."""
 
-    def resolve(
-        self,
-        sources: Sequence[Values],
-        rows: int,
-        settings: LabelSettings,
-        retired: Mapping[str, str],
-        open_world: bool,
-        by_name: bool = False,
-    ) -> Classes:
-        self._refuse_many(sources)
-        return tags.resolve(sources, rows, settings, retired, by_name)
+    most, resolve = MAX_LABELS, staticmethod(tags.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
         return tuple(sorted(classes.parse(tag, kind, "a run") for tag in tags.in_list(text, [])))
@@ -93,20 +62,10 @@ class TagNotation(_OpenEnded):
         return pa.array(cells, pa.string())
 
 
-class ValueNotation(_OpenEnded):
+class ValueNotation(Notation):
     """A label is a float."""
 
-    def resolve(
-        self,
-        sources: Sequence[Values],
-        rows: int,
-        settings: LabelSettings,
-        retired: Mapping[str, str],
-        open_world: bool,
-        by_name: bool = False,
-    ) -> Classes:
-        self._refuse_many(sources)
-        return values.resolve(sources, rows, settings)
+    most, resolve = MAX_LABELS, staticmethod(values.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
         return float(text)

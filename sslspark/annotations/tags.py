@@ -40,6 +40,7 @@ def resolve(
     rows: int,
     settings: LabelSettings,
     retired: Mapping[str, str] | None = None,
+    open_world: bool = False,
     by_name: bool = False,
 ) -> Classes:
     """Where rows can get a tag `by_name`, it is enough that one is declared."""
@@ -51,7 +52,7 @@ def resolve(
 
     by_tag = [_by_tag(source, own) for source, own in zip(sources, cells, strict=True)]
     as_classes = replace(settings, task=TAGS, unlabeled="none", new_class=new)
-    found = classes.resolve(by_tag, rows, as_classes, retired, by_name=by_name)
+    found = classes.resolve(by_tag, rows, as_classes, retired, open_world, by_name)
 
     def as_set(tags: list[str], places: dict[str, int]) -> tuple[Any, ...]:
         return tuple(found.names[at] for at in sorted({places[t] for t in tags if t in places}))

@@ -23,7 +23,8 @@ NEGATIVE = re.compile(r"[-−–](.*)|\((.*)\)|(.*)-")  # the last two as in acc
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 BY_DECIMAL_MARK = {  # digits in groups of three, or as in India, and then any decimals
     mark: re.compile(
-        rf"(?=[{mark}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’\u2009]\d\d\d?)*[{other} '’\u2009]\d{{3}})"
+        rf"(?=[{mark}]?\d)"
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’\u2009]\d\d\d?)*[{other} '’\u2009]\d{{3}})"
         rf"(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
     )
     for mark, other in (".,", ",.")
@@ -60,7 +61,8 @@ class ValueRenaming(Renaming):
         return text if (value := number(text)) is None else str(value)
 
 
-def resolve(sources: Sequence[Values], rows: int, settings: LabelSettings) -> Classes:
+def resolve(sources: Sequence[Values], rows: int, settings: LabelSettings, *_: Any) -> Classes:
+    """Values have no names to retire or to guess by."""
     for option in ("classes", "rename"):
         if getattr(settings, option):
             raise InputError(f"--{option} is for classes or tags, but these are values. Drop it.")

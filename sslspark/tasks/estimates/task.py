@@ -117,8 +117,12 @@ class Estimates(Task[Readout[Learned]]):
     def answers(self, learned: Learned, evidence: Evidence) -> Top: ...
 
     @abstractmethod
-    def as_estimate(self, learned: Learned, scores: Matrix) -> Matrix:
+    def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
         """From a Top's scores, each in its own column."""
+
+    @abstractmethod
+    def as_estimate(self, scores: Matrix) -> Matrix:
+        """Of Y, from the same."""
 
     def calibration(self, readout: Readout[Learned]) -> Calibration:
         """Before any random row is seen."""
@@ -138,9 +142,17 @@ class Estimates(Task[Readout[Learned]]):
         task = replace(self, folds=self.plan.folds(np.array([self.counts.sum()])))
         seeds = runtime.step(partial(_sources, task), self.plan.layout.shards, placed)
         seeds, reports = runtime.save(seeds, "seeds")
-        return replace(
-            task, vertices=sum(int(c.counts[0]) for c in reports.all(ClassCounts))
-        ), seeds
+        vertices = int(reports.joined(ClassCounts).counts.sum()) if ClassCounts in reports else 0
+        return replace(task, vertices=vertices), seeds
+
+    @property
+    def lack(self) -> str | None:
+        if np.count_nonzero(self.counts) > 1 and self.labelled > 1:
+            return None
+        return (
+            f"{self.plan.task} are learned from valid rows that differ both in their features and "
+            "in their labels, but no two labelled rows do. Label more rows."
+        )
 
     @property
     def hides_all(self) -> bool:
@@ -203,9 +215,8 @@ class Estimates(Task[Readout[Learned]]):
         learned, top = self.learn(sample, hidden, asked)
         assert sample.votes
         top = top._replace(key=sample.vertex[hidden.rows])
-        votes = take(
-            sample.votes, np.isin(sample.votes.vertex, top.key) & (sample.votes.label >= 0)
-        )
+        is_hidden = np.isin(sample.votes.vertex, top.key) & (sample.votes.label >= 0)
+        votes = take(sample.votes, is_hidden)
         top = take(top, np.searchsorted(top.key, votes.vertex))
         label = np.searchsorted(np.flatnonzero(self.counts), votes.label)
         return Readout(learned, Hidden(label, votes.drawn, top))
@@ -236,14 +247,10 @@ class Estimates(Task[Readout[Learned]]):
         as_near = self.from_scores(near, evidence)
         if not (learned and evidence.estimates):
             return as_near
-        stand_ins = dict.fromkeys([FAR, NEAR, *learned.weights], self.as_estimate(learned, near))
+        stand_ins = dict.fromkeys([FAR, NEAR, *learned.weights], self.as_estimate(near))
         top = self.answers(learned, evidence._replace(estimates=stand_ins | evidence.estimates))
         top.order[is_stored], top.scores[is_stored] = take(as_near, is_stored)[1:3]
         return top
-
-    @abstractmethod
-    def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
-        """From a Top's scores, each in its own column."""
 
     # Figures
 

@@ -49,15 +49,6 @@ class Tags(Estimates[Chances]):
         return indicators(self.labels, self.classes)
 
     @property
-    def lack(self) -> str | None:
-        if np.count_nonzero(self.counts) > 1 and self.labelled > 1:
-            return None
-        return (
-            "tags are learned from valid rows that differ in their features and in their tags, but "
-            "no two labelled rows do. Label more rows, and write - for one that has no tag."
-        )
-
-    @property
     def of_features(self) -> list[Member]:
         named = [TagNames(1.5, self.names)] if self.names else []
         return [*super().of_features, SelfTrained(0.5), *named]
@@ -92,7 +83,7 @@ class Tags(Estimates[Chances]):
         most = max(self.plan.settings.top or len(self.classes), KEPT, 2 * int(self.unit))
         return evidence.top(*best_first(scores, most))
 
-    def as_estimate(self, learned: Chances, scores: Matrix) -> Matrix:
+    def as_estimate(self, scores: Matrix) -> Matrix:
         return scores
 
     def calibration(self, readout: Readout[Chances]) -> Calibration:

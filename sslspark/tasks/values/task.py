@@ -79,15 +79,6 @@ class Values(Estimates[Learned]):
         return float(np.sqrt(share @ (self._units - share @ self._units) ** 2))
 
     @property
-    def lack(self) -> str | None:
-        if np.count_nonzero(self.counts) > 1 and self.labelled > 1:
-            return None
-        return (
-            "values are learned from valid rows that differ in their features and in their values, "
-            "but no two labelled rows do. Label more rows."
-        )
-
-    @property
     def members(self) -> list[Member]:
         method = self.plan.method
         reach = Spreading(REACH, 0.0, method.spreading(ALPHA, REACH_ROUNDS))
@@ -131,7 +122,7 @@ class Values(Estimates[Learned]):
     def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
         return evidence.top(np.tile(np.arange(3, dtype=np.int16), (len(scores), 1)), scores)
 
-    def as_estimate(self, learned: Learned, scores: Matrix) -> Matrix:
+    def as_estimate(self, scores: Matrix) -> Matrix:
         return self.scale.columns(self.scale.units(scores[:, 0]))
 
     def calibration(self, readout: Readout[Learned]) -> Calibration:
