@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
@@ -127,9 +126,9 @@ class _Propagation(ClassifierMixin, _Estimator):
         """Sets `classes_`, and for X's rows `transduction_`, `label_distributions_`, `novelty_`."""
         X = self._validated(X, _is_mixed(X), reset=True)
         options: dict[str, Any] = {"unlabeled": "none", "new_class": ()}  # every code is meant
-        if shape := _matrix_shape(y):
-            check_consistent_length(X, y)
-            classes, labels = np.arange(shape[1]), vectors.tag_lists(y)
+        if (Y := vectors.indicator_matrix(y)) is not None:
+            check_consistent_length(X, Y)
+            classes, labels = np.arange(Y.shape[1]), vectors.tag_lists(Y)
             options |= {"task": TAGS, "top": 0}
         else:
             rows, names = self._known(X, y)
@@ -158,10 +157,9 @@ class _Propagation(ClassifierMixin, _Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label in y. Tags must all be right."""
         check_is_fitted(self)
-        if _matrix_shape(y):
-            rows = vectors.tag_lists(y)["id"].to_numpy()
-            truth = np.asarray(y.toarray() if sparse.issparse(y) else y)[rows]
-            is_right = (self.predict(X)[rows] == truth).all(axis=1)
+        if (Y := vectors.indicator_matrix(y)) is not None:
+            rows = vectors.tag_lists(Y)["id"].to_numpy()
+            is_right = (self.predict(X)[rows] == Y[rows]).all(axis=1)
         else:
             rows, truth = self._known(X, y, self.classes_.tolist())
             is_right = self.predict(X)[rows] == truth
@@ -178,10 +176,7 @@ class _Propagation(ClassifierMixin, _Estimator):
         task = CLASSES if known.labels.dtype.kind in "biuf" else None  # which are whole by now
         settings = LabelSettings(unlabeled=self.unlabeled, new_class=self.new_class, task=task)
         known = vectors.resolved(known, len(column), settings, fitted)
-        if not len(known.rows):
-            raise InputError(
-                f"some rows need a label, but none of the {len(column):,} in y has one."
-            )
+        _require_some(known.rows, len(column))
         return known
 
     def _read(self, rows: pa.Table) -> tuple[Vector, Matrix, Vector]:
@@ -199,10 +194,9 @@ class _Propagation(ClassifierMixin, _Estimator):
         return labels, chances.copy(), rows["novelty"].to_numpy().copy()
 
 
-def _matrix_shape(y: Any) -> tuple[int, ...] | None:
-    """If it has several columns."""
-    shape = y.shape if sparse.issparse(y) else np.asarray(y).shape
-    return shape if len(shape) == 2 and shape[1] > 1 else None
+def _require_some(rows: Vector, every: int) -> None:
+    if not len(rows):
+        raise InputError(f"some rows need a label, but none of the {every:,} in y has one.")
 
 
 def _is_mixed(X: Any) -> bool:
@@ -338,8 +332,11 @@ class LabelRegressor(RegressorMixin, _Estimator):
         self._require(y)
         rules = {"ensure_2d": False, "ensure_all_finite": "allow-nan", "ensure_min_samples": 2}
         y = check_array(y, dtype=float, input_name="y", **rules)
-        check_consistent_length(X, y := column_or_1d(y, warn=True))
-        return vectors.Known(rows := np.flatnonzero(~np.isnan(y)), y[rows])
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
+        rows = np.flatnonzero(~np.isnan(y))
+        _require_some(rows, len(y))
+        return vectors.Known(rows, y[rows])
 
 
 def _intervals(answers: pa.Table) -> Matrix:

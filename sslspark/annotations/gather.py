@@ -25,7 +25,7 @@ from sslspark.inputs.ids import IdFormat
 from sslspark.maths.arrays import Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.tables import Table
-from sslspark.settings import CLASSES, MAX_LABELS, TAGS, LabelSettings
+from sslspark.settings import CLASSES, MAX_LABELS, TAGS, VALUES, LabelSettings
 from sslspark.store.format import LabelSource, ScoredManifest
 
 log = logging.getLogger(__name__)
@@ -233,9 +233,10 @@ def _refuse_misfits(
                 f"there may be at most {MAX_LABELS:,} different labels, but {source.name} has "
                 "more. Label a sample of the rows, or round the values."
             )
-        if source.task == TAGS != task:
+        if source.task == TAGS != task or (source.task, task) == (VALUES, TAGS):
             raise InputError(
-                f"a run of tags stays one, but {source.name} is to be read as {task}. Drop --task."
+                f"a run of {source.task} cannot be read as {task}, but {source.name} is one. Drop "
+                "--task, or leave that run out."
             )
 
 

@@ -84,9 +84,8 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
     if same_graph or not run.manifest.numbered:
         table = table.only(name for name in table.names if name != "fingerprint")
     stored, label_type = run.manifest, entry_type(run.scored.type_of("prediction"))
-    task = (
-        stored.task if stored.classes or stored.task != CLASSES else None
-    )  # else it is still open
+    is_undecided = stored.task == CLASSES and not stored.classes  # a session has had no label yet
+    task = None if is_undecided else stored.task
     source = Source(str(run.folder), table, label_type, stored.label_col, origins=origins)
     return replace(source, retired=stored.retired, task=task)
 

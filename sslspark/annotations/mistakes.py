@@ -11,6 +11,7 @@ from collections.abc import Mapping, Set
 
 from sslspark.annotations.slips import likeness, near_pairs
 from sslspark.annotations.spelling import (
+    CURRENCY,
     DECIMAL,
     INTEGER,
     SPREADSHEET_DATE,
@@ -40,7 +41,10 @@ def refuse_other_tasks(counts: Mapping[str, int], known: Set[str], source: str) 
                 f"a row may have one label, but {source} looks like tags: it has {text!r}. If a "
                 "row can have several, say --task tags. If that is one class, say --task classes."
             )
-    whole = {int(n[1]): count for t, count in counts.items() if (n := re.fullmatch(INTEGER, t))}
+    whole = Counter[int]()
+    for text, count in counts.items():
+        if found := re.fullmatch(INTEGER, _without_currency(text)):
+            whole[int(found[1])] += count
     whole.pop(-1, None)  # which may mean no label
     if not known and 2 * len(whole) > len(counts) and _are_measured(whole):
         raise InputError(
@@ -48,6 +52,10 @@ def refuse_other_tasks(counts: Mapping[str, int], known: Set[str], source: str) 
             f"different numbers, from {min(whole)} to {max(whole)}. To predict a number, say "
             "--task values. If they are the codes of classes, say --task classes."
         )
+
+
+def _without_currency(text: str) -> str:
+    return CURRENCY.sub("", text, count=1).strip()
 
 
 def _are_measured(counts: Mapping[int, int]) -> bool:
@@ -83,7 +91,7 @@ def refuse_dates(counts: Counter[str], known: Set[str], source: str, is_sheet: b
 
 
 def refuse_measurements(counts: Counter[str], known: Set[str], source: str) -> None:
-    decimals = sorted(filter(DECIMAL.fullmatch, counts.keys() - known))
+    decimals = sorted(t for t in counts.keys() - known if DECIMAL.fullmatch(_without_currency(t)))
     repeat = any(counts[text] > 1 for text in decimals)
     if len(decimals) > (MOST_DECIMALS if repeat else MOST_UNREPEATED_DECIMALS):
         raise InputError(

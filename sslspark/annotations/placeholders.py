@@ -11,9 +11,7 @@ from sslspark.annotations.spelling import PLACEHOLDER, number
 from sslspark.errors import InputError
 
 MINUS_ONE = "-1"
-SENTINEL = re.compile(
-    r"-9{1,5}|9{3,5}|-100|255|65535"
-)  # as surveys, PyTorch and image masks have them
+SENTINEL = re.compile(r"-9{1,5}|9{3,5}|-100|255|65535")  # of surveys, PyTorch and image masks
 
 
 class Census(NamedTuple):

@@ -180,13 +180,17 @@ def with_plain_labels(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
 
 
 def _as_json(lists: pa.ListArray) -> pa.Array:
-    """A list of one is that one, as it is."""
+    """A list of one is that one, as it is. A null entry is passed over."""
+    if lists.values.null_count:
+        is_entry = lists.values.is_valid().to_numpy(zero_copy_only=False)
+        before = lists.offsets.to_numpy()
+        offsets = np.r_[0, np.cumsum(is_entry)][before].astype(np.int32)
+        is_blank = pc.or_(lists.is_null(), (np.diff(before) > 0) & (np.diff(offsets) == 0))
+        lists = pa.ListArray.from_arrays(offsets, lists.values.drop_null(), mask=is_blank)
     escaped = pc.replace_substring_regex(lists.values, r'["\\]', r"\\\0")
     joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, escaped), '", "')
-    length, several = (
-        pc.list_value_length(lists),
-        pc.binary_join_element_wise('["', joined, '"]', ""),
-    )
+    length = pc.list_value_length(lists)
+    several = pc.binary_join_element_wise('["', joined, '"]', "")
     few = pc.if_else(pc.equal(length, 0), "[]", pc.binary_join(lists, ""))
     return pc.if_else(pc.greater(length, 1), several, few)
 
@@ -291,10 +295,8 @@ def _interpreted(meanings: Meanings, written: Written) -> tuple[Annotations, pa.
     role = np.full(size, meaning.role, np.int8)
     if written.role is not None:
         role = np.maximum(role, written.role)
-    ranks, is_past = (
-        np.full(size, rank, np.int32),
-        np.full(size, written.is_past or meaning.is_past),
-    )
+    ranks = np.full(size, rank, np.int32)
+    is_past = np.full(size, written.is_past or meaning.is_past)
     answers = Annotations(written.id, label, ranks, source.astype(np.int32), role, is_past)
     is_label = (label != NO_LABEL) & (source != NO_LABEL)
     answers = take(answers, is_label)

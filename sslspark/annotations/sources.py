@@ -133,6 +133,12 @@ def open_source(
     elif isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] == 2:
         columns = [objects.as_column(column, name) for column in labels.T]
         labels = pa.table(columns, [rows.id_col, label_names[0]])
+    elif isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] > 2:
+        raise InputError(
+            f"an array of labels has one column, or ids and labels, but this has {labels.shape[1]}"
+            ". Give each row's tags as a list, or give the matrix to an estimator of "
+            "sslspark.sklearn."
+        )
     elif objects.is_column(labels):
         key, ids = _keyed_by(labels, rows) or (rows.id_col, _ids_of(opener, labels, rows, id_names))
         labels = pa.table([ids, objects.as_column(labels, name)], [key, label_names[0]])

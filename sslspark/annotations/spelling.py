@@ -9,6 +9,9 @@ from typing import Any
 INTEGER = r"(0|-?[1-9][0-9]{0,17})(\.0+)?"
 DECIMAL = re.compile(r"[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*([eE][+-]?[0-9]+)?")
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+CURRENCY = re.compile(
+    r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč"
+)
 
 # Joiners shape the letters of Persian and the parts of an emoji, and nothing beside ASCII.
 INVISIBLE = re.compile(

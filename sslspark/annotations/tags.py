@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 NO_TAG = "-"
 DASHES = {NO_TAG, "–", "—", "−"}  # to which an editor may change it
+IN_WORDS = {"no tag", "no tags"}  # as `explain` says it
 SEPARATORS = ";", "；", "|", ","  # a source's own is the first of these that it has
 
 Cells = dict[str, list[str] | None]  # from a source's values to their tags, or None for a skip
@@ -51,6 +52,7 @@ def resolve(
     cells = [_cells(source, known, settings.unlabeled) for source in sources]
 
     by_tag = [_by_tag(source, own) for source, own in zip(sources, cells, strict=True)]
+    _refuse_run_together(by_tag, known)
     as_classes = replace(settings, task=TAGS, unlabeled="none", new_class=new)
     found = classes.resolve(by_tag, rows, as_classes, retired, open_world, by_name)
 
@@ -124,6 +126,8 @@ def _is_blank(text: str, unlabeled: Any) -> bool:
 def _cut(text: str, separator: str, known: Set[str]) -> list[str] | None:
     if text in known:
         return [text]
+    if text.casefold() in IN_WORDS:
+        return []
     parts = [part for part in map(str.strip, text.split(separator)) if part]
     if not parts or SKIP in parts:
         return None
@@ -151,3 +155,17 @@ def _by_tag(source: Values, cells: Cells) -> Values:
     for raw, tags in cells.items():
         counts.update(dict.fromkeys(tags or (), source.counts[raw]))
     return source._replace(counts=counts, is_column=True)
+
+
+def _refuse_run_together(by_tag: Sequence[Values], known: Set[str]) -> None:
+    """A new tag that is typed, and is only commoner tags with spaces between them."""
+    counts = sum((Counter(source.counts) for source in by_tag), Counter[str]())
+    for source in (each for each in by_tag if not (each.is_typed or each.is_aside)):
+        for tag in sorted(source.counts.keys() - known):
+            words = tag.split()
+            if len(words) > 1 and all(w in known or counts[w] > counts[tag] for w in words):
+                raise InputError(
+                    f"tags need ; between them, but {source.name} has {tag!r}, each word of which "
+                    f"is a tag. Write {'; '.join(words)!r}, or if it is one tag, say "
+                    f"--new-class {shlex.quote(tag)}."
+                )

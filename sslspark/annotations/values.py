@@ -11,14 +11,12 @@ from sslspark.annotations import placeholders
 from sslspark.annotations.classes import SKIP, SKIPPED, WHOLE, Classes, Values
 from sslspark.annotations.placeholders import Census
 from sslspark.annotations.renaming import Renaming
-from sslspark.annotations.spelling import PLACEHOLDER, clean, means, number, plain
+from sslspark.annotations.spelling import CURRENCY, PLACEHOLDER, clean, means, number, plain
 from sslspark.errors import InputError, some
 from sslspark.settings import LabelSettings
 
 LARGEST = 1e100  # so that squares and their sums stay finite
-CURRENCY = re.compile(
-    r"[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč"
-)
+MISSING = re.compile(r"-9{2,}")  # as surveys and instruments write it
 NEGATIVE = re.compile(r"[-−–](.*)|\((.*)\)|(.*)-")  # the last two as in accounts
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 BY_DECIMAL_MARK = {  # digits in groups of three, or as in India, and then any decimals
@@ -93,17 +91,27 @@ def _without_blanks(source: Values, rows: int, unlabeled: Any) -> dict[str, str]
         mark = clean(unlabeled)
         return {raw: text for raw, text in texts.items() if not means(text, mark)}
 
-    counts = Counter({plain(text): source.counts[raw] for raw, text in texts.items()})
+    counts = Counter[str]()
+    for raw, text in texts.items():
+        counts[plain(text)] += source.counts[raw]
     del counts[SKIP]
-    census = Census(counts, sum(source.counts.values()) + source.nulls, rows)
-    for mark, count in counts.most_common(1):
-        if count > 1 and mark in placeholders.doubtful(census, set(), False, False):
-            raise InputError(
-                f"a placeholder must not be taken for a value, but of the labels in {source.name}, "
-                f"{count:,} of {counts.total():,} are {mark}. If those rows are unlabelled, say "
-                f"--unlabeled {shlex.quote(mark)}. If it is their value, say --unlabeled none."
-            )
+    for mark in _codes(Census(counts, sum(source.counts.values()) + source.nulls, rows)):
+        raise InputError(
+            f"a placeholder must not be taken for a value, but of the labels in {source.name}, "
+            f"{counts[mark]:,} of {counts.total():,} are {mark}. If those rows are unlabelled, say "
+            f"--unlabeled {shlex.quote(mark)}. If it is their value, say --unlabeled none."
+        )
     return texts
+
+
+def _codes(census: Census) -> list[str]:
+    """Repeated placeholders: the commonest value, or one such as -999 where no other is below 0."""
+    counts, doubtful = census.counts, placeholders.doubtful(census, set(), False, False)
+    found = [text for text, _ in counts.most_common(1) if text in doubtful]
+    negative = [text for text in counts if text.startswith("-")]
+    if len(negative) == 1 and MISSING.fullmatch(negative[0]):
+        found += negative
+    return [text for text in found if counts[text] > 1]
 
 
 def _numbers(source: Values, texts: dict[str, str], others: list[float]) -> dict[str, float]:

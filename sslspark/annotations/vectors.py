@@ -16,6 +16,7 @@ from sslspark.maths.arrays import Matrix, Vector
 from sslspark.settings import LabelSettings
 
 BLANKS = ("nan", "<NA>", "-1", "-1.0")  # as they are printed
+LISTS = {list, tuple, set, np.ndarray}
 
 
 class Known(NamedTuple):
@@ -65,9 +66,23 @@ def resolved(y: Known, rows: int, settings: LabelSettings, fitted: Sequence[Any]
     return Known(y.rows[is_label], names[place[code[is_label]]])
 
 
-def tag_lists(y: Any) -> pa.Table:
+def indicator_matrix(y: Any) -> Matrix | None:
+    """If y has several columns, with NaN for any gap."""
+    if sparse.issparse(y):
+        y = y.toarray()
+    cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if cells.ndim == 1 and cells.dtype == object and set(map(type, cells)) & LISTS:
+        raise InputError(
+            "tags must be a matrix with a column for each, but y has lists. Convert them with "
+            "scikit-learn's MultiLabelBinarizer, or give them to sslspark.run."
+        )
+    if cells.ndim != 2 or cells.shape[1] < 2:
+        return None
+    return np.asarray(y.astype(float) if is_from("pandas", y, "DataFrame") else cells, float)
+
+
+def tag_lists(Y: Matrix) -> pa.Table:
     """From an indicator matrix: each labelled row's `id`, and as `label` its columns with a 1."""
-    Y: Matrix = np.asarray(y.toarray() if sparse.issparse(y) else y, float)
     is_blank = np.isnan(Y) | (Y == -1)
     rows = np.flatnonzero(~is_blank.all(axis=1))
     for row in rows[~np.isin(Y[rows], (0, 1)).all(axis=1)][:1]:

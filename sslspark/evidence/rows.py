@@ -135,9 +135,13 @@ class ScoredRows:
 
     def Y(self, rows: Vector) -> Matrix:
         """The sources of some rows."""
+        return self._sparse_Y[rows].toarray()
+
+    @cached_property
+    def _sparse_Y(self) -> sparse.csr_array:
         entries = np.searchsorted(self.vertex, self.sources.vertex), self.sources.column
         shape = len(self.vertex), self.plan.columns
-        return sparse.csr_array((self.sources.value, entries), shape)[rows].toarray()
+        return sparse.csr_array((self.sources.value, entries), shape)
 
     def lift(self, name: str, fold: int = NONE) -> Matrix:
         """Zeros in a row that no label reaches. A layer that no label shapes serves every fold."""

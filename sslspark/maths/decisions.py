@@ -16,3 +16,10 @@ def best_first(scores: Matrix, keep: int = KEPT) -> tuple[Matrix, Matrix]:
         keys = np.partition(keys, keep - 1, axis=1)[:, :keep]
     classes = (np.sort(keys, axis=1) & 0xFFFF).astype(np.int16)
     return classes, np.take_along_axis(scores, classes, axis=1)
+
+
+def in_columns(order: Matrix, scores: Matrix, columns: int) -> Matrix:
+    """Undoes `best_first`: each score in its own column, and 0 for those that were not kept."""
+    dense = np.zeros((len(order), columns), scores.dtype)
+    np.put_along_axis(dense, order.astype(int), scores, axis=1)
+    return dense

@@ -19,11 +19,11 @@ from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
 from sslspark.graph.shards import ShardMap, shard_rows
 from sslspark.maths import weights
-from sslspark.maths.arrays import NONE, Matrix, Vector, groups, owner, shares, spans
+from sslspark.maths.arrays import NONE, Matrix, Vector, shares, spans
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, take, to_driver, to_owners
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
 from sslspark.tasks.classes import copies
@@ -47,6 +47,7 @@ class Voters:
     top: int
     calibration: Calibration
     estimate: Callable[[Matrix, Matrix, Evidence, Vector], Top] | None = None  # as `of_new_rows`
+    kept: int = KEPT  # of each stored row's scores
 
 
 class NewIds(NamedTuple):
@@ -91,7 +92,7 @@ class NoveltyVotes(NamedTuple):
 
 def working_bytes(voters: Voters, stats: InputStats) -> int:
     """About how much memory the whole of `predict` takes in one process."""
-    stored = voters.starts[-1] * (2 * stats.row_bytes + 30 * min(voters.classes, KEPT))
+    stored = voters.starts[-1] * (2 * stats.row_bytes + 30 * min(voters.classes, voters.kept))
     return stored + knn.working_bytes(stats, 4 * voters.settings.neighbors)
 
 
@@ -152,8 +153,7 @@ def _deal(search: Search, inbox: Inbox[Scanned | Invalid]) -> Sends[Scanned | Id
     yield from points.deal_ids(rows.id, search.partitions)
     if isinstance(rows, Scanned):
         lane = rows.key % search.lanes
-        for partition, these in groups(lane * search.shards + search.shard_map.home(rows.X)):
-            yield send(partition, take(rows, these))
+        yield from scatter(lane * search.shards + search.shard_map.home(rows.X), rows)
 
 
 def _gather(inbox: Inbox[Scanned | Ids]) -> Sends[NewPoints | NewIds | Repeated]:
@@ -167,10 +167,9 @@ def _gather(inbox: Inbox[Scanned | Ids]) -> Sends[NewPoints | NewIds | Repeated]
 def _to_shards(voters: Voters, inbox: Inbox[Top]) -> Sends[Top]:
     """A page's best classes, for the shards that hold its rows."""
     page = inbox.one(Top)
-    page = page._replace(order=page.order[:, :KEPT], scores=page.scores[:, :KEPT])
+    page = page._replace(order=page.order[:, : voters.kept], scores=page.scores[:, : voters.kept])
     page = copies.as_given(page, voters.calibration)
-    for shard, these in groups(owner(np.array(voters.starts), page.key)):
-        yield send(shard, take(page, these))
+    return to_owners(voters.starts, page)
 
 
 def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | Known]:

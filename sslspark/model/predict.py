@@ -14,7 +14,7 @@ from sslspark.annotations.merge import Merged
 from sslspark.annotations.notations import NOTATIONS
 from sslspark.annotations.reading import RowIds
 from sslspark.annotations.rows import TargetRows
-from sslspark.annotations.sources import Source, class_array
+from sslspark.annotations.sources import Source, class_array, entry_type
 from sslspark.errors import InputError
 from sslspark.evidence.member import AXES, COLUMNS, View
 from sslspark.graph.scanning import scan_features
@@ -109,8 +109,8 @@ def label_rows(
         )
         runtime.attach(decided, carried, [*carried.names, *schema.names[1:]], folder)
         expected = RowCount(stats.rows, stats.digest)
-        counts, _ = tally(runtime, folder, id_col, expected, output.classes, stored.decisions)
-        counts["shares"] += [0.0] * (len(classes) - len(counts["shares"]))  # tags with no scores
+        counted = class_array(classes, entry_type(names.type))
+        counts, _ = tally(runtime, folder, id_col, expected, counted, stored.decisions)
     manifest = PredictionManifest(
         runtime=runtime.NAME,
         settings=stored.settings,
@@ -136,7 +136,7 @@ def _with_members(voters: new_rows.Voters, model: Model, run: StoredRun) -> new_
         fitted = Fitted.read(task, model.runtime.collect(model.runtime.load(run.folder, Packed)))
         fitted = fitted._replace(readout=replace(fitted.readout, hidden=None))
     work = partial(_estimate, task, fitted and bytes(fitted.packed().data))
-    return replace(voters, classes=task.scores, estimate=work)
+    return replace(voters, classes=task.scores, estimate=work, kept=task.kept)
 
 
 def _estimate(

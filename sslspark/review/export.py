@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from sslspark.annotations.tags import NO_TAG
 from sslspark.errors import InputError
 from sslspark.inputs.cells import COMMENT, FORMULA, RETYPED, guarded, written_ids
 from sslspark.inputs.types import is_numeric
@@ -57,5 +58,6 @@ def _cells(values: pa.Array) -> pa.Array:
     if is_numeric(values.type):
         return values
     if pa.types.is_list(values.type):
-        values = pc.binary_join(values.cast(pa.list_(pa.string())), "; ")
+        joined = pc.binary_join(values.cast(pa.list_(pa.string())), "; ")
+        values = pc.if_else(pc.equal(joined, ""), NO_TAG, joined)  # a blank would mean no answer
     return guarded(values.cast(pa.string()), f"{FORMULA}|{RETYPED}")

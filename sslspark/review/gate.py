@@ -9,6 +9,7 @@ from sslspark.store.format import Accuracy, RunManifest, ScoredManifest
 LEAST_LIKELY = 0.05  # of the predictions, that must be likelier right than wrong
 LEAST_GAIN = 0.05  # of the way from one answer for all rows to no mistakes
 LUCK = {TAGS: 0.4, VALUES: 1.0}  # over the root of the rows: what noise may gain beside that
+LOPSIDED = 3  # the root mean square error, in mean errors. Normal errors have 1.25
 APART = 0.005  # of the rows lie on a border, at most. Noise in a plane has more, even at a million
 
 
@@ -35,9 +36,12 @@ def _of_estimates(run: RunManifest) -> list[str]:
     constant = found.get("constant_f1", 0)
     if score >= constant + (LEAST_GAIN + LUCK[run.task] / found["rows"] ** 0.5) * (1 - constant):
         return []
+    fix = "Check the features and the labels' ids"
+    if found.get("rmse", 0) > LOPSIDED * found.get("mae", 0):
+        fix = "A few rows have most of the error, so look for a mistyped value among them"
     return [
         f"{name} is {score:.2f} on {rows}, which is hardly better than one answer for all rows "
-        f"({constant:.2f}). Check the features and the labels' ids"
+        f"({constant:.2f}). {fix}"
     ]
 
 

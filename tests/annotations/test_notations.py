@@ -46,8 +46,8 @@ def refusal(*arguments, **settings):
     ],
 )
 def test_ways_to_write_two_tags(cell):
-    found = read("tags", cell, "round", "-", "–", "[]", "?", "")
-    assert found == [("red", "round"), ("round",), (), (), (), SKIP, None]
+    found = read("tags", cell, "round", "-", "–", "[]", "No tag", "?", "")
+    assert found == [("red", "round"), ("round",), (), (), (), (), SKIP, None]
 
 
 def test_tags_come_back_from_a_sheet_as_they_were_written():
@@ -68,6 +68,7 @@ def test_a_list_keeps_its_tags_whole():
     ("cells", "cause"),
     [
         (["red; round", "none"], "no tag, write -"),
+        (["red; round", "red", "round", "round red"], "Write 'round; red'"),
         (["red; round", "Red"], "letter case"),
         (["red; round", "red/round"], "put ; between"),
     ],
@@ -109,6 +110,7 @@ def test_a_mark_before_three_digits_is_read_by_the_other_values():
         (["$5", "6 €"], "one unit"),
         (["12%"], "percent"),
         (["01.05.2024"], "must be a number"),
+        (["-999", "-999.0", "0", "0", "0", "7"], "--unlabeled -999"),
         (["inf"], "must be a number"),
         ([*["-999"] * 90, "3", "4"], "--unlabeled -999"),
     ],
@@ -127,7 +129,15 @@ def test_a_label_that_a_comma_has_cut_in_two_is_refused(task, line, tmp_path):
 def test_plain_tags_and_measurements_are_classes_only_if_that_is_said():
     rng = np.random.default_rng(0)
     prices, ages = rng.integers(300, 9_000, 15), rng.normal(40, 13, 200).clip(18).astype(int)
-    for cells in (prices, ages, ["red; round", "round"], ["a|b", "b|c"], np.arange(12) + 0.5):
+    money = [f"${price}" for price in prices], [f"{price / 100} €" for price in prices]
+    for cells in (
+        prices,
+        *money,
+        ages,
+        ["red; round", "round"],
+        ["a|b", "b|c"],
+        np.arange(12) + 0.5,
+    ):
         assert "--task" in refusal(None, *cells)
         assert len(set(read("classes", *cells))) == len(set(cells))
 
@@ -145,3 +155,15 @@ def test_lists_of_at_most_one_are_classes_unless_they_are_said_to_be_tags():
     with sslspark.run(rows) as as_classes, sslspark.run(rows, task="tags") as as_tags:
         assert as_classes.labels["label"].to_pylist() == ["a", "b"]
         assert as_tags.labels["label"].to_pylist() == [["a"], ["b"], []]
+
+
+def test_a_null_in_a_list_loses_no_label():
+    rows = table(*clusters(), label=[["a", None], [None, "a", "b"], [], [None], *[None] * 86])
+    with sslspark.run(rows) as result:
+        assert result.labels["label"].to_pylist() == [["a"], ["a", "b"], []]
+
+
+def test_a_run_of_values_gives_no_tags():
+    rows = table(*clusters(), label=[1.0, 2.0, *[None] * 88])
+    with sslspark.run(rows, task="values") as result, pytest.raises(InputError, match="of values"):
+        sslspark.propagate(result, task="tags")

@@ -111,6 +111,9 @@ def test_an_indicator_matrix_gives_each_row_its_tags():
     np.testing.assert_array_equal(model.predict(clusters(seed=1)[0]), truth)
     assert np.abs(model.predict_proba(X) - truth).max() < 0.3
     assert model.score(X, Y) == model.score(X, sparse.csr_array(truth)) == 1
+    assert model.score(X, pd.DataFrame(Y, dtype="Int64").mask(Y == -1)) == 1
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        model.fit(X, [np.flatnonzero(row).tolist() for row in truth])
     Y[20, 0] = 1
     with pytest.raises(ValueError, match="row 20 has -1"):
         model.fit(X, Y)

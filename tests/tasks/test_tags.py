@@ -209,3 +209,41 @@ def test_empty_lists_may_be_said_to_be_unlabelled(caplog):
     with sslspark.run(rows) as every, sslspark.run(rows, unlabeled="[]") as few:
         assert (every.manifest["labeled"], few.manifest["labeled"]) == (90, 8)
     assert caplog.text.count("an empty list means no tag") == 1
+
+
+@pytest.mark.parametrize("method", ["auto", "harmonic"])
+@pytest.mark.parametrize("kinds", [3, 14])
+def test_one_example_of_each_tag_is_enough(kinds, method):
+    kind = np.arange(kinds * 20) % kinds
+    X = 4 * np.eye(kinds)[kind] + 0.3 * np.random.default_rng(0).standard_normal((len(kind), kinds))
+    tags = [[int(each)] for each in kind]
+    with sslspark.run(labelled(X, tags, kinds), task="tags", method=method) as found:
+        assert found.to_arrow()["prediction"].to_pylist() == tags
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_harmonic_method_on_clusters_that_touch():
+    kind = np.arange(300) % 3
+    X = 5 * np.eye(4)[kind] + np.random.default_rng(1).standard_normal((300, 4))
+    tags = [OF_CLUSTER[each] for each in kind]
+    with sslspark.run(labelled(X, tags, 12), method="harmonic") as found:
+        said = found.to_arrow()["prediction"].to_pylist()
+    assert sum(map(list.__eq__, said, tags)) > 290
+
+
+def test_a_copy_of_a_labelled_row_gets_its_tags():
+    rng = np.random.default_rng(0)
+    X, T = np.tile(rng.standard_normal((30, 4)), (2, 1)), np.tile(rng.random((30, 5)) < 0.3, (2, 1))
+    with sslspark.run(labelled(X, as_lists(T), 30)) as found:
+        assert found.to_arrow()["prediction"].to_pylist() == as_lists(T)
+
+
+def test_new_rows_may_have_very_many_tags_and_their_own():
+    X, kind, _ = clusters()
+    tags = [list(range(each, 40 + each)) for each in kind]
+    with (
+        sslspark.run(labelled(X, tags, 12), method="spreading") as found,
+        sslspark.predict(found, labelled(X + 0.01, [[99], *tags[1:]], 1)) as new,
+    ):
+        assert new.to_arrow()["prediction"].to_pylist() == [[99], *tags[1:]]
+        assert new.manifest["shares"][-1] == 1 / len(X)

@@ -177,3 +177,30 @@ def test_a_session_moves_rows_toward_a_new_value_before_it_fits_again(out, monke
         with pytest.raises(sslspark.InputError, match="must be a number"):
             session.label({5: "forty"})
     assert predictions(out) == pytest.approx(y, abs=1e-3)
+
+
+@pytest.mark.parametrize(("labels", "slips"), [(6, 1), (50, 3)])
+def test_three_more_zeros_are_a_slip_even_among_few_labels(labels, slips):
+    X = np.random.default_rng(0).standard_normal((120, 2))
+    y = 100 + 20 * X[:, 0]
+    y[:slips] *= 1_000
+    with sslspark.run(labelled(X, y, labels), task="values") as found:
+        assert found.manifest["set_aside"] == sorted(y[:slips])
+        assert answers(found)[0][slips:].max() < 200
+
+
+def test_a_slip_in_the_test_sample_is_not_blamed_on_the_features(result):
+    truth = skewed()[1][200:240] * np.r_[np.ones(39), 10_000]
+    with sslspark.propagate(result, test=pa.table({"id": range(200, 240), "truth": truth})) as run:
+        assert "mistyped" in sslspark.check(run)["reason"]
+
+
+@pytest.mark.parametrize("own_effect", [0, 20])
+def test_copies_share_their_labels_and_their_intervals_hold_single_rows(own_effect):
+    rng, kind = np.random.default_rng(0), np.arange(900) % 30
+    X = rng.standard_normal((30, 3))
+    y = (10 * X[:, 0] + own_effect * rng.standard_normal(30))[kind] + rng.normal(0, 3, 900)
+    with sslspark.run(labelled(X[kind], y, 300), task="values") as found:
+        said, low, high = (column[300:] for column in answers(found))
+    assert mean_absolute_error(y[300:], said) < 2.8  # the noise alone makes 2.4
+    assert 0.85 < np.mean((low <= y[300:]) & (y[300:] <= high)) < 0.97

@@ -10,6 +10,7 @@ from sslspark.evidence.spreading import FAR, NEAR
 from sslspark.maths import solvers
 from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.store.format import Top
+from sslspark.tasks.estimates.copies import Copied
 
 REACH = "reach"  # a spreading beside the harmonic method, whose K 1 is 1 everywhere
 LAYERS = FAR, NEAR, REACH
@@ -23,6 +24,7 @@ class Evidence(NamedTuple):
     estimates: dict[str, Matrix]
     remoteness: Vector
     is_reached: Vector
+    copied: Copied | None = None
 
     @classmethod
     def of(cls, scores: Mapping[str, Matrix], unit: float, means: Matrix) -> "Evidence":

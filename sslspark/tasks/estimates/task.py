@@ -22,8 +22,9 @@ from sslspark.evidence.spreading import FAR, NEAR, Spreading
 from sslspark.evidence.trees import ExtraTrees
 from sslspark.evidence.words import WordRidge
 from sslspark.field.sources import Sources
-from sslspark.maths.arrays import Matrix, Vector, per_unit, scramble
+from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, scramble
 from sslspark.maths.calibration import LEAST_LABELS
+from sslspark.maths.decisions import KEPT, in_columns
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
 from sslspark.store import format
@@ -31,6 +32,8 @@ from sslspark.store.format import Calibration, Top
 from sslspark.tasks import tests
 from sslspark.tasks.base import Figures, Scored, Task
 from sslspark.tasks.classes.names import Names
+from sslspark.tasks.estimates import copies
+from sslspark.tasks.estimates.copies import Copied, Copies
 from sslspark.tasks.estimates.evidence import REACH, Evidence
 from sslspark.tasks.estimates.output import EstimatesOutput
 from sslspark.tasks.tests import LEAST_ROWS, Judged
@@ -72,6 +75,7 @@ class Readout(Generic[Learned]):
 
     learned: Learned | None = None
     hidden: Hidden | None = None
+    copies: Copies | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +84,7 @@ class Estimates(Task[Readout[Learned]]):
 
     OUTPUT: ClassVar[type[EstimatesOutput]]
     IS_ROBUST: ClassVar[bool]  # a label that is far from its estimate is more likely a slip
+    USUAL_NOISE: ClassVar[float]  # the share of the error that a copy's label would not remove
 
     labels: pa.Array
     counts: Vector
@@ -137,6 +142,11 @@ class Estimates(Task[Readout[Learned]]):
     @cached_property
     def unit(self) -> float:
         return max(float(self.Y.sum(axis=1)[self.counts > 0].max(initial=0)), 1.0)
+
+    @property
+    def kept(self) -> int:
+        """How many of a row's scores any answer may need: twice the most that a label has."""
+        return max(KEPT, 2 * int(self.unit))
 
     def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
         task = replace(self, folds=self.plan.folds(np.array([self.counts.sum()])))
@@ -217,9 +227,19 @@ class Estimates(Task[Readout[Learned]]):
         top = top._replace(key=sample.vertex[hidden.rows])
         is_hidden = np.isin(sample.votes.vertex, top.key) & (sample.votes.label >= 0)
         votes = take(sample.votes, is_hidden)
+        of_copies = self._copies(sample.votes, take(top, top.reached))
         top = take(top, np.searchsorted(top.key, votes.vertex))
         label = np.searchsorted(np.flatnonzero(self.counts), votes.label)
-        return Readout(learned, Hidden(label, votes.drawn, top))
+        return Readout(learned, Hidden(label, votes.drawn, top), of_copies)
+
+    def _copies(self, votes: Votes, hidden: Top) -> Copies | None:
+        """The papers' own methods have their own rules for a labelled vertex."""
+        if not self.plan.blends:
+            return None
+        votes = take(votes, votes.rows > 0)
+        votes = take(votes, ~self.is_set_aside[votes.label])
+        estimates = self.as_estimate(in_columns(hidden.order, hidden.scores, self.scores))
+        return copies.fit(votes, self.Y, hidden.key, estimates, self.USUAL_NOISE)
 
     def hidden(self, readout: Readout[Learned]) -> Hidden:
         """Those that another label reaches, by their places in `labels`."""
@@ -235,7 +255,14 @@ class Estimates(Task[Readout[Learned]]):
     def decide(self, readout: Readout[Learned], page: ScoredRows, some: Scored) -> Top:
         assert readout.learned
         evidence = Evidence.of(some.scores, self.unit, readout.learned.means)
-        return self.answers(readout.learned, evidence)._replace(key=page.vertex[some.rows])
+        vertex = page.vertex[some.rows]
+        if readout.copies and len(own := np.flatnonzero(page.label[some.rows] != NONE)):
+            rows, Y = self.targets(page, np.searchsorted(page.vertex, vertex[own]))
+            weight = readout.copies.weights(page.vertex[rows])
+            rows = np.searchsorted(vertex, page.vertex[rows])
+            copied = Copied(rows, Y, weight, readout.copies.error_left(weight))
+            evidence = evidence._replace(copied=copied)
+        return self.answers(readout.learned, evidence)._replace(key=vertex)
 
     def of_new_rows(
         self, learned: Learned | None, near: Matrix, evidence: Evidence, is_stored: Vector
@@ -273,19 +300,20 @@ class Estimates(Task[Readout[Learned]]):
             calibration.calibrated, calibration.sample = True, len(answered.label)
         elif calibration.calibrated:
             calibration = self.by_hidden(output, hidden)
+        as_written = replace(output, calibration=calibration)
         return Figures(
             calibration=calibration,
             blend=[format.Member(name, w, None) for name, w in readout.learned.weights.items()],
             class_factors=[1.0] * self.plan.columns,
-            on_hidden=_measures(output, hidden, LEAST_MEASURED),
-            on_random=_measures(replace(output, calibration=calibration), answered, LEAST_ROWS),
+            on_hidden=_measures(as_written, hidden, LEAST_MEASURED),
+            on_random=_measures(as_written, answered, LEAST_ROWS),
             accuracy=self.accuracy(output, random),
             set_aside=self.labels.filter(self.is_set_aside).to_pylist(),
         )
 
     def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
         """For want of random rows."""
-        return output.calibration
+        return output.calibrated(output.said(hidden.top), output.names(hidden.label))
 
     def accuracy(self, output: EstimatesOutput, random: Judged) -> format.Accuracy | None:
         return None
@@ -310,21 +338,21 @@ def _sources(
     labelled, drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
     vertex, row = np.unique(labelled.vertex, return_inverse=True)
     is_used = ~task.is_set_aside[labelled.label]
-    copies = np.bincount(row, is_used, len(vertex))
+    used = np.bincount(row, is_used, len(vertex))
     mean = sparse.csr_array(
-        (is_used * per_unit(copies)[row], (row, labelled.label)), (len(vertex), len(task.labels))
+        (is_used * per_unit(used)[row], (row, labelled.label)), (len(vertex), len(task.labels))
     )
     Y = (mean @ task.Y / task.unit).tocoo()
-    rest = np.maximum((copies > 0) - np.bincount(Y.row, Y.data, len(vertex)), 0)
+    rest = np.maximum((used > 0) - np.bincount(Y.row, Y.data, len(vertex)), 0)
 
     turn = np.argsort(np.argsort(scramble(vertex))) + inbox.partition
     fold = task.folds.of(turn, np.zeros(len(vertex), bool))
     entries = Sources.of(vertex[Y.row], Y.col, Y.data, fold[Y.row])
     yield send(inbox.partition, stack([entries, Sources.of(vertex, Y.shape[1], rest, fold)]))
-    yield to_driver(ClassCounts(np.array([np.count_nonzero(copies)])))
+    yield to_driver(ClassCounts(np.array([np.count_nonzero(used)])))
 
     share = task.plan.sample_labels / max(task.counts.sum(), 1)
-    watched = vertex[(scramble(vertex + 1) <= share * 2.0**64) | (copies == 0)]
+    watched = vertex[(scramble(vertex + 1) <= share * 2.0**64) | (used == 0)]
     if len(watched):
         yield send(inbox.partition, Watched(watched))
     yield send(0, count_votes(labelled, take(drawn, np.isin(drawn.vertex, watched)), watched))

@@ -57,6 +57,7 @@ def _terms(name: str, estimate: Matrix, share: Matrix) -> Iterator[Matrix]:
 
 
 def _log_odds(chance: Matrix) -> Matrix:
+    chance = chance.clip(0, 1)  # a rough solve may overshoot
     return np.log((chance + FLOOR) / (1 + FLOOR - chance))
 
 
@@ -86,6 +87,7 @@ def fit(
     bounds = [(None, None) if not name else (0, None) for name in owner]
     best = minimize(cost, centre, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x
     parts = [np.sqrt(weight @ (X @ (best * (owner == name))) ** 2) + 1e-9 for name in terms]
+    parts = parts if len(y) else [usual[name] for name in terms]
     weights = {
         name: part
         for name, part in zip(terms, shares(np.array(parts)).tolist(), strict=True)

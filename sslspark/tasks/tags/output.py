@@ -11,16 +11,14 @@ from scipy import sparse
 
 from sslspark.maths import calibration, metrics, suspicion
 from sslspark.maths.arrays import NONE, Matrix, Vector
-from sslspark.maths.decisions import best_first
+from sslspark.maths.decisions import best_first, in_columns
 from sslspark.settings import TAGS
 from sslspark.store.format import DECISIONS_OF, PROBABILITIES, Calibration, Top
 from sslspark.tasks.base import Said
 from sslspark.tasks.estimates.output import LABELED, PREDICTED, EstimatesOutput, Sums
 
-FORGOTTEN, ADDED = (
-    0.05,
-    0.02,
-)  # of true tags that a labeller leaves out, and of rows given a false one
+FORGOTTEN = 0.05  # of the true tags, that a labeller leaves out
+ADDED = 0.02  # of the rows, that a labeller gives a false one
 BY_ROW = 9  # the first of the Sums. The rest are by tag
 
 
@@ -75,10 +73,7 @@ class TagsOutput(EstimatesOutput):
         return columns
 
     def _dense(self, top: Top) -> Matrix:
-        """Every tag's chance, in its own column. One that a Top has not kept has 0."""
-        dense = np.zeros((len(top.key), len(self.classes)), np.float32)
-        np.put_along_axis(dense, top.order.astype(int), top.scores, axis=1)
-        return dense
+        return in_columns(top.order, top.scores, len(self.classes))
 
     def revised(self, top: Top, shares: Vector, at_labels: Top, labels: pa.Array) -> Top:
         residuals = indicators(labels, self.classes).toarray() - self._dense(at_labels)
@@ -104,6 +99,7 @@ class TagsOutput(EstimatesOutput):
         return said["confidence"].fill_null(0).to_numpy()
 
     def calibrated(self, said: Said, truth: pa.Array) -> Calibration:
+        """Tags come together, so a whole list is right more often than if they did not."""
         slope, shift = calibration.fit_to_rows(
             self.rank(said), self.agrees(said, truth), 0.01, 0.01
         )

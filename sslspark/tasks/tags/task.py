@@ -12,6 +12,7 @@ from sslspark.evidence.member import Member
 from sslspark.evidence.rows import ScoredRows
 from sslspark.evidence.spreading import FAR
 from sslspark.maths.arrays import NONE, Matrix, Vector, groups
+from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime.messages import take
 from sslspark.store.format import Accuracy, Calibration, Top
@@ -35,6 +36,7 @@ class Tags(Estimates[Chances]):
     READOUT: ClassVar = Readout[Chances]
     OUTPUT: ClassVar = TagsOutput
     IS_ROBUST: ClassVar = False
+    USUAL_NOISE: ClassVar = 0.05
 
     @staticmethod
     def columns(classes: int) -> int:
@@ -58,17 +60,25 @@ class Tags(Estimates[Chances]):
         return free[:: len(free) * self.plan.columns // ASKED_SCORES + 1]
 
     def learn(self, sample: ScoredRows, hidden: Scored, asked: Scored) -> tuple[Chances, Top]:
-        """A hidden label has no part in the shares by which it is judged."""
+        """A hidden label has no part in the shares by which it is judged.
+
+        One whose tags are on no other row could never be found, and would only teach that no
+        member is of any use. So would a very few, and then the usual slopes stand.
+        """
         labelled, Y = self.targets(sample, np.flatnonzero(sample.label != NONE))
         fold, means = sample.fold[labelled], chances.share_of(Y)
         share = np.empty((np.sum(fold != NONE), len(means)), np.float32)
+        truth, has_witness = Y[fold != NONE], np.empty(len(share), bool)
         for each, these in groups(fold[fold != NONE]):
-            share[these] = chances.share_of(Y[fold != each])
+            seen = Y[fold != each]
+            share[these] = chances.share_of(seen)
+            has_witness[these] = truth[these] @ seen.any(axis=0) > 0
 
         evidence = Evidence.of(hidden.scores, self.unit, share)
-        seen = {name: own[evidence.is_reached] for name, own in evidence.estimates.items()}
-        truth = Y[fold != NONE][evidence.is_reached]
-        found = chances.fit(seen, share[evidence.is_reached], truth, self.usual)
+        is_fair = evidence.is_reached & (has_witness | ~truth.any(axis=1))
+        is_fair &= is_fair.sum() >= LEAST_LABELS
+        estimates = {name: own[is_fair] for name, own in evidence.estimates.items()}
+        found = chances.fit(estimates, share[is_fair], truth[is_fair], self.usual)
         top = self.from_scores(of_hidden := found.of(evidence.estimates, share), evidence)
         typical = of_hidden[evidence.is_reached]
         if len(asked.scores[FAR]):
@@ -77,10 +87,13 @@ class Tags(Estimates[Chances]):
         return found._replace(means=means, cutoff=chances.best_cutoff(typical)), top
 
     def answers(self, learned: Chances, evidence: Evidence) -> Top:
-        return self.from_scores(learned.of(evidence.estimates, learned.means), evidence)
+        scores = learned.of(evidence.estimates, learned.means)
+        if evidence.copied:
+            evidence.copied.mix_into(scores)
+        return self.from_scores(scores, evidence)
 
     def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
-        most = max(self.plan.settings.top or len(self.classes), KEPT, 2 * int(self.unit))
+        most = max(self.plan.settings.top or len(self.classes), self.kept)
         return evidence.top(*best_first(scores, most))
 
     def as_estimate(self, scores: Matrix) -> Matrix:
@@ -89,10 +102,6 @@ class Tags(Estimates[Chances]):
     def calibration(self, readout: Readout[Chances]) -> Calibration:
         assert readout.learned
         return structs.replace(super().calibration(readout), cutoff=readout.learned.cutoff)
-
-    def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
-        """Tags come together, so a whole list is right more often than if they did not."""
-        return output.calibrated(output.said(hidden.top), output.names(hidden.label))
 
     def accuracy(self, output: EstimatesOutput, random: Judged) -> Accuracy | None:
         answered = take(random, random.label >= 0)

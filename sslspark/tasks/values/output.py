@@ -48,7 +48,7 @@ class ValuesOutput(EstimatesOutput):
     def revised(self, top: Top, shares: Vector, at_labels: Top, labels: pa.Array) -> Top:
         residuals = _numbers(labels) - at_labels.scores[:, 0]
         if self.calibration.calibrated:  # what may be a slip waits for the next fit to judge it
-            residuals[np.abs(residuals) > WILD * self.calibration.spread] = 0
+            residuals[np.abs(residuals) > WILD.ranges * self.calibration.spread] = 0
         return top._replace(scores=top.scores + (shares @ residuals)[:, None])
 
     # Beside the truth

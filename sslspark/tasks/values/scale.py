@@ -15,8 +15,18 @@ from sslspark.maths.arrays import Matrix, Vector
 QUANTILES = 2_000  # of the labels, that stand for them all
 WIDTHS = 0.1, 0.2, 0.4, 0.8, 1.6, 10.0  # of the span of the middle 80%. The last is nearly a line
 BEYOND = 0.1  # of the warped labels' range: how far outside it an estimate may lie
-WILD = 8  # times the range of all the others, beyond which a value is taken for a slip
-LEAST_FOR_WILD, ONE_WILD_IN, MOST_WILD = 8, 60, 5  # labels. More of a size vouch for one another
+MOST_WILD = 5  # labels. More of a size vouch for one another
+
+
+class Slips(NamedTuple):
+    """Among `least` labels, one in so many is taken for a slip, if it lies so far from the rest."""
+
+    ranges: float  # times the range of all the others
+    least: int
+    one_in: int
+
+
+WILD, WILDER = Slips(8, least=8, one_in=60), Slips(100, least=5, one_in=10)
 
 
 class Scale(NamedTuple):
@@ -71,13 +81,18 @@ class Scale(NamedTuple):
 
 def wild(values: Vector, counts: Vector) -> Vector:
     """Flags the few labels that lie far beyond all the others. The values ascend."""
+    return _far_out(values, counts, WILD) | _far_out(values, counts, WILDER)
+
+
+def _far_out(values: Vector, counts: Vector, slips: Slips) -> Vector:
     found, total = np.zeros(len(values), bool), counts.sum()
-    if total < LEAST_FOR_WILD:
+    if total < slips.least:
         return found
     middle = values[np.searchsorted(np.cumsum(counts), total / 2)]
     order = np.flatnonzero(counts)[np.argsort(-np.abs(values[counts > 0] - middle), kind="stable")]
-    most = np.searchsorted(np.cumsum(counts[order]), min(ceil(total / ONE_WILD_IN), MOST_WILD) + 1)
+    allowed = min(ceil(total / slips.one_in), MOST_WILD)
+    most = np.searchsorted(np.cumsum(counts[order]), allowed + 1)
     for count in range(1, most + 1):
         span = np.ptp(values[order[count:]])
-        found[order[:count]] |= 0 < WILD * span < abs(values[order[count - 1]] - middle)
+        found[order[:count]] |= 0 < slips.ranges * span < abs(values[order[count - 1]] - middle)
     return found

@@ -19,7 +19,9 @@ from sslspark.settings import ALPHA
 from sslspark.store.format import Calibration, Top
 from sslspark.tasks.base import Scored
 from sslspark.tasks.estimates.evidence import REACH, Evidence
+from sslspark.tasks.estimates.output import EstimatesOutput
 from sslspark.tasks.estimates.task import Estimates, Readout
+from sslspark.tasks.tests import Judged
 from sslspark.tasks.values import blend, intervals, scale
 from sslspark.tasks.values.blend import Blend
 from sslspark.tasks.values.intervals import Intervals, Signs
@@ -46,6 +48,7 @@ class Values(Estimates[Learned]):
     READOUT: ClassVar = Readout[Learned]
     OUTPUT: ClassVar = ValuesOutput
     IS_ROBUST: ClassVar = True
+    USUAL_NOISE: ClassVar = 1.0
 
     @staticmethod
     def columns(classes: int) -> int:
@@ -115,8 +118,11 @@ class Values(Estimates[Learned]):
 
     def answers(self, learned: Learned, evidence: Evidence) -> Top:
         y, signs = self._blended(learned.blend, evidence)
-        below, above = learned.intervals(signs).T
-        scores = self.scale.values(np.c_[y, y - below, y + above])
+        reach = learned.intervals(signs)
+        if copied := evidence.copied:
+            copied.mix_into(y[:, None])
+            reach[copied.rows] *= copied.error_left[:, None]
+        scores = self.scale.values(np.c_[y, y - reach[:, 0], y + reach[:, 1]])
         return self.from_scores(np.maximum(scores, self._least), evidence)
 
     def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
@@ -126,8 +132,14 @@ class Values(Estimates[Learned]):
         return self.scale.columns(self.scale.units(scores[:, 0]))
 
     def calibration(self, readout: Readout[Learned]) -> Calibration:
-        spread, floor = self._spread * self.scale.span, None if self._least else 0.0
+        spread = self._spread * self.scale.span
+        floor = self._least if np.isfinite(self._least) else None
         return structs.replace(super().calibration(readout), spread=spread, floor=floor)
+
+    def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
+        """The intervals were fitted to each vertex's mean, which single rows may stray from."""
+        found = super().by_hidden(output, hidden)
+        return structs.replace(found, stretch=max(found.stretch, 1.0))
 
     def doubt(self, top: Top) -> Vector:
         """The interval's width, beside the labels' own spread."""
