@@ -18,7 +18,9 @@ from sslspark.annotations.classes import SKIPPED
 from sslspark.maths.arrays import Vector
 from sslspark.store.format import ROLES
 
-GIVEN, RANDOM, TEST = range(len(ROLES))
+# Only a session's journal has the last: the row is to be as if its run had no answer for it.
+MARKS = pa.array([*ROLES, "undone"])
+GIVEN, RANDOM, TEST, UNDONE = range(len(MARKS))
 NO_LABEL = -1
 UNANSWERED = -3  # a line of a test sample that was left blank
 NO_LINE = -1
@@ -49,12 +51,12 @@ class Verdict(NamedTuple):
 def roles_of(marks: pa.Array) -> Vector:
     """From a ledger's or a sheet's words. Anything else, or nothing, marks a given label."""
     words = pc.utf8_lower(pc.utf8_trim_whitespace(marks.cast(pa.string())))
-    return pc.index_in(words, pa.array(ROLES)).fill_null(GIVEN).to_numpy().astype(np.int8)
+    return pc.index_in(words, MARKS).fill_null(GIVEN).to_numpy().astype(np.int8)
 
 
 def marks_of(roles: Vector) -> pa.Array:
     """For a sheet, in which a given label has no mark."""
-    return pa.array(ROLES).take(pa.array(roles, mask=roles == GIVEN))
+    return MARKS.take(pa.array(roles, mask=roles == GIVEN))
 
 
 def weigh(answers: Annotations, row: Vector, sheet: Vector, is_new: Vector) -> Verdict:

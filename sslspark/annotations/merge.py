@@ -15,6 +15,7 @@ from sslspark.annotations.answers import (
     RANDOM,
     TEST,
     UNANSWERED,
+    UNDONE,
     Annotations,
     Verdict,
     rivals,
@@ -120,7 +121,9 @@ def _merge(
         else:
             sent = count * (np.arange(len(plan.is_run)) == rank)
             yield to_driver(Report.of(sent=sent, unmatched=count))
-    if Annotations not in inbox or not len((every := inbox.joined(Annotations)).id):
+    if Annotations not in inbox:
+        return
+    if not len((every := _without_undone(plan, inbox.joined(Annotations))).id):
         return
     code = pc.dictionary_encode(every.id, null_encoding="encode").indices.to_numpy()
     order = np.lexsort((~every.is_past, every.rank, code))
@@ -175,6 +178,16 @@ def _merge(
             dropped_example=shown(dropped) if len(dropped) else "",
         )
     )
+
+
+def _without_undone(plan: Plan, answers: Annotations) -> Annotations:
+    """A journal's rank follows that of its run, which may be the replaced one as well."""
+    is_undone = answers.role == UNDONE
+    for rank in np.unique(answers.rank[is_undone]):
+        ids = answers.id.filter((answers.rank == rank) & (answers.role == UNDONE))
+        is_saved = (answers.rank == rank - 1) | (answers.rank == plan.replaced)
+        is_undone |= is_saved & pc.is_in(answers.id, ids).to_numpy(zero_copy_only=False)
+    return take(answers, ~is_undone) if is_undone.any() else answers
 
 
 def _merged(answers: Annotations, row: Vector, verdict: Verdict) -> Merged:

@@ -38,6 +38,10 @@ class Renaming(NamedTuple):
                     f"--rename must name a class ({some(sorted(names - retired.keys()))}), but "
                     f"{old!r} is none. Check its spelling."
                 )
+            if new == "?":
+                raise InputError(
+                    "no class can be named '?', which takes a label back. Choose another."
+                )
             if now.setdefault(plain(old), new) != new:
                 raise InputError(
                     f"a class may get one new name, but --rename gives {old!r} both "

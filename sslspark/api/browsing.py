@@ -14,7 +14,7 @@ from sslspark.live.progress import Progress, Step
 from sslspark.live.table import LiveTable, own_columns
 from sslspark.live.timeline import Timeline
 from sslspark.maths.arrays import NONE, Vector
-from sslspark.review import projection
+from sslspark.review import cards, projection
 from sslspark.review.sheet import Sheet
 from sslspark.settings import EXPLAINED_ROWS, MAX_SHEET_ROWS, check_whole
 
@@ -40,6 +40,11 @@ class Browsing(ABC):
     def revision(self) -> int:
         """It grows with each change of the labels. `label` and `undo` take it as `seen`."""
         return self._timeline.revision
+
+    @property
+    def text_cols(self) -> list[str]:
+        """The columns that the graph read as text."""
+        return cards.text_columns(self._table.held.book.run)
 
     def rows(self, ids: Sequence[Any] | pa.Array) -> pa.Table:
         """These rows' own columns, their `given` answers and `row_role`, and their decisions.
@@ -119,11 +124,15 @@ class Browsing(ABC):
     def counts(self) -> dict[str, Any]:
         """How many rows and answers of each kind there are, and each class's labels.
 
+        `last_step` is the revision that `undo` would take back, or None.
+
         >>> with sslspark.Session(graph, "browsed") as session:
         ...     session.counts()["classes"]
         {'0': 2, '1': 2, '2': 2}
         """
-        return progress.counts(self._table.held)
+        with self._holding():
+            held, last_step = self._table.held, max(self._timeline.steps, default=None)
+        return progress.counts(held) | {"last_step": last_step}
 
     def progress(self) -> dict[str, Any]:
         """The rows that the last step `changed`, the `measures` on random rows, and `stability`.
@@ -152,6 +161,6 @@ class Browsing(ABC):
         """Around a change of these rows' answers, which then spreads."""
         before = held.snapshot()
         yield
-        self._timeline.note(rows)
+        self._timeline.note(rows, len(held.book.history))
         held.spread()
         self._progress.step = Step(before, held.snapshot())

@@ -161,7 +161,7 @@ class Session(Browsing):
                     held.book.write(rows, labels, role, new)
 
     def undo(self, *, seen: int | None = None) -> list[Any]:
-        """Take back the last call of `label`. Once that has been saved, a new label becomes `?`.
+        """Take back the last call of `label`, even if it has been saved.
 
         It gives the rows' ids. Given the `revision` that was `seen`, it refuses after a later one.
 
@@ -195,7 +195,7 @@ class Session(Browsing):
                 held.background.request()
                 raise
             self._offers, self._progress = Offers(held), Progress(None)
-            self._timeline.note(np.empty(0, int))
+            self._timeline.note(np.empty(0, int), steps=0)
 
     @property
     def classes(self) -> list[Any]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.annotations import journal
-from sslspark.annotations.answers import RANDOM, TEST, roles_of
+from sslspark.annotations.answers import GIVEN, MARKS, RANDOM, TEST, UNDONE, roles_of
 from sslspark.annotations.classes import SKIPPED, Classes, Values
 from sslspark.annotations.gather import INFERRED, Labels
 from sslspark.annotations.merge import Merged
@@ -25,7 +25,7 @@ from sslspark.inputs.ids import shown
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.model.model import Model
 from sslspark.settings import LabelSettings
-from sslspark.store.format import FINGERPRINT, ROLES, VERTEX
+from sslspark.store.format import FINGERPRINT, VERTEX
 from sslspark.store.local import LocalLocation
 
 CLASS_BITS = 32
@@ -186,10 +186,10 @@ class Book:
 
     def undo(self) -> None:
         rows, label, role, entry = self.last_change
-        if entry is None:  # the run has it now, so only another answer can take it back
-            label = np.where(label == NONE, SKIPPED, label)
-            texts = pa.array([*self.texts, "", ""]).take(label % (len(self.texts) + 2))
-            self.entries.append(self._append(rows, texts, role))
+        if entry is None:  # the run has it now, so only another entry can take it back
+            texts = pa.array(self.texts, pa.string()).take(pa.array(label, mask=label < 0))
+            marks = np.where(label == NONE, UNDONE, role)
+            self.entries.append(self._append(rows, texts.fill_null(""), marks))
         else:
             self._store(entry, nothing := self.entries[entry][:0])
             self.entries[entry] = nothing
@@ -205,18 +205,16 @@ class Book:
         """By the rules for a sheet: each answer's class as text, or "" if it takes a label back."""
         saved, counts = self.model.labels, answers.counts
         in_use = np.bincount(self.label[self.label >= 0], minlength=len(self.texts)).tolist()
-        known = dict.fromkeys(
-            map(class_text, saved.notation.alone(saved.classes)), 1
-        )  # perhaps by guesses
+        guessed = saved.notation.alone(saved.classes)  # a class may have guesses, and no label
+        known = dict.fromkeys(map(class_text, guessed), 1)
         known |= {text: count for text, count in zip(self.texts, in_use, strict=True) if count}
         if counts.keys() <= known.keys():
             return {text: text for text in counts}
         found = self._resolved(known, answers, [*map(class_text, new)])
         places = {text: found.meaning[1].get(text, SKIPPED) for text in counts}
         meant = {t: "" if p == SKIPPED else class_text(found.names[p]) for t, p in places.items()}
-        if set(meant.values()) - {"", *known} and not isinstance(
-            self.model.plan.settings.priors, str
-        ):
+        has_fixed_shares = not isinstance(self.model.plan.settings.priors, str)
+        if has_fixed_shares and set(meant.values()) - {"", *known}:
             raise InputError(
                 "this run's priors give a share for each class, so it cannot take a new one. "
                 'Open the session with priors="auto".'
@@ -235,7 +233,7 @@ class Book:
 
     def _append(self, rows: Vector, labels: pa.Array, role: Vector) -> pa.Table:
         prints = self._prints.take(rows).cast(pa.int64()).fill_null(INVALID)
-        columns = self.ids.take(rows), labels, pa.array(ROLES).take(role), prints
+        columns = self.ids.take(rows), labels, MARKS.take(role), prints
         entry = pa.table(columns, ["id", "label", "role", "fingerprint"])
         self._store(len(self.entries), entry)
         return entry
@@ -251,7 +249,9 @@ class Book:
             texts = entry["label"].combine_chunks()
             self._learn_classes(texts.unique().to_pylist())
             label = pc.index_in(texts, pa.array(self.texts, pa.string())).fill_null(SKIPPED)
-            self._set(rows, label.to_numpy(), roles_of(entry["role"].combine_chunks()))
+            role = roles_of(entry["role"].combine_chunks())
+            self._set(rows, label.to_numpy(), role)
+            self._set(rows[role == UNDONE], NONE, GIVEN)
         self.entries.append(entry)
 
     def _learn_classes(self, texts: list[str]) -> None:
@@ -259,5 +259,5 @@ class Book:
             self.texts += new
             self.kind = self._resolved(dict.fromkeys(self.texts, 1), Values("", None, {}), new).kind
 
-    def _set(self, rows: Vector, label: Vector, role: Vector) -> None:
+    def _set(self, rows: Vector, label: Vector | int, role: Vector | int) -> None:
         self.label[rows], self.role[rows] = label, role

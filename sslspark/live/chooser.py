@@ -46,9 +46,8 @@ class Chooser:
             vertex = vertex[worth[vertex] >= 0]
             if exponent and len(vertex):
                 self._last_doubt[vertex] = self._doubt(vertex)
-            return Candidates(vertex, h[vertex] * self._last_doubt[vertex] ** exponent).best(most)[
-                0
-            ]
+            worth = h[vertex] * self._last_doubt[vertex] ** exponent
+            return Candidates(vertex, worth).best(most).vertex
 
         P = self._graph.P
         edges = Adjacency(P.indptr, P.indices, P.data)

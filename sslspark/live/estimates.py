@@ -50,10 +50,9 @@ class LiveEstimates:
     def _spread(self, patch: Patch, vertices: Vector) -> Vector:
         ones = np.ones((len(vertices), 1))
         targets = methods.Targets(np.searchsorted(patch.vertices, vertices), ones, ones)
+        system = methods.spreading(patch.inner.degree, targets, self.alpha)
         G = np.zeros(len(self.graph.degree), np.float32)
-        G[patch.vertices] = patch.solve(methods.spreading(patch.inner.degree, targets, self.alpha))[
-            :, 0
-        ]
+        G[patch.vertices] = patch.solve(system)[:, 0]
         return np.maximum(G, 0)
 
     @property

@@ -157,14 +157,12 @@ class HeldRun:
         pages = None if fit.lack else messages.only(Top, Field)
         live = self._live(model, seeds, pages, fit.figures)
         del messages, pages
-        for is_last in False, True:  # most of the catching up keeps no label waiting
-            with self.lock:
-                seeds = self.book.seeds()
-                if is_last:
-                    live.follow(seeds)
-                    self.live = live
-            if not is_last:
-                live.follow(seeds)
+        with self.lock:
+            seeds = self.book.seeds()
+        live.follow(seeds)  # so most of the catching up keeps no label waiting
+        with self.lock:
+            live.follow(self.book.seeds())
+            self.live = live
 
     def _live(self, model: Model, seeds: Seeds, pages: Messages | None, figures: Figures) -> Live:
         alpha, task = model.plan.method.alpha, model.task

@@ -41,7 +41,6 @@ def counts(held: HeldRun) -> dict[str, Any]:
         "skipped": int(np.sum((book.label == SKIPPED) & ~tested)),
         "classes": dict(sorted(zip(names, labels, strict=True))),
         "predicts": held.predicts,
-        "can_undo": bool(book.history),
     }
 
 

@@ -105,11 +105,11 @@ def _is_of_kind(table: LiveTable, kind: str) -> Vector:
 
 
 def _has_label(table: LiveTable, name: str) -> Vector:
-    """As its own answer, or if it has none as its prediction."""
+    """As its own answer, or if it has none as its prediction, which a test row never shows."""
     book, found = table.held.book, np.zeros(len(table.own), bool)
     found[outputs.members(outputs.column(table.decided, "prediction"), [name])[0]] = True
     answered = np.flatnonzero(book.label >= 0)
-    found[answered] = False
+    found[(book.label >= 0) | (book.role == TEST)] = False
     found[answered[outputs.members(book.answers(answered), [name])[0]]] = True
     return found
 

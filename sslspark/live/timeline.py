@@ -12,16 +12,22 @@ class Overtaken(InputError):
 
 
 class Timeline:
-    """`revision` counts the changes. A row whose answer came from the saved run is at 0."""
+    """`revision` counts the changes. A row whose answer came from the saved run is at 0.
+
+    `steps` has the revision of each change that can be undone, in order.
+    """
 
     def __init__(self, book: Book) -> None:
         self.revision, self.changed_at = 0, np.zeros(len(book.ids), np.int32)
-        for change in book.history:
-            self.note(change.rows)
+        self.steps: list[int] = []
+        for number, change in enumerate(book.history, 1):
+            self.note(change.rows, number)
 
-    def note(self, rows: Vector) -> None:
+    def note(self, rows: Vector, steps: int) -> None:
+        """A change of these rows, after which so many steps can be undone."""
         self.revision += 1
         self.changed_at[rows] = self.revision
+        self.steps = [*self.steps, self.revision][:steps]
 
     def require_unchanged(self, seen: int | None, rows: Vector | slice = slice(None)) -> None:
         if seen is not None and (self.changed_at[rows] > seen).any():

@@ -8,14 +8,7 @@ export const SKIP = "?";
 const NOTICE_TIME = 8000; // milliseconds
 const notice = document.querySelector(".notice");
 let timer = 0;
-let ownRevision = 0; // as this tab found it, or as its last change left it
-run.addEventListener(
-  "change",
-  () => {
-    ownRevision = run.state.revision;
-  },
-  { once: true },
-);
+const ownSteps = new Set(); // the revisions that this tab has made, or has been warned of
 
 /** One that offers something stays until the next. */
 export function tell(...content) {
@@ -27,7 +20,9 @@ export function tell(...content) {
 addEventListener("keydown", (event) => {
   const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.repeat;
   const isTyping = event.target.matches("input:not([type=checkbox])") && event.target.value;
-  if (isUndo && !isTyping && !event.defaultPrevented) notice.querySelector("button")?.click();
+  if (!isUndo || isTyping || event.defaultPrevented) return;
+  event.preventDefault(); // or the browser would undo what was typed in the search box
+  notice.querySelector("button")?.click();
 });
 
 /** `answer` is as the server took it, and null for a skip. */
@@ -40,7 +35,7 @@ export function outcome(ids, answer) {
 /** `seen` is the revision at which these rows were shown. */
 export async function give(ids, answer, seen, more = {}) {
   const reply = await call("answer", { ids, answer, seen, ...more });
-  ownRevision = reply.revision;
+  ownSteps.add(reply.state.last_step);
   tell(); // an earlier notice's undo is no longer of the last step
   return reply;
 }
@@ -48,34 +43,37 @@ export async function give(ids, answer, seen, more = {}) {
 /** As `give`, with a notice that offers to undo it. `onChange` follows either. */
 export async function giveAndTell(ids, answer, seen, more, onChange) {
   const { taken } = await give(ids, answer, seen, more);
+  const offer = (text) =>
+    tell(el("span", text), button(["Undo ", el("kbd", "Ctrl Z")], takeBack, ".link"));
   const takeBack = async () => {
     tell(); // so that it cannot be asked for twice
-    await undo();
+    try {
+      await undo();
+    } catch (error) {
+      return run.isGone || offer(error.message);
+    }
     tell("Undone");
     onChange();
   };
-  tell(el("span", outcome(ids, taken)), button(["Undo ", el("kbd", "Ctrl Z")], takeBack, ".link"));
+  offer(outcome(ids, taken));
   refreshProgress();
   onChange();
 }
 
-/** Gives the ids of the rows. If another tab has made a later change, it takes a second call. */
+/** Gives the `step` and its rows' `ids`. Each step of another tab's takes a second call. */
 export async function undo() {
-  try {
-    const { ids, revision } = await call("undo", { seen: ownRevision });
-    ownRevision = revision;
-    return ids;
-  } catch (error) {
-    if (!error.isOvertaken) throw error;
-    ownRevision = (await call("state")).revision;
+  const { revision, last_step } = (await call("state")).state;
+  if (last_step > run.openedAt && !ownSteps.has(last_step)) {
+    ownSteps.add(last_step);
     throw new Error("The last change was made in another tab. Undo again to take that one back.");
   }
+  return { ...(await call("undo", { seen: revision })), step: last_step };
 }
 
 /** Says why an answer was refused. `insist` gives it again, as a name that is meant. */
 export function refusal(error, insist) {
   const text = error.isOvertaken
-    ? "That was not taken: another tab has just answered it."
+    ? "That was not taken: a row's answer has changed meanwhile, perhaps in another tab."
     : error.message;
   return el(
     "p.problem",

@@ -68,8 +68,8 @@ run.addEventListener("gone", showGone);
 addEventListener("unhandledrejection", (event) => run.isGone || tell(event.reason.message));
 addEventListener("hashchange", showScreen);
 
-const { name, task, layout } = await call("start");
-Object.assign(run, { name, task, layout });
+const { name, task, layout, revision } = await call("start");
+Object.assign(run, { name, task, layout, openedAt: revision });
 document.title = `${name} · sslspark`;
 document.querySelector("h1").textContent = name;
 const kept = document.querySelector(".kept");

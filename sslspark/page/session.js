@@ -35,13 +35,14 @@ export async function post(path, keywords = {}) {
 }
 
 export async function call(action, keywords) {
-  const { state, ...answer } = await (await post(`/do/${action}`, keywords)).json().catch(gone);
+  const reply = await (await post(`/do/${action}`, keywords)).json().catch(gone);
+  const { state, progress } = reply;
   if (state && state.revision >= (run.state?.revision ?? 0)) {
     Object.assign(run, { state, names: inKeptOrder(Object.keys(state.classes)) });
-    run.progress = answer.progress ?? run.progress;
+    run.progress = progress ?? run.progress;
     run.dispatchEvent(new Event("change"));
   }
-  return { ...answer, revision: state?.revision };
+  return { ...reply, revision: state?.revision };
 }
 
 // A class keeps its key and its colour when another comes, and after a reload.

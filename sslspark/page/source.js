@@ -1,6 +1,6 @@
 // The live session, behind the interface that the views also have to a report.
 
-import { giveAndTell, refusal, SKIP } from "./changes.js";
+import { giveAndTell, refusal, SKIP, tell } from "./changes.js";
 import { controlFor } from "./controls/control.js";
 import { call, run } from "./session.js";
 import { button, dialog, el, empty, fill, loading } from "./views/dom.js";
@@ -51,19 +51,18 @@ function answering(ids, row, seen, close, onChange) {
     if (isBusy) return;
     isBusy = true;
     try {
-      await giveAndTell(
-        ids,
-        answer,
-        seen,
-        { test: row.row_role === "test", is_meant: isMeant },
-        onChange,
-      );
+      const more = { test: row.row_role === "test", is_meant: isMeant };
+      await giveAndTell(ids, answer, seen, more, onChange);
       close();
     } catch (error) {
-      fill(
-        problem,
-        refusal(error, () => onAnswer(answer, true)),
-      );
+      const why = refusal(error, () => onAnswer(answer, true));
+      fill(problem, why);
+      if (error.isOvertaken) {
+        // No answer from this dialog can be taken now, so show the rows as they are.
+        close();
+        tell(why.textContent);
+        onChange();
+      }
     }
     isBusy = false;
   }
@@ -73,19 +72,26 @@ function answering(ids, row, seen, close, onChange) {
   return { node: el("", control.node, problem), input: control.input, onAnswer };
 }
 
+let latestOpening = 0;
+
 async function openRow({ id }, onChange) {
+  const opening = ++latestOpening;
   const { row, revision } = await call("row", { id });
-  const isTest = row.row_role === "test"; // whose prediction must not sway a correction
+  if (opening !== latestOpening) return; // as after a double click
+  const isTest = row.row_role === "test"; // which comes with no prediction, and gets no reasons
   const changed = async () => onChange?.((await source.rows([id]))[0]);
-  const shown = isTest ? { given: row.given, row_role: row.row_role } : row;
-  const { node, input, onAnswer } = answering([id], shown, revision, () => opened.close(), changed);
+  const { node, input, onAnswer } = answering([id], row, revision, () => opened.close(), changed);
   const opened = dialog(
     `Row ${id}`,
     wholeRow(row, run.layout),
     el(
       ".buttons",
       verdict(row),
-      el("a.button", { href: exploring({ like: id }) }, "Rows like this"),
+      el(
+        "a.button",
+        { href: exploring({ like: id }), onclick: () => opened.close() },
+        "Rows like this",
+      ),
       row.given !== undefined && !isTest && button("Take my label back", () => onAnswer(SKIP)),
     ),
     node,

@@ -26,11 +26,22 @@ Card = dict[str, Any]
 
 def own_columns(run: StoredRun) -> Table:
     """The id, and all that a person could tell a row by. A labelled id with no edges has no row."""
+    graph = run.graph
+    own = graph.manifest.columns | graph.shown_features
+    columns = {shown: own[name] for name, shown in _names(run).items()}
+    return graph.vertices.select({run.manifest.id_col: "id"} | columns)
+
+
+def text_columns(run: StoredRun) -> list[str]:
+    """Those of `own_columns` that the graph read as text."""
+    return [new for old, new in _names(run).items() if old in run.graph.manifest.encoding.text_cols]
+
+
+def _names(run: StoredRun) -> dict[str, str]:
     graph, stored = run.graph, run.manifest
     own = graph.manifest.columns | graph.shown_features
     hidden = graph.id_col, stored.label_col, stored.label_source
-    names = without_clashes((name for name in own if name not in hidden), RESERVED)
-    return graph.vertices.select({stored.id_col: "id"} | {names[n]: own[n] for n in names})
+    return without_clashes((name for name in own if name not in hidden), RESERVED)
 
 
 class Cards(NamedTuple):
@@ -41,12 +52,16 @@ class Cards(NamedTuple):
     picture: str | None
 
     @classmethod
-    def for_rows(cls, rows: pa.Table, has_folder: bool = False) -> Self:
-        """They have the id first, their own columns, and any of the RESERVED."""
+    def for_rows(cls, rows: pa.Table, texts: list[str], has_folder: bool = False) -> Self:
+        """They have the id first, their own columns, and any of the RESERVED.
+
+        The columns in `texts` are prose, however short or repetitive these rows' are.
+        """
         own = rows[:SAMPLE_ROWS].select([n for n in rows.column_names[1:] if n not in RESERVED])
         picture = pictures.column_of(own, has_folder)
         names = [n for n in own.column_names if n != picture or pa.types.is_string(own[n].type)]
-        prose = [name for name in names if name != picture and _is_prose(own[name])]
+        prose = [n for n in names if n != picture and (n in texts or _is_prose(own[n]))]
+        prose.sort(key=lambda name: name not in texts)
         return cls([*prose, *(name for name in names if name not in prose)], len(prose), picture)
 
     def of(

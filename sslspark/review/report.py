@@ -9,7 +9,7 @@ import pyarrow as pa
 from sslspark.annotations.spelling import class_text
 from sslspark.inputs.folders import StoredRun
 from sslspark.review import headlines, pictures, projection, survey
-from sslspark.review.cards import Card, Cards, id_texts, own_columns
+from sslspark.review.cards import Card, Cards, id_texts, own_columns, text_columns
 from sslspark.review.comparing import THRESHOLDS
 from sslspark.review.sheet import rows_in_order
 from sslspark.review.survey import Contenders, Counts, Wanted
@@ -49,9 +49,7 @@ def contents(runtime: Runtime, run: StoredRun, measured: Measured) -> dict[str, 
             each | {"ids": _examples(found, number, each["pair"], names)}
             for number, each in enumerate(pairs)
         ],
-        "confidence": _confidence(stored, measured, counts)
-        if "confidence" in run.manifest.decisions
-        else None,
+        "confidence": _confidence(stored, measured, counts),
         "map": {"ids": id_texts(mapped), "places": places.tolist()},
         **_cards(runtime, run, found.id.unique()),
     }
@@ -86,7 +84,7 @@ def _cards(runtime: Runtime, run: StoredRun, ids: pa.Array) -> dict[str, Any]:
     decided = rows_in_order(runtime, run.scored.only([id_col, *decisions]), id_col, ids)
     for name in decisions:
         rows = rows.append_column(name, decided[name])
-    every = Cards.for_rows(rows)
+    every = Cards.for_rows(rows, text_columns(run))
     cards = every._replace(columns=every.columns[:COLUMNS], texts=min(every.texts, TEXTS))
     shown: list[Card] = cards.of(rows, CHARACTERS, _inline)
     left_out = len(every.columns) - len(cards.columns)
@@ -127,8 +125,10 @@ def _classes(
     return lines
 
 
-def _confidence(run: RunManifest, measured: Measured, counts: Counts) -> dict[str, Any]:
+def _confidence(run: RunManifest, measured: Measured, counts: Counts) -> dict[str, Any] | None:
     """Each level has the run's predictions at that confidence or more, and any sample's."""
+    if "confidence" not in run.decisions:
+        return None
     sampled = {each["confidence"]: each for each in (measured or {}).get("thresholds", ())}
     return {
         "bars": counts.histogram.reshape(BARS, -1).sum(axis=1).tolist(),

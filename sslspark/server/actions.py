@@ -14,6 +14,7 @@ from sslspark.errors import InputError
 from sslspark.review import pictures, report
 from sslspark.review.cards import GIVEN, SAMPLE_ROWS, Card, Cards, as_answers, id_texts
 from sslspark.review.pictures import Picture
+from sslspark.review.sheet import MARK
 from sslspark.settings import MAX_SHEET_ROWS, SHEET_ROWS, VALUES
 
 WHOLE, LISTED, MAPPED = 100_000, 400, 120  # characters of a row's text
@@ -26,7 +27,8 @@ Json = dict[str, Any]
 class Actions:
     def __init__(self, session: Session, folder: Path | None) -> None:
         self.session, self._folder = session, folder
-        self._cards = Cards.for_rows(session.rows(session.search()[:SAMPLE_ROWS]), bool(folder))
+        sample = session.rows(session.search()[:SAMPLE_ROWS])
+        self._cards = Cards.for_rows(sample, session.text_cols, bool(folder))
         if folder and not self._cards.picture:
             raise InputError(
                 "--pictures needs a column of paths, such as cats/1.jpg, but the rows have none."
@@ -52,8 +54,7 @@ class Actions:
         if not len(sheet):
             return state | {"row": None}
         (card,) = self._shown(sheet.rows[0], WHOLE)
-        blind = {name: card[name] for name in ("id", "cells", "picture") if name in card}
-        return state | {"row": blind | {"is_random": True} if sheet.drawn else card}
+        return state | {"row": _blind(card) | {"is_random": True} if sheet.drawn else card}
 
     def answer(
         self,
@@ -131,7 +132,13 @@ class Actions:
         if characters != WHOLE and "scores" in rows.column_names:
             rows = rows.drop_columns("scores")
         cards = self._cards.of(rows, characters, address)
+        cards = [_blind(card) if card.get(MARK) == "test" else card for card in cards]
         return [card | {name: more[name][i] for name in more} for i, card in enumerate(cards)]
+
+
+def _blind(card: Card) -> Card:
+    """With nothing of its prediction, which must not sway a random row's or a test row's answer."""
+    return {name: card[name] for name in ("id", "cells", "picture", GIVEN, MARK) if name in card}
 
 
 ACTIONS = (

@@ -8,15 +8,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from sslspark.annotations.rows import Fingerprints, Identity, TargetRows
 from sslspark.api.graphs import knn_graph
 from sslspark.api.reviewing import working
 from sslspark.api.runtimes import needs_spark
 from sslspark.api.sources import as_run, graph_and_run
 from sslspark.api.stored import destination
+from sslspark.encoder.rows import like_stored
 from sslspark.errors import InputError
 from sslspark.inputs import objects
-from sslspark.inputs.features import open_features
-from sslspark.inputs.folders import StoredRun
+from sslspark.inputs.features import FeatureTable, open_features
+from sslspark.inputs.folders import StoredGraph, StoredRun
+from sslspark.maths.arrays import scramble
+from sslspark.runtime import keys
+from sslspark.runtime.base import Runtime
 from sslspark.runtime.embedded import EmbeddedRuntime
 from sslspark.runtime.tables import Table
 from sslspark.settings import (
@@ -83,7 +88,7 @@ def _may_be_a_run(runtime: EmbeddedRuntime, source: Any) -> bool:
 
 
 def _require_same(run: StoredRun, rows: Any, given: Options, encoding: str | None) -> None:
-    """The same options, and the same rows: by their number, and each column that the run kept."""
+    """The same options, and the same rows: by their features, and the columns that it kept."""
     stored, settings = run.graph.manifest, given.settings(FeatureSettings)
     with working(run.runtime, run.folder, "comparing the rows with the run's", encoding) as opener:
         found = open_features(opener, rows, settings, given.get("label_col", LABEL))
@@ -94,12 +99,22 @@ def _require_same(run: StoredRun, rows: Any, given: Options, encoding: str | Non
             and set(stored.feature_cols) <= set(found.feature_cols)
             and found.table.rows == stored.rows
             and all(_values(run, ours, name) == _values(run, found.table, name) for name in kept)
+            and _has_same_features(opener.runtime, run.graph, found)
         )
     if not is_same:
         raise InputError(
             f"a run goes on with its own rows and graph, but {run.folder} was made from others. "
             "Choose another name, or go on with that run by giving it alone."
         )
+
+
+def _has_same_features(runtime: Runtime, graph: StoredGraph, rows: FeatureTable) -> bool:
+    def digest(identity: Identity) -> int:
+        ids, prints = runtime.collect(identity.scan(runtime)).joined(Fingerprints)
+        return int(scramble(keys.hashes(ids) ^ prints).sum())
+
+    stored = TargetRows.of_graph(graph).identity
+    return stored is None or digest(stored) == digest(Identity.of_input(like_stored(rows, graph)))
 
 
 def _values(run: StoredRun, table: Table, name: str) -> pa.ChunkedArray | None:

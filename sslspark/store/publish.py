@@ -111,7 +111,7 @@ class Destination:
                 f"the output must be new, but {self.out} exists. "
                 "Choose another name, or add --overwrite."
             )
-        rule = f"--overwrite replaces only what {self.kind.MADE_BY} wrote, but {self.out}"
+        rule = f"only what {self.kind.MADE_BY} wrote may be replaced, but {self.out}"
         is_empty = self.out.is_folder() and not self.out.children()
         if not (is_empty or manifests.find(self.kind, self.out)):
             raise InputError(f"{rule} is something else. Choose another name.")

@@ -75,6 +75,8 @@ def test_a_renaming_that_is_refused_loses_nothing(session):
     session.label({40: "delivery"})
     with pytest.raises(sslspark.InputError, match="nearly 'billing'"):
         session.rename({"delivery": "Billing"})
+    with pytest.raises(sslspark.InputError, match="takes a label back"):
+        session.rename({"delivery": "?"})
     assert session.undo() == [40]
 
 
@@ -103,6 +105,26 @@ def test_it_counts_the_predictions_that_a_label_changed(cloudy):
     changed = (cloudy.to_pandas()["prediction"] != before["prediction"]).drop(rows).sum()
     assert changed > 0
     assert cloudy.progress()["changed"] == {"rows": changed, "is_exact": True}
+
+
+def test_the_accuracy_counts_a_random_row_that_was_skipped_as_a_mistake(session):
+    *answered, skipped = session.suggest(25, random=True).rows["id"].to_pylist()
+    session.label({row: TRUTHS["classes"][row] for row in answered} | {skipped: "?"})
+    session.save()
+    (accuracy,) = session.progress()["measures"]
+    assert (accuracy["basis"], accuracy["value"] < 1) == ("25 random rows", True)
+
+
+def test_the_last_step_is_the_one_that_undo_would_take_back(out):
+    with session_on(out) as session:
+        for row in range(3):
+            session.label({row: "billing"})
+        session.undo()
+        assert session.counts()["last_step"] == 2
+        session.label({5: "delivery"})
+        assert session.counts()["last_step"] == 5
+        session.rename({"billing": "invoices"})
+        assert session.counts()["last_step"] is None
 
 
 def test_a_change_that_has_not_seen_the_latest_is_refused(session):

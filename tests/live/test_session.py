@@ -241,6 +241,26 @@ def test_undo_reaches_back_past_a_save(run):
     assert labelled(load(run)) == dict(enumerate(NAMES[:6]))
 
 
+@pytest.mark.parametrize("taker", ["session", "propagate", "fresh start"])
+def test_a_saved_answer_that_is_undone_is_as_if_it_was_never_given(source, run, taker):
+    """As a skip its row would never be offered, and as a test row it would count as a mistake."""
+    session = sslspark.Session(run)
+    session.label({9: "ant", 10: "?"})
+    session.label({11: "cat"}, test=True)
+    session.save()
+    assert (session.undo(), session.undo()) == ([11], [9, 10])
+    session.close(save=False)
+    if taker == "session":
+        with sslspark.Session(run) as session:
+            assert len(session.search(status="unanswered")) == 84
+    elif taker == "propagate":
+        command(None, "propagate", run)
+    else:
+        command(None, "run", source, run, "--labels", run, "--overwrite")
+    facts = sslspark.Result.read(run).facts
+    assert (facts.labeled, facts.skipped, facts.test_labels, facts.test_blanks) == (6, 0, 0, 0)
+
+
 @pytest.mark.parametrize(
     ("answers", "cause"),
     [

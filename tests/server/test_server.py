@@ -15,7 +15,7 @@ import sslspark
 from sslspark.cli.demo import pictured_digits
 from sslspark.server.serving import listener
 
-from messages import ROWS, TEXTS, TRUTHS, rows, served, session_on
+from messages import ROWS, TEXTS, TRUTHS, X, rows, served, session_on
 from support import BIN, clean_environment, load, refusal, save
 
 PNG = pictured_digits()["picture"][0].as_py()
@@ -93,6 +93,20 @@ def test_a_random_row_comes_with_no_suggestion(address):
     assert do(address, "ask", test=True)["row"] == do(address, "ask", test=True)["row"]
 
 
+def test_a_test_row_never_shows_its_prediction(out):
+    with served(session_on(out, labels=9)) as address:
+        do(address, "answer", ids=["60"], answer="?", seen=99, test=True)
+        assert do(address, "row", id="60")["row"].keys() == {"id", "cells", "row_role"}
+        assert "60" not in do(address, "search", query={"label": "billing"})["ids"]
+
+
+def test_a_text_column_is_shown_as_text_however_short(out):
+    texts = pa.table({"code": range(60), "text": ["red ant", "red bee", "big cat"] * 20})
+    with served(sslspark.Session(sslspark.knn_graph(texts, text_col="text"), out)) as address:
+        layout = do(address, "start")["layout"]
+    assert (layout["columns"], layout["texts"]) == (["text", "code"], 1)
+
+
 @pytest.mark.parametrize(
     "ids",
     [
@@ -136,6 +150,8 @@ def test_what_cannot_be_served_is_refused_first(tmp_path, out):
     session_on(out).close()
     other = save(tmp_path / "other.parquet", rows(text=TEXTS[::-1]))
     assert "made from others" in refusal(None, "label", other, out)
+    moved = save(tmp_path / "moved.parquet", rows(features=X[::-1].tolist()))
+    assert "made from others" in refusal(None, "label", moved, out)
     same = save(tmp_path / "same.parquet", rows())
     assert "made from others" in refusal(None, "label", same, out, "--neighbors", 3)
     assert "name an output too" in refusal(None, "label", same)

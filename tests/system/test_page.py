@@ -143,6 +143,16 @@ def test_two_tabs_undo_none_of_each_others_answers(begin, visit):
     expect(first.get_by_role("alert")).to_contain_text("Undo again")
     assert given(session, [row, later]) == [NAMES[KIND[row]], NAMES[KIND[later]]]
 
+    session.label({later: NAMES[KIND[later]]})  # another's step
+    first.evaluate("location.hash = 'label'")
+    expect(first.get_by_role("alert")).to_have_count(0)
+    own = answer(first)  # whose undo must not open the way to the step before it
+    for words in "Undone", "Undo again":
+        asked(first)
+        first.keyboard.press("ArrowLeft")
+        expect(first.locator(".asker")).to_contain_text(words)
+    assert given(session, [later, own]) == [NAMES[KIND[later]], None]
+
 
 @pytest.mark.parametrize("task", TASKS)
 def test_exploring_and_labelling_many_as_one_step(begin, task):
@@ -156,7 +166,14 @@ def test_exploring_and_labelling_many_as_one_step(begin, task):
     expect(page.locator(".results .verdict.given")).to_have_count(50)
     assert given(session, range(31, ROWS, 3)) == [TRUTHS[task][1]] * 40
     page.keyboard.press("Control+z")
+    assert page.get_by_role("searchbox").input_value() == "parcel"
     expect(page.locator(".results .verdict.given")).to_have_count(10)
+
+    page.locator("li[data-id='97'] .open").dblclick()
+    page.locator("dialog input").focus()
+    type_answer(page, TRUTHS[task][97])
+    expect(page.get_by_text("Select all 39 unanswered")).to_be_visible()
+    expect(page.locator("dialog")).to_have_count(0)
 
     page.locator("li[data-id='100'] .open").click()
     expect(page.locator(".reasons li", has_text="Parcel")).to_have_count(5)

@@ -15,12 +15,14 @@ const plain = (text) =>
 
 /**
  * With nothing typed. A few classes each keep one key, and of many the `likely` ones get the keys.
- * Where names are numbers, a digit never stands for another.
+ * Where names are numbers, or all begin with one as "4 stars" does, a digit never stands for another.
  */
 export function usualOffers(names, likely) {
   if (names.every((name) => /^\d$/.test(name)))
     return alphabetical(names).map((name) => ({ name, key: name }));
-  const keys = names.some((name) => /^\d+$/.test(name)) ? [] : KEYS;
+  const areNumbered =
+    names.some((name) => /^\d+$/.test(name)) || names.every((name) => /^[-+<>]?\d/.test(name));
+  const keys = areNumbered ? [] : KEYS;
   const first = names.length <= KEYS.length ? names : likely;
   const rest = alphabetical(names).filter((name) => !first.includes(name));
   return [

@@ -6,7 +6,7 @@
 import { give, outcome, refusal, SKIP, undo } from "../changes.js";
 import { controlFor } from "../controls/control.js";
 import { call, following, refreshProgress, run } from "../session.js";
-import { reasons } from "../source.js";
+import { reasons, source } from "../source.js";
 import { busy, button, dialog, el, empty, fill } from "../views/dom.js";
 import { counted } from "../views/format.js";
 import { briefRow, wholeRow } from "../views/row.js";
@@ -17,13 +17,13 @@ const GLANCE = 150; // milliseconds: nobody reads a row in less
 export function asker({ test }) {
   const [heading, card, problem] = [el(".heading"), el(".card", busy("Choosing a row…")), el("")];
   const last = el("p.last", { role: "status" });
-  const answered = new Map(); // rows as they were asked, to ask again after an undo
+  const answered = new Map(); // by step, rows as they were asked, to ask again after an undo
   let [row, seen, readyAt] = [null, 0, Infinity];
 
   const isReady = (event) => event.timeStamp >= readyAt;
   const control = controlFor({ isReady, onAnswer });
   const skip = (event) => isReady(event) && row && onAnswer(SKIP);
-  const takeBack = (event) => isReady(event) && run.state.can_undo && step(onUndo);
+  const takeBack = (event) => isReady(event) && run.state.last_step && step(onUndo);
   const back = button([el("kbd", "←"), " Undo"], takeBack, ".quiet");
   const forth = button(["Skip ", el("kbd", "→")], skip, ".quiet");
   const node = el(
@@ -41,7 +41,7 @@ export function asker({ test }) {
       card,
       row
         ? wholeRow(row, run.layout)
-        : empty("Every row has an answer. Go to Finish for the table."),
+        : empty("No row is left to ask about. Go to Finish for the table."),
     );
     card.scrollTop = 0;
     control.show(row ?? {});
@@ -78,8 +78,10 @@ export function asker({ test }) {
           is_meant: isMeant,
           then_ask: true,
         });
-        answered.set(row.id, row);
-        fill(last, el("span", outcome([row.id], reply.taken)), briefRow(row, run.layout));
+        answered.set(reply.state.last_step, row);
+        const isMissed = reply.taken === null && row.is_random && run.task === "classes";
+        const said = [outcome([row.id], reply.taken), isMissed && ", which counts as a mistake"];
+        fill(last, el("span", said), briefRow(row, run.layout));
         show(reply.row, reply.revision);
       } catch (error) {
         if (error.isOvertaken) await ask();
@@ -92,10 +94,15 @@ export function asker({ test }) {
   }
 
   async function onUndo() {
-    const ids = await undo();
-    fill(last, el("span", ids.length > 1 ? `Undone for ${counted(ids.length, "row")}` : "Undone"));
-    if (ids.length === 1 && answered.has(ids[0])) show(answered.get(ids[0]), run.state.revision);
-    else await ask();
+    const { step: undone, ids, revision } = await undo();
+    if (answered.has(undone)) {
+      fill(last, el("span", "Undone"));
+      return show(answered.get(undone), revision);
+    }
+    // It was answered elsewhere, so nothing else on this screen would say what it was.
+    const [first] = await source.rows(ids.slice(0, 1));
+    fill(last, el("span", `Undone for ${counted(ids.length, "row")}`), briefRow(first, run.layout));
+    await ask();
   }
 
   function onKey(event) {
@@ -118,7 +125,7 @@ export function asker({ test }) {
   control.node.hidden = true;
   step(ask);
   return following(node, () => {
-    back.disabled = !run.state.can_undo;
+    back.disabled = !run.state.last_step;
   });
 }
 

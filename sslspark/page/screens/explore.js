@@ -17,7 +17,8 @@ function queryIn(address) {
 /** Any row may be ticked but a test row. "All" leaves alone those that have an answer. */
 function selection(query, found, refresh) {
   const [chosen, boxes, tools] = [new Set(), new Map(), el(".buttons")];
-  const all = button("", () => choose(chosen.size ? [] : found.open));
+  const open = new Set(found.open);
+  const all = button("", () => choose(chosen.size ? [] : open));
   const label = button("", () => labelMany([...chosen], found.revision, refresh), ".primary");
   const canFind = run.state.classes[query.label] > 0;
   const more =
@@ -31,15 +32,19 @@ function selection(query, found, refresh) {
 
   function update() {
     for (const [id, box] of boxes) box.checked = chosen.has(id);
-    all.textContent = chosen.size
-      ? "Select none"
-      : `Select all ${number(found.open.length)} unanswered`;
-    all.hidden = !(chosen.size || found.open.length);
+    all.textContent = chosen.size ? "Select none" : `Select all ${number(open.size)} unanswered`;
+    all.hidden = !(chosen.size || open.size);
     label.textContent = `Label ${counted(chosen.size, "row")}…`;
     label.hidden = !chosen.size;
   }
 
   function before(row) {
+    if (boxes.has(row.id)) {
+      // It has been opened, and given an answer of its own.
+      open.delete(row.id);
+      chosen.delete(row.id);
+      update();
+    }
     const onchange = () => {
       if (!chosen.delete(row.id)) chosen.add(row.id);
       update();

@@ -90,7 +90,7 @@ function download() {
         `The run is saved, and ${run.name + suffix} is among your downloads.`,
       );
     });
-  const text = `All ${number(run.state.rows)} rows, each with your label or its prediction. The run's own folder has the same table.`;
+  const text = `All ${number(run.state.rows)} rows, each with your label or its prediction. A test row keeps its prediction. The run's own folder has the same table.`;
   const buttons = el(
     ".buttons",
     button("Download CSV", () => save(".csv")),

@@ -23,19 +23,11 @@ async function suspects() {
     if (row.suspicion === undefined) return null;
     const changed = async () => show((await source.rows([row.id]))[0]);
     const accept = () => giveAndTell([row.id], row.suggested, revision, {}, changed);
+    const text = run.task === "tags" && row.suggested === "-" ? "no tag" : row.suggested;
     const other =
-      typeof row.suggested === "number"
+      run.task === "values"
         ? el("span.note", `The rows near it suggest ${rounded(row.suggested)}`)
-        : button(
-            [
-              "Make it ",
-              el(
-                "b",
-                el("bdi", run.task === "tags" && row.suggested === "-" ? "no tag" : row.suggested),
-              ),
-            ],
-            accept,
-          );
+        : button(["Make it ", el("b", el("bdi", text))], accept);
     return el(".doubt", el("span.note", `${percent(row.suspicion)} likely to be wrong`), other);
   };
   return rows.length ? rowList(source, rows, { after }) : empty("No label looks wrong.");
@@ -54,41 +46,41 @@ function parts() {
   const hasClasses = run.task === "classes";
   const checking = "Hiding each label in turn, to see whether the others find it…";
   return [
-    [
-      "history",
-      "History",
-      "Your answers, the latest first. Open one to change it.",
-      history,
-      "Listing them…",
-    ],
-    [
-      "wrong",
-      "Look wrong",
-      "The labels that the other labels disagree with, the worst first.",
-      suspects,
-      checking,
-    ],
-    hasClasses && [
-      "confused",
-      "Confused",
-      "Pairs of classes that are taken for each other. Labelling the rows between them parts them.",
-      confusions,
-      checking,
-    ],
-    run.task !== "values" && [
-      "names",
-      hasClasses ? "Classes" : "Tags",
-      "Rename one, or merge two.",
-      async (reload) => classList(reload),
-      "",
-    ],
+    {
+      name: "history",
+      title: "History",
+      note: "Your answers, the latest first. Open one to change it.",
+      load: history,
+      doing: "Listing them…",
+    },
+    {
+      name: "wrong",
+      title: "Look wrong",
+      note: "The labels that the other labels disagree with, the worst first.",
+      load: suspects,
+      doing: checking,
+    },
+    hasClasses && {
+      name: "confused",
+      title: "Confused",
+      note: "Pairs of classes that are taken for each other. Labelling the rows between them parts them.",
+      load: confusions,
+      doing: checking,
+    },
+    run.task !== "values" && {
+      name: "names",
+      title: hasClasses ? "Classes" : "Tags",
+      note: "Rename one, or merge two.",
+      load: async (reload) => classList(reload),
+    },
   ].filter(Boolean);
 }
 
 export function mendScreen(wanted) {
-  const [current, , note, load, doing] = parts().find(([name]) => name === wanted) ?? parts()[0];
-  const tab = ([name, title]) =>
-    el("a", { href: `#mend/${name}`, "aria-current": name === current && "page" }, title);
+  const current = parts().find(({ name }) => name === wanted) ?? parts()[0];
+  const { note, load, doing } = current;
+  const tab = ({ name, title }) =>
+    el("a", { href: `#mend/${name}`, "aria-current": name === current.name && "page" }, title);
   const content = el(".panel");
   const reload = () => loading(content, doing, () => load(reload));
   reload();

@@ -17,7 +17,7 @@ function effect({ predicts, labels, rows }, changed) {
     return figure("Predictions", "None yet", el("p", `They begin once ${NEEDED[run.task]}.`));
   if (!changed)
     return figure(
-      "Predictions",
+      "Rows with no label",
       number(rows - labels),
       el("p", "Each answer spreads to the rows near it."),
     );
