@@ -1,6 +1,6 @@
 """`suggest`, `audit`, `labels` and `explain`: what a person does with a run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list, runtime_for
 from sslspark.api.sources import graph_and_run, require_predictions, require_run
+from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.model.model import Model
 from sslspark.progress import Stopwatch
@@ -68,18 +69,15 @@ def suggest(
     runtime = runtime_for(source, out, spark=spark, memory=memory)
     graph, run = graph_and_run(runtime, source)
     graph = graph or require_run(runtime, source).graph
-    if out is not None:
-        Form.of(graph, run).new_file(runtime, out, overwrite)
-    with working(runtime, (run or graph).folder, "choosing rows") as opener:
-        given = _options(blocks=blocks, **({} if run else {"unlabeled": unlabeled, "task": task}))
+    given = _options(blocks=blocks, **({} if run else {"unlabeled": unlabeled, "task": task}))
+
+    def choose(opener: Opener) -> Sheet:
         model = Model.open(opener, graph, run, given, journal.sources(opener, run) if run else [])
         if find is not None:
-            sheet = suggesting.likeliest(model, n, find)
-        else:
-            sheet = (suggesting.at_random if random else suggesting.informative)(model, n, seed)
-    if out is not None:
-        sheet.write(out, overwrite)
-    return sheet
+            return suggesting.likeliest(model, n, find)
+        return (suggesting.at_random if random else suggesting.informative)(model, n, seed)
+
+    return _sheet(runtime, graph, run, "choosing rows", choose, out, overwrite)
 
 
 @consistent
@@ -108,14 +106,12 @@ def audit(
     n = check_whole("n", n, 1, MAX_SHEET_ROWS)
     runtime = runtime_for(result, out, spark=spark, memory=memory)
     run = require_predictions(runtime, result)
-    if out is not None:
-        Form.of(run.graph, run).new_file(runtime, out, overwrite)
-    with working(runtime, run.folder, "hiding labels, a fold at a time") as opener:
+
+    def judge(opener: Opener) -> Sheet:
         model = Model.open(opener, run.graph, run, _options(blocks=blocks))
-        sheet = auditing.doubtful(model, run, n)
-    if out is not None:
-        sheet.write(out, overwrite)
-    return sheet
+        return auditing.doubtful(model, run, n)
+
+    return _sheet(runtime, run.graph, run, "hiding labels, a fold at a time", judge, out, overwrite)
 
 
 @consistent
@@ -137,12 +133,12 @@ def labels(
     """
     runtime = runtime_for(result, out, spark=spark, memory=memory)
     run = require_run(runtime, result)
-    with working(runtime, run.folder, "listing the labels") as opener:
+
+    def listed(opener: Opener) -> Sheet:
         model = Model.open(opener, run.graph, run, Options(), journal.sources(opener, run))
-        sheet = listing.given(run, model.labels, as_list(only))
-    if out is not None:
-        sheet.write(out, overwrite)
-    return sheet
+        return listing.given(run, model.labels, as_list(only))
+
+    return _sheet(runtime, run.graph, run, "listing the labels", listed, out, overwrite)
 
 
 @consistent
@@ -169,6 +165,25 @@ def explain(
     with working(runtime, run.folder, "tracing the row's scores to their labels") as opener:
         model = Model.open(opener, run.graph, run, _options(blocks=blocks))
         return explaining.reasons(model, run, id, n)
+
+
+def _sheet(
+    runtime: Runtime,
+    graph: StoredGraph,
+    run: StoredRun | None,
+    doing: str,
+    make: Callable[[Opener], Sheet],
+    out: PathLike | None,
+    overwrite: bool,
+) -> Sheet:
+    """Any path to write it to is checked first, so that a mistake there costs no work."""
+    if out is not None:
+        Form.of(graph, run).new_file(runtime, out, overwrite)
+    with working(runtime, (run or graph).folder, doing) as opener:
+        sheet = make(opener)
+    if out is not None:
+        sheet.write(out, overwrite)
+    return sheet
 
 
 def _options(**given: Any) -> Options:

@@ -74,11 +74,9 @@ def checked(options: Options) -> Options:
 def execute(options: Options, spark: Any = None) -> Outcome:
     own = {k: v for k, v in options.items() if k not in ("command", *OF_THE_PROCESS)}
     outcome: Outcome = getattr(commands, options["command"])(spark=spark, **own)
-    return (
-        outcome._replace(lines=outcome.verbose)
-        if options.get("verbose") and outcome.verbose
-        else outcome
-    )
+    if options.get("verbose") and outcome.verbose:
+        return outcome._replace(lines=outcome.verbose)
+    return outcome
 
 
 def _start(options: Options, signals: Signals) -> Outcome:

@@ -7,9 +7,9 @@ import numpy as np
 
 from sslspark.evidence.plan import Plan
 from sslspark.evidence.rows import Votes
-from sslspark.maths.arrays import NONE, Vector, groups, rank_in_run, scramble
+from sslspark.maths.arrays import NONE, Vector, rank_in_run, scramble
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, stack, take, to_driver, to_owners
 
 GATHERED = 2**20  # labels of one class that a task puts in order
 
@@ -84,8 +84,7 @@ def _one_for_each_vertex(partitions: int, inbox: Inbox[Labelled]) -> Sends[Label
     is_late = rank >= max(2, GATHERED // partitions)
     yield send(inbox.partition, take(Seeds(vertex, label, GATHERED + rank + label), is_late))
     labelled = take(labelled, ~is_late)
-    for partition, these in groups(labelled.label % partitions):
-        yield send(partition, take(labelled, these))
+    yield from scatter(labelled.label % partitions, labelled)
 
 
 def _shuffled(labelled: Labelled) -> Labelled:

@@ -12,7 +12,7 @@ from sslspark.field.sources import Columns, Sources
 from sslspark.live.book import Book, Seeds
 from sslspark.maths import methods
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, spans
-from sslspark.maths.decisions import KEPT
+from sslspark.maths.decisions import KEPT, in_columns
 from sslspark.runtime.messages import Inbox, stack, take
 from sslspark.settings import CLASSES
 from sslspark.store.format import Field, Top
@@ -154,7 +154,7 @@ class LiveAnswers:
         scores, novelty = np.zeros((count, len(labels)), np.float32), np.zeros(count, np.float32)
         if self.top:
             top = take(self.top, vertices)
-            scores = by_label(revising.spread_out(top, len(fitted)))
+            scores = by_label(in_columns(top.order, top.scores, len(fitted)))
             novelty[:] = -np.inf if top.novelty is None else top.novelty
         G, means = by_label(self._G[vertices]), by_label(self._means[None])[0]
         before = G * per_unit(means)

@@ -166,9 +166,7 @@ def _gather(inbox: Inbox[Scanned | Ids]) -> Sends[NewPoints | NewIds | Repeated]
 
 def _to_shards(voters: Voters, inbox: Inbox[Top]) -> Sends[Top]:
     """A page's best classes, for the shards that hold its rows."""
-    page = inbox.one(Top)
-    page = page._replace(order=page.order[:, : voters.kept], scores=page.scores[:, : voters.kept])
-    page = copies.as_given(page, voters.calibration)
+    page = copies.as_given(inbox.one(Top).best(voters.kept), voters.calibration)
     return to_owners(voters.starts, page)
 
 

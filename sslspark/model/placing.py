@@ -20,10 +20,10 @@ from sslspark.evidence.folds import Drawn, Labelled, Tested
 from sslspark.evidence.plan import Plan
 from sslspark.inputs.folders import StoredGraph
 from sslspark.maths import sampling
-from sslspark.maths.arrays import NONE, Vector, groups
+from sslspark.maths.arrays import NONE, Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, stack, take, to_driver, to_owners
 from sslspark.store.format import FINGERPRINT, VERTEX
 from sslspark.tasks.classes.guesses import Guess
 
@@ -189,4 +189,4 @@ def _to_pages(plan: Plan, rows: PageRows) -> Sends[PageRows]:
     page = rows.vertex // plan.page_rows
     loose = rows.vertex == NONE
     page[loose] = keys.hashes(rows.id.filter(loose)) % plan.pages
-    return (send(number, take(rows, these)) for number, these in groups(page))
+    return scatter(page, rows)

@@ -2,36 +2,34 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.annotations.answers import GIVEN, TEST, marks_of
-from sslspark.evidence.folds import Labelled, count_votes
-from sslspark.evidence.plan import FOLDS, Plan
+from sslspark.evidence.plan import FOLDS
 from sslspark.evidence.rows import Means, Page, ScoredRows
 from sslspark.field.operator import Operator
 from sslspark.inputs.folders import StoredRun
 from sslspark.maths import calibration, suspicion
-from sslspark.maths.arrays import NONE, Vector, scramble
+from sslspark.maths.arrays import NONE, scramble
 from sslspark.maths.decisions import KEPT
 from sslspark.maths.suspicion import Verdicts
 from sslspark.model import fitting, training
 from sslspark.model.fitted import Fitted
 from sslspark.model.model import Model
-from sslspark.review import choosing, second_look
+from sslspark.review import audit_estimates, choosing, second_look
 from sslspark.review.choosing import Choice
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet
-from sslspark.runtime.base import Messages, Runtime, total
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver, to_owners
+from sslspark.review.suspects import Suspects
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
 from sslspark.store.format import Adjacency, Packed, Top
 from sslspark.tasks.classes import guesses
 from sslspark.tasks.classes.guesses import Guess
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.task import Classes
-from sslspark.tasks.estimates import task as estimates
 from sslspark.tasks.estimates.task import Estimates
 
 SPARE = 2_000
@@ -41,22 +39,6 @@ FAIR_LABELS = 4_000  # that the share of wrong labels is inferred from
 
 class FairVerdicts(Verdicts):
     pass
-
-
-class Suspects(NamedTuple):
-    """`source` is that of a guess, and NONE for a label."""
-
-    vertex: Vector
-    given: Vector
-    rival: Vector
-    suspicion: Vector
-    source: Vector
-
-    def worst(self, most: int) -> "Suspects":
-        """One for a vertex."""
-        order = np.lexsort((self.vertex, -self.suspicion))
-        first = np.sort(np.unique(self.vertex[order], return_index=True)[1])
-        return take(self, order[first[:most]])
 
 
 def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
@@ -77,7 +59,7 @@ def doubtful(model: Model, run: StoredRun, n: int) -> Sheet:
     if task.guess_sources:
         inputs.append(runtime.load(run.folder, Top))
     if isinstance(task, Estimates):
-        work = partial(_estimated_suspects, task, n, is_judged)
+        work = partial(audit_estimates.suspects, task, n, is_judged)
     else:
         work = partial(suspects, task, run.manifest.calibration.power, n, is_judged=is_judged)
     rows, found, *_ = choosing.choose(model, work, size, *inputs)
@@ -129,12 +111,7 @@ def suspects(
             offered += runtime.step(partial(_guesses, power, most), plan.pages, pages)
         gathered = runtime.step(partial(_gather, plan.columns, most), 1, offered)
         found += runtime.collect(gathered).all(Suspects)
-    return _choice(stack(found))
-
-
-def _choice(found: Suspects) -> Choice:
-    columns = {name: column.tolist() for name, column in found._asdict().items()}
-    return Choice(columns.pop("vertex"), columns)
+    return stack(found).as_choice()
 
 
 def _judge_afresh(task: Classes, most: int, runtime: Runtime, messages: Messages) -> Messages:
@@ -192,55 +169,3 @@ def _gather(
         source = np.full(len(worst.label), NONE)
         found.append(Suspects(worst.vertex, worst.label, worst.rival, chances, source))
     yield to_driver(stack(found).worst(most))
-
-
-# Tags and values
-
-
-def _estimated_suspects(
-    task: Estimates, most: int, is_judged: bool, runtime: Runtime, messages: Messages
-) -> Choice:
-    """As `suspects`. A page weighs its spreadings for itself, to judge what the sample lacks."""
-    packed, others = messages.only(Packed), []
-    if not is_judged:
-        task, sources = task.seeded(runtime, messages)
-        found = fitting.learn(task, Operator, fitting.Earlier(), runtime, messages + sources)
-        labelled = runtime.step(partial(_to_pages, task.plan), task.plan.layout.shards, messages)
-        judge = partial(_others_astray, task, found.layers.means, found.fitted.readout, most)
-        packed = found.packed
-        others = [runtime.step(judge, task.plan.pages, found.layers.messages + labelled)]
-    offered = total([runtime.step(partial(_sample_astray, task, most), 1, packed), *others])
-    return _choice(
-        runtime.collect(runtime.step(partial(_gather, 0, most), 1, offered)).one(Suspects)
-    )
-
-
-def _astray(task: Estimates, readout: estimates.Readout) -> Suspects:
-    label, _, top = task.hidden(readout)
-    output = task.output(task.calibration(readout))
-    chance, rival = output.suspicion(top, output.names(label))
-    return Suspects(top.key, label, rival, chance, np.full(len(label), NONE))
-
-
-def _sample_astray(task: Estimates, most: int, inbox: Inbox[Packed]) -> Sends[Suspects]:
-    yield send(0, _astray(task, Fitted.read(task, inbox).readout).worst(most))
-
-
-def _to_pages(plan: Plan, inbox: Inbox[Labelled]) -> Sends[Labelled]:
-    return to_owners(plan.page_starts, inbox.joined(Labelled))
-
-
-def _others_astray(
-    task: Estimates,
-    means: Means,
-    sampled: estimates.Readout,
-    most: int,
-    inbox: Inbox[Page | Labelled],
-) -> Sends[Suspects]:
-    assert sampled.hidden
-    page = ScoredRows.of_page(task.plan, means, inbox)
-    rows = np.flatnonzero(page.fold != NONE)
-    if len(others := np.setdiff1d(page.vertex[rows], sampled.hidden.top.key)):
-        labelled, hidden = inbox.joined(Labelled), training.held_out(task, page, rows, [])
-        page = replace(page, votes=count_votes(labelled, take(labelled, slice(0)), others))
-        yield send(0, _astray(task, task.readout(sampled, page, hidden, hidden)).worst(most))

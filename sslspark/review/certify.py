@@ -18,6 +18,7 @@ from sslspark.tasks.tags.output import indicators
 
 MOST_GROWTH = 0.05  # of the rows, that may have come since the test rows were drawn
 ROUNDED_TO = 50  # rows, in the size of a sample that would do
+NO_PROMISE: dict[str, Any] = {"threshold": None, "rows": 0, "share": 0.0, "needed": None}
 
 
 def certificate(
@@ -28,7 +29,7 @@ def certificate(
     if predicted and not found.could_be_random:
         raise _not_random(found.source)
     facts = {"accuracy": accuracy, "risk": risk, "sample": size, "blank": found.blanks}
-    nothing = {"threshold": None, "rows": 0, "share": 0.0, "needed": None, **facts}
+    nothing = NO_PROMISE | facts
     if not predicted:
         return nothing
     before = before_sample(promise.EDGES, calibration.slope, calibration.shift)
@@ -49,7 +50,7 @@ def of_tags(found: Matched, accuracy: float, risk: float) -> dict[str, Any]:
         raise _not_random(found.source)
     size, blanks = len(lines.label), int(np.sum(lines.label < 0))
     facts = {"task": TAGS, "accuracy": accuracy, "risk": risk, "sample": size, "blank": blanks}
-    nothing = {"threshold": None, "rows": 0, "share": 0.0, "needed": None, **facts}
+    nothing = NO_PROMISE | facts
     if not tags.any():
         return nothing
 

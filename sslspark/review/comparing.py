@@ -12,10 +12,10 @@ from sslspark.annotations.merge import Merged
 from sslspark.annotations.sources import Source, class_array
 from sslspark.errors import InputError
 from sslspark.maths import promise, sampling
-from sslspark.maths.arrays import NONE, Matrix, Vector, groups
+from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, scatter, send, summed, take, to_driver
 from sslspark.runtime.tables import Table
 from sslspark.store.format import STATUSES, ScoredManifest
 
@@ -186,20 +186,16 @@ def _match(
     yield send(0, Tried(*(np.bincount(each, minlength=len(promise.EDGES)) for each in bins)))
     cases = np.column_stack([label, rows.said, _level(rows.bin)])
     cases, sizes = np.unique(cases, axis=0, return_counts=True)
-    for partition, these in groups(cases[:, 0] % partitions):
-        yield send(partition, Cases._make([*cases[these].T, sizes[these]]))
+    yield from scatter(cases[:, 0] % partitions, Cases._make([*cases.T, sizes]))
 
 
 def _add_up(inbox: Inbox[Cases | Tried | Census]) -> Sends[Cases | Tried | Census]:
     """So that the driver gets each case once, however many rows there are."""
-    for counts in inbox.all(Tried), inbox.all(Census):
-        if counts:
-            yield to_driver(summed(counts))
+    if Tried in inbox:
+        yield to_driver(summed(inbox.all(Tried)))
+    if Census in inbox:
+        yield to_driver(summed(inbox.all(Census)))
     if Cases in inbox:
         found = inbox.joined(Cases)
         cases, case = np.unique(np.column_stack(found[:3]), axis=0, return_inverse=True)
         yield to_driver(Cases._make([*cases.T, np.bincount(case.ravel(), found.rows).astype(int)]))
-
-
-def summed(counts: list[Any]) -> Any:
-    return type(counts[0])(*map(sum, zip(*counts, strict=True)))

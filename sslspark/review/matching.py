@@ -16,7 +16,7 @@ from sslspark.maths.arrays import NONE, Vector, rank_in_run
 from sslspark.review import comparing
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, summed, take, to_driver
 from sslspark.runtime.tables import Table
 from sslspark.store.format import ScoredManifest
 from sslspark.tasks import catalogue
@@ -145,10 +145,9 @@ def _match(
     (ids, said), label = take(rows, place != NONE), truth.label[place[place != NONE]]
     yield send(0, Ranks(0 * (ranks := _ranks(output, said)), ranks))
     yield send(0, Blanks(np.sum(label < 0)))
-    if (label >= 0).any():
-        yield send(
-            0, output.sums(_columns(said.filter(label >= 0)), output.names(label[label >= 0]))
-        )
+    if (is_answered := label >= 0).any():
+        answered = _columns(said.filter(is_answered))
+        yield send(0, output.sums(answered, output.names(label[is_answered])))
     if (scores := _columns(said).get("scores")) is not None:
         yield send(0, Lines(sampling.sheet_order(keys.hashes(ids)), label, scores).first())
 
@@ -160,7 +159,7 @@ def _gather(inbox: Inbox[Counts]) -> Sends[Counts]:
 
 
 def _added_up(inbox: Inbox[Any]) -> list[Any]:
-    found = [comparing.summed(inbox.all(kind)) for kind in (Sums, Ranks, Blanks) if kind in inbox]
+    found = [summed(inbox.all(kind)) for kind in (Sums, Ranks, Blanks) if kind in inbox]
     if TagCensus in inbox:
         tags, most = zip(*inbox.all(TagCensus), strict=True)
         found.append(TagCensus(np.sum(tags, axis=0), np.max(most, axis=0)))

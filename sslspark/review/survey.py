@@ -15,7 +15,7 @@ from sslspark.review.projection import MAP_ROWS
 from sslspark.review.sheet import rows_in_order
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.runtime.messages import Inbox, Sends, send, stack, summed, take, to_driver
 from sslspark.store.format import VERTEX, Points
 
 BINS = 100
@@ -70,7 +70,7 @@ def _scan(wanted: Wanted, batches: Batches) -> Sends[Contenders | Counts]:
     counts = Counts(np.zeros(BINS, int), np.zeros(len(wanted.names)), 0)
     for batch in batches:
         found, own = _of_batch(wanted, batch)
-        best, counts = [stack([*best, *found]).best()], _summed([counts, own])
+        best, counts = [stack([*best, *found]).best()], summed([counts, own])
     yield from (send(0, each) for each in best)
     yield send(0, counts)
 
@@ -105,11 +105,7 @@ def _of_batch(wanted: Wanted, batch: pa.RecordBatch) -> tuple[list[Contenders], 
 
 def _gather(inbox: Inbox[Contenders | Counts]) -> Sends[Contenders | Counts]:
     yield to_driver(inbox.joined(Contenders).best())
-    yield to_driver(_summed(inbox.all(Counts)))
-
-
-def _summed(counts: list[Counts]) -> Counts:
-    return Counts._make(map(sum, zip(*counts, strict=True)))
+    yield to_driver(summed(inbox.all(Counts)))
 
 
 def positions(runtime: Runtime, run: StoredRun, ids: pa.Array) -> Matrix:

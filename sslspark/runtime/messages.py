@@ -105,6 +105,12 @@ def stack(bodies: list[Body]) -> Body:
     return type(bodies[0])(*map(concatenate, zip(*bodies, strict=True)))
 
 
+def summed(bodies: list[Body]) -> Body:
+    """Field by field, of bodies that hold counts."""
+    sums: list[Any] = [sum(field) for field in zip(*bodies, strict=True)]
+    return type(bodies[0])(*sums)
+
+
 def take(body: Body, rows: Any) -> Body:
     """Some rows of a body whose fields are all as long as one another, or None."""
     return type(body)(*(rows_of(field, rows) for field in body))

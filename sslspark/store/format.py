@@ -133,6 +133,10 @@ class Top(NamedTuple):
         assert self.is_reached is not None
         return self.is_reached
 
+    def best(self, count: int) -> "Top":
+        """With only each row's first scores."""
+        return self._replace(order=self.order[:, :count], scores=self.scores[:, :count])
+
 
 class Field(NamedTuple):
     """A page of vertices, with their scores G for all classes as the solve left them."""
@@ -230,12 +234,11 @@ class GraphManifest(Manifest, kw_only=True, tag="graph"):
     slack: list[float] | None = None  # between shards and between cells; None if exact
     waves: int = 1
     numbered_files: list[tuple[int, int]] = []  # each one's first number, and its rows
+    own_edges: OwnEdges | None = None
 
     @property
     def is_standardised(self) -> bool:
         return self.scaling is not None or any(column.spread for column in self.encoding.columns)
-
-    own_edges: OwnEdges | None = None
 
     @property
     def is_table(self) -> bool:

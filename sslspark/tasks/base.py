@@ -14,12 +14,14 @@ from sslspark.evidence.rows import Means, ScoredRows
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.store import format
-from sslspark.store.format import Accuracy, Calibration, GuessSource, HeldOut, Top
+from sslspark.store.format import STATUSES, Accuracy, Calibration, GuessSource, HeldOut, Top
 
 Readout = TypeVar("Readout")
 Said: TypeAlias = Mapping[str, pa.Array]  # some of the output's columns, by name
 
 NO_FOLDS = Folds(1, 0)
+LABELED, PREDICTED, UNREACHED, INVALID, OTHER = range(len(STATUSES))
+SCORES_AT_ONCE = 2**19  # that an Output turns into columns
 
 
 class Scored(NamedTuple):

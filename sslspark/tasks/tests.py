@@ -57,7 +57,7 @@ def _judge(most: int, inbox: Inbox[Tested | Top]) -> Sends[Judged]:
     if Tested in inbox:
         (vertex, label, sheet_order), top = inbox.joined(Tested), inbox.one(Top)
         top = take(top, vertex - top.key[0])
-        top = top._replace(key=sheet_order, order=top.order[:, :most], scores=top.scores[:, :most])
+        top = top.best(most)._replace(key=sheet_order)
         yield send(0, Judged(label, *top).first())
 
 

@@ -12,11 +12,9 @@ from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, sigmoid, spans
 from sslspark.maths.decisions import KEPT
 from sslspark.runtime.messages import take
 from sslspark.store.format import DECISIONS, PROBABILITIES, STATUSES, Calibration, Top
-from sslspark.tasks.base import Said
+from sslspark.tasks.base import INVALID, LABELED, OTHER, PREDICTED, SCORES_AT_ONCE, UNREACHED, Said
 from sslspark.tasks.classes import copies
 
-SCORES_AT_ONCE = 2**19
-LABELED, PREDICTED, UNREACHED, INVALID, OTHER = range(len(STATUSES))
 NO_TOP = Top(np.zeros(1), np.zeros((1, 1), int), np.zeros((1, 1)), np.full(1, NONE))
 
 
@@ -30,13 +28,9 @@ class Answers(NamedTuple):
 
     @classmethod
     def of(cls, top: Top, found: Calibration, classes: int) -> "Answers":
-        top = copies.as_given(
-            top._replace(order=top.order[:, :KEPT], scores=top.scores[:, :KEPT]), found
-        )
-        chances, novelty = (
-            calibration.chances(top.scores, found.power, classes),
-            np.zeros(len(top.key)),
-        )
+        top = copies.as_given(top.best(KEPT), found)
+        chances = calibration.chances(top.scores, found.power, classes)
+        novelty = np.zeros(len(top.key))
         if top.novelty is not None:
             novelty = sigmoid(top.novelty.astype(float))
         confidence = calibration.after_sample(
@@ -92,11 +86,8 @@ class Output(NamedTuple):
         return self.names(rival.astype(int))
 
     def spans(self, rows: int) -> Iterator[slice]:
-        widest = (
-            self.scored
-            if self.probabilities
-            else min(self.scored, max(self.top or self.scored, KEPT))
-        )
+        keeps_all = self.probabilities or not self.top
+        widest = self.scored if keeps_all else min(self.scored, max(self.top, KEPT))
         return spans(rows, max(1, SCORES_AT_ONCE // max(widest, 1)))
 
     def names(self, label: Vector) -> pa.Array:
@@ -128,10 +119,8 @@ class Output(NamedTuple):
             pa.array(answers.novelty * ~is_labelled, mask=~is_rated),
         ]
         if self.probabilities:
-            dense, is_known = (
-                answers.probabilities(self.scored),
-                is_labelled & (label < self.scored),
-            )
+            dense = answers.probabilities(self.scored)
+            is_known = is_labelled & (label < self.scored)
             dense[is_known] = np.arange(self.scored) == label[is_known, None]
             offsets = np.arange(len(dense) + 1, dtype=np.int32) * self.scored
             columns.append(pa.ListArray.from_arrays(offsets, dense.ravel()))

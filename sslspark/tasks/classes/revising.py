@@ -10,16 +10,8 @@ import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, log, row_maxima, shares
 from sslspark.maths.decisions import best_first
-from sslspark.store.format import Top
 
 FADING = 4  # with 1 or 2, answers that were 60 to 150 labels out of date lost up to 4 points
-
-
-def spread_out(top: Top, classes: int) -> Matrix:
-    """Every class's score, in its own column."""
-    scores = np.zeros((len(top.key), classes), np.float32)
-    np.put_along_axis(scores, top.order.astype(int), top.scores, axis=1)
-    return scores
 
 
 def revised(

@@ -11,10 +11,7 @@ import pyarrow as pa
 from sslspark.maths.arrays import NONE, Vector, spans
 from sslspark.runtime.messages import take
 from sslspark.store.format import STATUSES, Calibration, Top
-from sslspark.tasks.base import Said
-
-SCORES_AT_ONCE = 2**19
-LABELED, PREDICTED, UNREACHED, INVALID = range(4)
+from sslspark.tasks.base import INVALID, LABELED, PREDICTED, SCORES_AT_ONCE, UNREACHED, Said
 
 
 class Sums(NamedTuple):

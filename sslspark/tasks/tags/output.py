@@ -14,8 +14,8 @@ from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.maths.decisions import best_first, in_columns
 from sslspark.settings import TAGS
 from sslspark.store.format import DECISIONS_OF, PROBABILITIES, Calibration, Top
-from sslspark.tasks.base import Said
-from sslspark.tasks.estimates.output import LABELED, PREDICTED, EstimatesOutput, Sums
+from sslspark.tasks.base import LABELED, UNREACHED, Said
+from sslspark.tasks.estimates.output import EstimatesOutput, Sums
 
 FORGOTTEN = 0.05  # of the true tags, that a labeller leaves out
 ADDED = 0.02  # of the rows, that a labeller gives a false one
@@ -51,7 +51,7 @@ class TagsOutput(EstimatesOutput):
         if is_given.any() and order.size:
             own = indicators(given.filter(is_given), self.classes).toarray()
             order[is_given], scores[is_given] = best_first(own, order.shape[1])
-        is_blank, is_said = status > PREDICTED, scores >= self.calibration.cutoff
+        is_blank, is_said = status >= UNREACHED, scores >= self.calibration.cutoff
         exact = np.where(is_said, scores, 1 - scores).prod(axis=1, dtype=float)
         confidence = calibration.after_sample(exact, self.calibration.slope, self.calibration.shift)
 

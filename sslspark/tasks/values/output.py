@@ -12,8 +12,8 @@ from sslspark.maths import metrics, suspicion
 from sslspark.maths.arrays import NONE, Matrix, Vector, log, logit, sigmoid
 from sslspark.settings import VALUES
 from sslspark.store.format import DECISIONS_OF, ROUGH, Calibration, Top
-from sslspark.tasks.base import Said
-from sslspark.tasks.estimates.output import LABELED, PREDICTED, EstimatesOutput, Sums
+from sslspark.tasks.base import INVALID, LABELED, UNREACHED, Said
+from sslspark.tasks.estimates.output import EstimatesOutput, Sums
 from sslspark.tasks.values.intervals import COVERAGE, quantile
 from sslspark.tasks.values.scale import WILD
 
@@ -41,8 +41,8 @@ class ValuesOutput(EstimatesOutput):
         scores = value + found.stretch * (top.scores - value)
         scores = scores if found.floor is None else np.maximum(scores, found.floor)
         scores = np.where((status == LABELED)[:, None], _numbers(given)[:, None], scores)
-        columns = (pa.array(column, mask=status > PREDICTED) for column in scores.T)
-        estimate = pa.array(scores[:, 0], mask=status > PREDICTED + 1)
+        columns = (pa.array(column, mask=status >= UNREACHED) for column in scores.T)
+        estimate = pa.array(scores[:, 0], mask=status == INVALID)
         return dict(zip(self.compared, columns, strict=True)) | {ROUGH: estimate}
 
     def revised(self, top: Top, shares: Vector, at_labels: Top, labels: pa.Array) -> Top:
