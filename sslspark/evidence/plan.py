@@ -56,7 +56,8 @@ class Plan:
     settings: SolveSettings
     dimensions: int = 0  # of the stored features, if there are any
     audits: bool = False  # every label is hidden in turn, and the pages get those scores
-    follows_edges: bool = False  # the user's own, beside those features
+    has_edges: bool = False  # the user's own, beside those features
+    edge_share: float = 0.0  # theirs, of the weights that the labels spread over
     is_table: bool = False  # they came as columns, each with a meaning of its own
     numbers: Sequence[int] = ()  # the places of a table's numbers, among its features
     has_text: bool = False

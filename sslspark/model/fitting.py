@@ -109,7 +109,7 @@ def working_bytes(task: Task) -> float:
     paged = vertices * (4 * scores * plan.columns + 6 * min(plan.columns, KEPT) + 40)
     sample = plan.sample_rows * (8 * plan.fold_columns + 60 * plan.columns)
     if plan.reads_features:
-        paged += 4 * (plan.dimensions + plan.follows_edges * linear.COMPONENTS) * vertices
+        paged += 4 * (plan.dimensions + plan.has_edges * linear.COMPONENTS) * vertices
         sample += 4 * plan.sample_rows * (2 * plan.dimensions + 2 * FOLDS * linear.COMPONENTS)
     return paged + sample + plan.cut(plan.fold_columns).task_bytes
 

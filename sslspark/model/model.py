@@ -64,7 +64,7 @@ class Model:
     run: StoredRun | None = None  # that it goes on from
     moves: Messages | None = None  # where that run's vertices are now, if the graph has grown
     engine: type[Operator] = Operator
-    edge_share: float = mixture.USUAL_SHARE  # of the user's own edges, beside features
+    edge_share: float = mixture.HIGH_SHARE  # of the user's own edges, beside features
 
     @classmethod
     def open(
@@ -90,7 +90,7 @@ class Model:
         settings, guessed = options.settings(LabelSettings), guesses.of_run(run) if run else []
         sources, is_open = [*sources, *unsaved], options.get("open", False)
         labels = gather(opener.runtime, rows, sources, settings, None, False, guessed, is_open)
-        share = run.manifest.edge_share if run else mixture.USUAL_SHARE
+        share = run.manifest.edge_share if run else mixture.HIGH_SHARE
         return cls(opener.runtime, graph, labels, options, column, run, edge_share=share)
 
     @cached_property
@@ -102,7 +102,8 @@ class Model:
             kind.columns(count) if kind else max(count, 1),
             self.options.settings(SolveSettings),
             stored.dimensions,
-            follows_edges=bool(stored.own_edges and self.edge_share),
+            has_edges=bool(stored.own_edges),
+            edge_share=self.edge_share if stored.own_edges else 0.0,
             is_table=stored.is_table,
             numbers=stored.number_places if stored.is_table else (),
             has_text=bool(stored.encoding.text_cols),
@@ -131,7 +132,7 @@ class Model:
     def _classes(self) -> Classes:
         settings, graph = self.plan.settings, self.graph
         locally_scaled = graph.has_features and graph.settings.sigma is None
-        locally_scaled &= not self.plan.follows_edges
+        locally_scaled &= not self.plan.edge_share
         assumed = Assumed(known_priors(settings.priors, self.labels), settings.open, locally_scaled)
         guessed, found = self.labels.guess_sources, self.labels.outcome
         return Classes(
@@ -164,8 +165,11 @@ class Model:
         """For a fit: its task, the Adjacency, and the rows in each form that a member may read."""
         plan, task = self.plan, self.informed_task
         found = self.stored(Adjacency, *[Points] * bool(plan.reads_features or task.names))
-        if plan.reads_features and plan.follows_edges:
-            found += smoothing.smoothed(self.runtime, plan, found)
+        if plan.reads_features and plan.has_edges:
+            # Every row has features, so a wrong edge is only one term of their mean.
+            over = replace(self, edge_share=mixture.HIGH_SHARE)
+            graph = over.stored(Adjacency) + found.only(Points)
+            found += smoothing.smoothed(self.runtime, over.plan, graph)
         if plan.reads_features and plan.has_text:
             found += texts.by_shard(self.runtime, self.graph)
         return task, found

@@ -1,7 +1,8 @@
-"""Whether the user's own edges are worth following, by a rough trial on hidden labels.
+"""How far labels follow the user's own edges, by a rough trial on hidden labels.
 
-They are, unless the neighbour graph alone foretells the labels clearly better. The fit is then
-that of the features alone, so edges that join unlike rows do no harm.
+The edges get the highest share of the mixture that no other clearly beats. The trial only spreads
+labels, so it decides only that: edges that are too noisy to carry labels may still smooth the
+features well, and the blend judges that for itself.
 """
 
 from dataclasses import replace
@@ -15,7 +16,7 @@ from sslspark.evidence.layers import Spread
 from sslspark.evidence.rows import Means, Sample, ScoredRows, Watched
 from sslspark.field.operator import Operator
 from sslspark.field.sources import Sources
-from sslspark.graph.mixture import USUAL_SHARE
+from sslspark.graph.mixture import HIGH_SHARE, LOW_SHARE
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.model import fitting, placing
 from sslspark.model.model import Model
@@ -27,7 +28,7 @@ from sslspark.tasks.base import Task
 
 TRIAL = "trial"
 REACH = 0.9, 12  # α, and rounds enough for two digits
-CLEARLY = 1.5  # standard errors. The edges also smooth the features, so a tie is theirs
+CLEARLY = 1.5  # standard errors. Edges help the blend more than they help the trial
 
 
 class Hits(NamedTuple):
@@ -42,9 +43,13 @@ def with_best_graph(model: Model) -> Model:
         return model
     if not model.plan.blends:
         return replace(model, edge_share=1.0)
-    with_edges, without = (replace(model, edge_share=share) for share in (USUAL_SHARE, 0.0))
-    gain = _hits(without) - _hits(with_edges)
-    return without if gain.sum() > CLEARLY * np.sqrt(gain @ gain) else with_edges
+    models = [replace(model, edge_share=share) for share in (HIGH_SHARE, LOW_SHARE, 0.0)]
+    if not len(first := _hits(models[0])):  # with no label to hide, this risks least
+        return replace(model, edge_share=LOW_SHARE)
+    hits = np.array([first, *map(_hits, models[1:])])
+    gain = hits[:, None] - hits  # of each share over each, for each label
+    is_beaten = (gain.sum(axis=2) > CLEARLY * np.linalg.norm(gain, axis=2)).any(axis=0)
+    return models[is_beaten.argmin()]
 
 
 def _hits(model: Model) -> Vector:

@@ -75,13 +75,6 @@ def test_edges_and_features_do_better_than_either(where, tmp_path, out):
     assert accuracy(sslspark.Result.read(out)) > max(accuracy(alone[0]), of_edges) + 0.05
 
 
-def test_edges_that_join_unlike_rows_are_not_followed():
-    rows = table(noisy(4), TRUTH, KNOWN)
-    both, alone = sslspark.run(rows, edges=links(0)), sslspark.run(rows)
-    assert both.manifest["edge_share"] == 0
-    assert predictions(both.folder.path) == predictions(alone.folder.path)
-
-
 @pytest.mark.parametrize("shard_rows", [4_096, 80])
 def test_copies_keep_their_own_edges_and_the_papers_method_follows_those(shard_rows, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_ROWS", shard_rows)

@@ -21,6 +21,7 @@ from sslspark.evidence.spreading import FAR, Spreading
 from sslspark.evidence.trees import ExtraTrees
 from sslspark.evidence.words import Words
 from sslspark.field.sources import Sources
+from sslspark.graph.mixture import HIGH_SHARE
 from sslspark.maths import calibration
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, scramble, softmax
 from sslspark.maths.decisions import KEPT, best_first
@@ -89,7 +90,7 @@ class Classes(Task[Readout]):
         plan, given = self.plan, self.given
         hidden = given[given > 1].sum() * self.folds.hidden / self.folds.total
         blends = plan.blends and hidden >= calibration.LEAST_LABELS and np.count_nonzero(given) > 1
-        usual = USUAL_WEIGHT / 2 if plan.follows_edges or plan.is_table else USUAL_WEIGHT
+        usual = USUAL_WEIGHT / 2 if plan.edge_share or plan.is_table else USUAL_WEIGHT
         members: list[Member] = [Spreading.far(plan, usual)]
         if blends:
             members.append(Spreading.near(plan))
@@ -103,10 +104,12 @@ class Classes(Task[Readout]):
     def _of_features(self) -> list[Member]:
         """The members that read the rows, with the usual weights that suit their kind."""
         plan = self.plan
-        members: list[Member] = [LearnedMetric(), Discriminant(), Logistic()]
-        if plan.follows_edges:
-            members = [Discriminant(), Logistic()]
-            members += [Discriminant(0.7, SMOOTHED), Logistic(1.4, SMOOTHED)]
+        # The learned metric costs most, and adds nothing to good edges.
+        members: list[Member] = [LearnedMetric()] if plan.edge_share < HIGH_SHARE else []
+        members += [Discriminant(), Logistic()]
+        if plan.has_edges:
+            usual = USUAL_WEIGHT if plan.edge_share else 0.0
+            members += [Discriminant(usual, SMOOTHED), Logistic(2 * usual, SMOOTHED)]
         if plan.has_text:
             members.append(Words(1.5))
         if plan.is_table:

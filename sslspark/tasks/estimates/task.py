@@ -188,8 +188,8 @@ class Estimates(Task[Readout[Learned]]):
     def of_features(self) -> list[Member]:
         plan, is_robust = self.plan, self.IS_ROBUST
         members: list[Member] = [KernelRidge(1.0, is_robust)]
-        if plan.follows_edges:
-            members.append(KernelRidge(2.0, is_robust, SMOOTHED))
+        if plan.has_edges:
+            members.append(KernelRidge(2.0 if plan.edge_share else 0.0, is_robust, SMOOTHED))
         if plan.has_text:
             members.append(WordRidge(0.7))
         if (plan.is_table or plan.dimensions <= FEW_DIMENSIONS) and len(self.classes) <= FEW_TAGS:

@@ -1,0 +1,45 @@
+"""Edges of any quality, beside features: they help as far as they can, and do no harm."""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import sslspark
+from sslspark.graph.mixture import HIGH_SHARE, LOW_SHARE
+
+ROWS, LABELS, CLASSES = 1_200, 160, 8
+TRUTH = np.arange(ROWS) % CLASSES
+X = np.random.default_rng(0).standard_normal((ROWS, CLASSES)) + 2.5 * np.eye(CLASSES)[TRUTH]
+ANSWERS = {"classes": TRUTH.tolist(), "tags": [[f"tag {each}"] for each in TRUTH]}
+
+
+def links(alike):
+    """Four from each row. So large a share of them is sure to stay within its class."""
+    random = np.random.default_rng(1)
+    src, dst = np.arange(4 * ROWS) // 4, random.integers(ROWS, size=4 * ROWS)
+    is_alike = random.random(len(src)) < alike
+    return np.c_[src, np.where(is_alike, dst - TRUTH[dst] + TRUTH[src], dst)]
+
+
+@cache
+def share_and_accuracy(task, alike=None):
+    truth = ANSWERS[task]
+    label = truth[:LABELS] + [None] * (ROWS - LABELS)
+    rows = pa.table({"id": np.arange(ROWS), "features": list(X), "label": label})
+    with sslspark.run(rows, edges=None if alike is None else links(alike), task=task) as result:
+        said = result.to_arrow().sort_by("id")["prediction"].to_pylist()
+        is_right = [one == other for one, other in zip(said, truth, strict=True)]
+        return result.manifest["edge_share"], np.mean(is_right[LABELS:])
+
+
+@pytest.mark.parametrize("task", ANSWERS)
+@pytest.mark.parametrize(("alike", "gain"), [(0, -0.01), (0.2, 0.02), (0.4, 0.07), (0.9, 0.15)])
+def test_better_edges_gain_more_over_the_features_alone(task, alike, gain):
+    assert share_and_accuracy(task, alike)[1] >= share_and_accuracy(task)[1] + gain
+
+
+@pytest.mark.parametrize(("alike", "share"), [(0, 0), (0.4, LOW_SHARE), (0.9, HIGH_SHARE)])
+def test_better_edges_get_a_higher_share(alike, share):
+    assert share_and_accuracy("classes", alike)[0] == share
