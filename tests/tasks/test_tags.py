@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import sslspark
 from sslspark.maths import promise
+from sslspark.review import export
 
 import tiny_model
 from support import clusters, command, lists, load, predictions, refusal, save, table
@@ -247,3 +248,10 @@ def test_new_rows_may_have_very_many_tags_and_their_own():
     ):
         assert new.to_arrow()["prediction"].to_pylist() == [[99], *tags[1:]]
         assert new.manifest["shares"][-1] == 1 / len(X)
+
+
+def test_an_exported_table_tells_no_tag_from_no_answer(tmp_path):
+    rows = pa.table({"id": [0, 1, 2, 3], "label": [["a", "b"], [], None, ["b"]]})
+    export.write(rows, "id", path := tmp_path / "rows.csv")
+    with sslspark.run(table(*clusters(), label=None), labels=path, task="tags") as found:
+        assert found.to_arrow()["label"][:4].to_pylist() == rows["label"].to_pylist()
