@@ -28,7 +28,9 @@ from sslspark.tasks.base import Task
 
 TRIAL = "trial"
 REACH = 0.9, 12  # α, and rounds enough for two digits
-CLEARLY = 1.5  # standard errors. Edges help the blend more than they help the trial
+# Each share, and the standard errors by which it must beat another. The worst mistake is to
+# follow random edges, and a few labels must be able to show that.
+MARGINS = {HIGH_SHARE: 2.0, LOW_SHARE: 2.0, 0.0: 1.5}
 
 
 class Hits(NamedTuple):
@@ -43,12 +45,13 @@ def with_best_graph(model: Model) -> Model:
         return model
     if not model.plan.blends:
         return replace(model, edge_share=1.0)
-    models = [replace(model, edge_share=share) for share in (HIGH_SHARE, LOW_SHARE, 0.0)]
+    models = [replace(model, edge_share=share) for share in MARGINS]
     if not len(first := _hits(models[0])):  # with no label to hide, this risks least
         return replace(model, edge_share=LOW_SHARE)
     hits = np.array([first, *map(_hits, models[1:])])
     gain = hits[:, None] - hits  # of each share over each, for each label
-    is_beaten = (gain.sum(axis=2) > CLEARLY * np.linalg.norm(gain, axis=2)).any(axis=0)
+    needed = np.c_[list(MARGINS.values())] * np.linalg.norm(gain, axis=2)
+    is_beaten = (gain.sum(axis=2) > needed).any(axis=0)
     return models[is_beaten.argmin()]
 
 
