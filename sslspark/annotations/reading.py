@@ -302,3 +302,9 @@ def _interpreted(meanings: Meanings, written: Written) -> tuple[Annotations, pa.
     answers = take(answers, is_label)
     prints = None if written.fingerprint is None else written.fingerprint.filter(is_label)
     return answers._replace(id=meanings.id_format.parse(answers.id)), prints
+
+
+def deal_ids(partitions: int, batches: Batches) -> Sends[RowIds]:
+    """Each row's id, to the partition that has its label."""
+    for batch in batches:
+        yield from keys.deal(RowIds(batch["id"]), batch["id"], partitions)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sslspark.annotations.gather import Labels, gather_beside, id_partitions
 from sslspark.annotations.merge import Merged
 from sslspark.annotations.notations import NOTATIONS
-from sslspark.annotations.reading import RowIds
+from sslspark.annotations.reading import RowIds, deal_ids
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, class_array, entry_type
 from sslspark.errors import InputError
@@ -29,9 +29,8 @@ from sslspark.model.model import Model
 from sslspark.model.placing import RowCount
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
-from sslspark.runtime import keys
-from sslspark.runtime.base import Batches, Rows, Runtime
-from sslspark.runtime.messages import Inbox, Sends
+from sslspark.runtime.base import Rows, Runtime
+from sslspark.runtime.messages import Inbox
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.store import manifests
 from sslspark.store.format import Landmarks, Packed, Points, PredictionManifest, Scale, Top
@@ -99,7 +98,7 @@ def label_rows(
         renamed = without_clashes(rows.others, [field.name for field in output.fields])
         carried = rows.table.select({new: own for own, new in renamed.items()})
         id_col = renamed[rows.id_col]
-        voted += runtime.scan(partial(_scan_ids, partitions), carried.select({"id": id_col}))
+        voted += runtime.scan(partial(deal_ids, partitions), carried.select({"id": id_col}))
         schema = pa.schema([carried.schema.field(id_col), *output.fields])
         decided = Rows(
             partial(_rows, output, places),
@@ -174,11 +173,6 @@ def _all_labels(stored: list[Any], labels: Labels | None) -> tuple[list[Any], Ve
     names = labels.names if labels else []
     places = {name: place for place, name in enumerate(dict.fromkeys([*stored, *names]))}
     return list(places), np.array([places[name] for name in names], int)
-
-
-def _scan_ids(partitions: int, batches: Batches) -> Sends[RowIds]:
-    for batch in batches:
-        yield from keys.deal(RowIds(batch["id"]), batch["id"], partitions)
 
 
 def _rows(output: Output, classes: Vector, inbox: Inbox[RowIds | Top | Merged]) -> Iterator[list]:

@@ -4,23 +4,27 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.answers import TEST
 from sslspark.annotations.gather import INFERRED, Labels
-from sslspark.annotations.sources import class_array, entry_type
+from sslspark.annotations.merge import Merged
+from sslspark.annotations.reading import RowIds, deal_ids
+from sslspark.annotations.sources import class_array
 from sslspark.annotations.spelling import clean, plain
 from sslspark.errors import InputError, some
 from sslspark.inputs.folders import StoredRun
+from sslspark.maths.arrays import Vector
 from sslspark.review.sheet import Form, Sheet, make_sheet
-from sslspark.runtime.base import Batches
-from sslspark.runtime.messages import Sends, to_driver
+from sslspark.runtime.messages import Inbox, Sends, stack, take, to_driver
 from sslspark.settings import MAX_SHEET_ROWS, VALUES
 
 
 class Given(NamedTuple):
     id: pa.Array
-    label: pa.Array
+    label: Vector  # places in the labels' names
 
 
 def given(run: StoredRun, labels: Labels, only: list[Any]) -> Sheet:
@@ -34,24 +38,28 @@ def given(run: StoredRun, labels: Labels, only: list[Any]) -> Sheet:
             f"a sheet may have at most {MAX_SHEET_ROWS:,} rows, but there are {count:,} labels. "
             "Take a class at a time with --only, or read the run's table."
         )
-    table = run.scored.select({"id": run.manifest.id_col, "given": run.manifest.label_col})
-    wanted = class_array(sorted(chosen), entry_type(labels.type)) if only else None
-    ids, found = run.runtime.collect(run.runtime.scan(partial(_scan, wanted), table)).joined(Given)
-    found = found.cast(labels.notation.type(INFERRED[labels.kind]))  # 2, and not 2.0
+    runtime, rows = run.runtime, run.scored.select({"id": run.manifest.id_col})
+    messages = runtime.scan(partial(deal_ids, labels.partitions), rows) + labels.messages
+    listed = runtime.step(partial(_listed, np.array(is_listed, bool)), labels.partitions, messages)
+    none = Given(pa.array([], labels.id_format.type), np.empty(0, int))
+    ids, places = stack([none, *runtime.collect(listed).all(Given)])
+    label_type = labels.notation.type(INFERRED[labels.kind])  # 2, and not 2.0
+    found = class_array(labels.names, label_type).take(places)
     keys = pa.table({"given": labels.notation.for_a_sheet(found), "id": ids})
     order = pc.sort_indices(keys, [("given", "ascending"), ("id", "ascending")])
     form = Form.of(run.graph, run)
     return make_sheet(run.graph, form, labels, ids.take(order), {"given": found.take(order)})
 
 
-def _scan(wanted: pa.Array | None, batches: Batches) -> Sends[Given]:
-    for batch in batches:
-        label, rows = batch["given"], pc.indices_nonzero(batch["given"].is_valid())
-        if wanted is not None and pa.types.is_list(label.type):
-            rows = pc.list_parent_indices(label).filter(pc.is_in(label.flatten(), wanted)).unique()
-        elif wanted is not None:
-            rows = pc.indices_nonzero(pc.is_in(label, wanted))
-        yield to_driver(Given(batch["id"].take(rows), label.take(rows)))
+def _listed(is_listed: Vector, inbox: Inbox[RowIds | Merged]) -> Sends[Given]:
+    """The table's own column would lack the labels that a session has not saved."""
+    if Merged not in inbox or RowIds not in inbox:
+        return
+    merged, ids = inbox.joined(Merged), inbox.joined(RowIds).id
+    merged = take(merged, (merged.label >= 0) & (merged.role != TEST))
+    merged = take(merged, is_listed[merged.label])
+    ids = ids.filter(pc.is_in(ids, merged.id))
+    yield to_driver(Given(ids, merged.label[pc.index_in(ids, merged.id).to_numpy()]))
 
 
 def _chosen(classes: list[Any], only: list[Any]) -> list[Any]:

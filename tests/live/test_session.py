@@ -205,6 +205,8 @@ def test_a_killed_session_loses_no_label(source, run, tmp_path, where):
     kept = {row: NAMES[row] for row in (1, 2, 3, 4, 5, 9, 10)} | {14: "eel"}
     assert sslspark.check(run)["passed"]
     assert not {0, *kept} & set(sslspark.suggest(run, n=90).rows["id"].to_pylist())
+    listed = sslspark.labels(run).rows.to_pydict()
+    assert dict(zip(listed["id"], listed["given"], strict=True)) == kept
     assert "4 that a session" in refusal(None, "run", source, run, "--overwrite")
     with pytest.raises(sslspark.InputError, match="a session"):
         sslspark.run(source).write(run, overwrite=True)
