@@ -47,12 +47,13 @@ def _demo_in_a_browser(out: str | None, overwrite: bool = False, **options: Any)
         raise InputError("--label never replaces a run: it goes on with it. Drop --overwrite.")
     with TemporaryDirectory(prefix="sslspark-") as folder:
         rows, place = pictured_digits(), out or f"{folder}/digits"
-        return _published(_labelled(rows, place, classes=list(range(10)), **options), out)
+        result = _labelled(rows, place, classes=list(range(10)), **options)
+        return _published(result, out, is_from_page=True)
 
 
 def label(out: str, features: str | None = None, **options: Any) -> Outcome:
     source = (out, None) if features is None else (features, out)
-    return _published(_labelled(*source, **options), out)
+    return _published(_labelled(*source, **options), out, is_from_page=True)
 
 
 def _labelled(
@@ -174,7 +175,7 @@ def _take_in(out: str, sheet: str, option: str = "--labels") -> str:
     return shlex.join(["sslspark", "propagate", out, option, sheet])
 
 
-def _published(stored: "Stored", path: str | None) -> Outcome:
+def _published(stored: "Stored", path: str | None, is_from_page: bool = False) -> Outcome:
     """`path` is the folder as it was typed. With none, it is not kept."""
     from sslspark.api import advice, summaries
 
@@ -185,11 +186,10 @@ def _published(stored: "Stored", path: str | None) -> Outcome:
             said = summaries.scored(stored.facts, advice.Voice(path or ""), verbose)
         if path is None:
             return [*said, "To keep the output, name a folder: sslspark demo OUT"]
-        return [
-            *said,
-            f"Written to {stored.folder}",
-            *advice.next_steps(stored.facts, advice.Voice(path)),
-        ]
+        steps = list(advice.next_steps(stored.facts, voice := advice.Voice(path)))
+        if is_from_page:  # which has each of those steps
+            steps = [f"Next, to go on in the browser: {voice.call('label')}"]
+        return [*said, f"Written to {stored.folder}", *steps]
 
     facts = {
         name: value for name, value in stored.manifest.items() if name not in ("files", "sizes")

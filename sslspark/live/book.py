@@ -163,7 +163,7 @@ class Book:
         written = list(map(as_written, answers))
         is_typed = not any(isinstance(answer, str) for answer in answers)
         meant = self._meanings(
-            Values("the answers", None, Counter(written), is_typed=is_typed), new
+            Values("your answer", None, Counter(written), is_typed=is_typed), new
         )
         labels = [meant[text] for text in written]
         if len(np.unique(rows)) < len(rows):

@@ -13,7 +13,9 @@ import pytest
 
 import sslspark
 from sslspark.cli.demo import pictured_digits
+from sslspark.server.beginning import graph_or_run
 from sslspark.server.serving import listener
+from sslspark.settings import Options
 
 from messages import ROWS, TEXTS, TRUTHS, X, rows, served, session_on
 from support import BIN, clean_environment, load, refusal, save
@@ -160,6 +162,20 @@ def test_what_cannot_be_served_is_refused_first(tmp_path, out):
     assert "a column of paths" in refusal(None, "label", out, "--pictures", tmp_path)
     with listener(0) as taken:
         assert "is free" in refusal(None, "label", out, "--port", taken.getsockname()[1])
+
+
+@pytest.mark.parametrize("kind", ["gaps", "mixed", "unusable", "matrix"])
+def test_the_same_rows_go_on_with_their_run(out, kind):
+    gaps = {"a": [None, *X[1:, 0]], "b": X[:, 1]}
+    source, options = {
+        "gaps": (pa.table(gaps), {"features_col": "*"}),
+        "mixed": (pa.table(gaps | {"c": ["x", "y"] * (ROWS // 2)}), {"features_col": "*"}),
+        "unusable": (rows(features=[None, *X[1:].tolist()]), {"skip_invalid": True}),
+        "matrix": (X, {}),
+    }[kind]
+    sslspark.Session(sslspark.knn_graph(source, **options), out).close()
+    with graph_or_run(source, out, Options(options), None, None, None) as found:
+        assert found == out
 
 
 def test_a_kill_and_ctrl_c_lose_nothing_and_no_process_has_the_token(tmp_path, out):

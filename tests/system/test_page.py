@@ -110,6 +110,17 @@ def test_one_key_answers_and_a_slip_is_questioned(begin):
     assert given(session, [first, second, third]) == ["delivery", NAMES[KIND[second]], "Billing"]
 
 
+def test_a_digit_never_stands_for_a_class_that_begins_with_another(begin):
+    session, page = begin()
+    session.label({0: "2 stars", 1: "5 stars"})
+    page.reload()
+    row = asked(page)
+    page.keyboard.type("2")
+    page.keyboard.press("Enter")
+    expect(page.locator(".last")).to_contain_text("Labelled")
+    assert given(session, [row]) == ["2 stars"]
+
+
 def test_no_key_counts_until_the_answer_is_on_disk_and_the_next_row_is_shown(begin):
     session, page = begin(labels=6)
     row, held = asked(page), []
