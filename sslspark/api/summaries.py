@@ -214,8 +214,8 @@ def _weak_rows(manifest: ScoredManifest) -> Iterator[str]:
         yield f"Weak: no label reaches {_counted(manifest.unreached, 'row')}."
     if (manifest.novel_share or 0) >= NOVEL_SHOWN:
         yield (
-            f"About {manifest.novel_share:.0%} of the unlabelled rows look like no labelled "
-            "class. Their `novelty` is high, and `suggest` goes there."
+            f"About {manifest.novel_share:.0%} of the unlabelled rows may be of no labelled "
+            "class. Those with the highest `novelty` are the likeliest, and `suggest` goes there."
         )
 
 

@@ -105,7 +105,7 @@ def test_more_like_these(tmp_path, out, where, in_stages):
     source = save(tmp_path / "in.parquet", table(DIGITS[old], DIGIT[old], known))
     assert "--open" in refusal(where, "run", source, out)
     said = command(where, "run", source, out, "--open", "--tol", 0.01)
-    assert "look like no labelled class" in "".join(said.lines)
+    assert "may be of no labelled class" in "".join(said.lines)
 
     rows = table(DIGITS[new], DIGIT[new], DIGIT[new] < 0, label=None)
     command(where, "predict", out, save(tmp_path / "new.parquet", rows), tmp_path / "new")
