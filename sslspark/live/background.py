@@ -1,6 +1,8 @@
 """Work that is done again and again on a thread of its own, and can be stopped within a step."""
 
 import logging
+import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +11,8 @@ from sslspark.runtime import machine
 from sslspark.runtime.embedded import EmbeddedRuntime
 
 log = logging.getLogger(__name__)
+
+NICENESS = 5  # so that on few cores the next row is chosen and painted first
 
 
 class Stopped(Exception):
@@ -59,6 +63,8 @@ class Background:
             self._stop.clear()
 
     def _run(self) -> None:
+        if sys.platform == "linux":  # where a priority is a thread's own, and not its process's
+            os.nice(NICENESS)
         while self._takes_request():
             try:
                 self._work(StoppableRuntime(self._memory, self._stop))
