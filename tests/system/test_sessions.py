@@ -44,6 +44,7 @@ for own in None, SparkSession.builder.getOrCreate:
     assert found.conf.get("spark.sql.caseSensitive") == "false"
 """
 WITH_SECRETS = """
+from contextlib import suppress
 import psutil
 from sslspark.settings import Options
 from sslspark.spark import session
@@ -57,8 +58,11 @@ conf = {
 }
 spark = session.start(Options(master="local[1]", conf=conf))
 spark.range(1).rdd.count()
-children = [" ".join(child.cmdline()) for child in psutil.Process().children(recursive=True)]
-assert "-Xmx700m" in children[0] and "hunter2" not in str(children), children
+commands = []
+for child in psutil.Process().children(recursive=True):
+    with suppress(psutil.NoSuchProcess):  # a worker may end at any time
+        commands.append(" ".join(child.cmdline()))
+assert "-Xmx700m" in str(commands) and "hunter2" not in str(commands), commands
 java = spark._jvm.System
 assert java.getProperty("spark.hadoop.fs.s3a.secret.key") == secret.strip()
 assert spark._jsc.hadoopConfiguration().get("fs.s3a.secret.key") == secret
