@@ -16,7 +16,6 @@ from sslspark.inputs import objects, upgrade
 from sslspark.inputs.columns import find, names_in_a_file, require
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.model.model import known_priors
 from sslspark.runtime.base import Runtime
 from sslspark.settings import ID, LABEL, LabelSettings, Options, SolveSettings
 from sslspark.store import manifests
@@ -30,7 +29,7 @@ from sslspark.store.format import (
     RunManifest,
 )
 from sslspark.store.publish import Destination, Temporary
-from sslspark.tasks import catalogue
+from sslspark.tasks.catalogue import TASKS
 
 GUESS_COLUMNS = (LABEL, "guess", "prediction")
 
@@ -138,8 +137,7 @@ def gather_labels(
         opener.runtime, rows, sources, settings, replaced, given.discard, guessed, solving.open
     )
     require_classes(labels, solving.open)
-    catalogue.refuse_idle_options(labels.task, solving)
-    known_priors(solving.priors, labels)
+    TASKS[labels.task].check(solving, labels)
     return labels, column
 
 

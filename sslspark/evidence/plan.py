@@ -15,7 +15,7 @@ from sslspark.field.blocks import Cut, slice_width
 from sslspark.field.problem import Method
 from sslspark.maths import solvers
 from sslspark.maths.arrays import NONE, Vector, scramble
-from sslspark.settings import CLASSES, SolveSettings
+from sslspark.settings import SolveSettings
 from sslspark.store.format import Layout
 
 PAGE_SCORES, PAGE_ROWS = 2**23, 2**17
@@ -61,7 +61,7 @@ class Plan:
     is_table: bool = False  # they came as columns, each with a meaning of its own
     numbers: Sequence[int] = ()  # the places of a table's numbers, among its features
     has_text: bool = False
-    task: str = CLASSES
+    columns_compete: bool = True  # as classes do, each read against its own mean; or share one unit
 
     @property
     def method(self) -> Method:
@@ -70,11 +70,6 @@ class Plan:
     @property
     def blends(self) -> bool:
         return self.settings.method == "auto"
-
-    @property
-    def columns_compete(self) -> bool:
-        """Classes do, so each is read against its own mean. Other columns share one unit."""
-        return self.task == CLASSES
 
     # Slices and pages
 

@@ -14,12 +14,11 @@ from sslspark.maths import methods
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, spans
 from sslspark.maths.decisions import KEPT, in_columns
 from sslspark.runtime.messages import Inbox, stack, take
-from sslspark.settings import CLASSES
 from sslspark.store.format import Field, Top
-from sslspark.tasks import catalogue
 from sslspark.tasks.base import Figures
 from sslspark.tasks.classes import revising
 from sslspark.tasks.classes.doubt import doubt
+from sslspark.tasks.classes.output import Output
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 FEW_LABELS, FEW_SHARE = 5, 0.02  # that may come after a fit, and cost under a point of accuracy
@@ -122,7 +121,7 @@ class LiveAnswers:
             book.model.plan.settings,
         )
         names, calibration = book.column(labels), self.fit.figures.calibration
-        output = catalogue.output(CLASSES, names, names, calibration, vars(settings))
+        output = Output.of(names, names, calibration, vars(settings))
         place_of = np.full(len(book.texts) + 1, NONE)
         place_of[labels] = np.arange(len(labels))
 

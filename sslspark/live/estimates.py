@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from sslspark.annotations.sources import class_array, entry_type
 from sslspark.field.nearby import Patch, WholeGraph
 from sslspark.live.answers import FEW_LABELS, FEW_SHARE, LastFit
 from sslspark.live.book import Book, Seeds
@@ -77,8 +76,8 @@ class LiveEstimates:
     def decisions(self, book: Book, rows: Vector, invalid: Vector) -> dict[str, pa.Array]:
         label, vertex = book.spreading(rows), book.vertex[rows]
         given, settings = book.column(label), book.model.plan.settings
-        tags = class_array(self.task.classes.to_pylist(), entry_type(given.type))
-        output = self.task.OUTPUT(given, tags, self.fit.figures.calibration, settings.top)
+        tags, calibration = self.task.classes.to_pylist(), self.fit.figures.calibration
+        output = self.task.OUTPUT.of(given, tags, calibration, vars(settings))
 
         top, place = None, np.full(len(rows), NONE)
         if self.top and self.predicts(book) and (vertex != NONE).any():

@@ -1,6 +1,5 @@
 """Every vertex's answer: each member that has a weight scores it, and the task decides."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,19 +33,10 @@ def decide(
     """Each page's Top, and its Field if the run keeps that. `points` has any Forms too."""
     plan, pages = task.plan, layers.messages
     if fitted.states:
-        members = [each for each in task.members if each.name in fitted.states]
-        states = [(member, fitted.state_of(member)) for member in members]
+        states = fitted.members(task)
         work = partial(_score_features, task, fitted._replace(states={}), states)
         pages += runtime.step(work, plan.layout.shards, points)
     return runtime.step(partial(_decide, task, fitted.readout, layers.means), plan.pages, pages)
-
-
-def layer_scores(task: Task, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
-    """From the members whose layers these are."""
-    members = (member for member in task.members if member.usual.keys() <= lifts.keys())
-    return {
-        name: scores for each in members for name, scores in each.scores(None, View(lifts)).items()
-    }
 
 
 def _score_features(
@@ -73,7 +63,7 @@ def _decide(
 ) -> Sends[Top | Field]:
     page, parts = ScoredRows.of_page(task.plan, means, inbox), inbox.all(FeatureScores)
     lifts = {name: page.lift(name) for name in page.layers if name in task.uses(readout)}
-    scores = layer_scores(task, lifts)
+    scores = task.layer_scores(lifts)
     for name in {str(part.name) for part in parts}:  # the shards come in order
         scores[name] = np.concatenate([part.scores for part in parts if part.name == name])
     tops = [

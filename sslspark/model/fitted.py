@@ -27,18 +27,16 @@ class Fitted(NamedTuple):
 
     @classmethod
     def read(cls, task: Task, inbox: Inbox[Packed]) -> "Fitted":
-        return cls.unpacked(task, inbox.one(Packed).data.data)
-
-    @classmethod
-    def unpacked(cls, task: Task, data: Any) -> "Fitted":
         kinds = tuple[task.READOUT, Projection | None, dict[str, msgspec.Raw]]  # type: ignore[name-defined]
-        return cls(*unpack(data, kinds))
+        return cls(*unpack(inbox.one(Packed).data.data, kinds))
 
     def packed(self) -> Packed:
         return Packed(pack(self))
 
-    def state_of(self, member: Member) -> Any:
-        return unpack(self.states[member.name], member.STATE)
+    def members(self, task: Task) -> list[tuple[Member, Any]]:
+        """Each one that has a state, with that state."""
+        fitted = (member for member in task.members if member.name in self.states)
+        return [(member, unpack(self.states[member.name], member.STATE)) for member in fitted]
 
 
 def pack(value: Any) -> Vector:

@@ -1,21 +1,19 @@
 """The one object that every command opens: a graph, its labels, and the task that they set."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import inf
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from typing import NamedTuple, Self
 
 from sslspark.annotations import classes, guesses, ledger
 from sslspark.annotations.gather import Labels, gather
 from sslspark.annotations.guesses import Guessed
 from sslspark.annotations.rows import TargetRows
-from sslspark.annotations.sources import Source, class_array, entry_type
+from sslspark.annotations.sources import Source
 from sslspark.encoder import text
-from sslspark.errors import InputError, as_typed, some
+from sslspark.errors import InputError, as_typed
 from sslspark.evidence import smoothing, texts
 from sslspark.evidence.plan import Plan
 from sslspark.field.operator import Operator
@@ -23,19 +21,15 @@ from sslspark.graph import mixture
 from sslspark.inputs.columns import find
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.maths.arrays import Vector
 from sslspark.model import fitting, placing, restart
 from sslspark.model.fitting import Earlier, Fit
 from sslspark.model.placing import Ledger, PageRows, Placing, RowCount
 from sslspark.runtime.base import Facts, Messages, Runtime, total
 from sslspark.settings import LABEL, LabelSettings, Options, SolveSettings
 from sslspark.store.format import Adjacency, Calibration, Packed, Points
-from sslspark.tasks import catalogue
-from sslspark.tasks.base import Output
-from sslspark.tasks.classes.names import Names, as_words
-from sslspark.tasks.classes.rule import Assumed
-from sslspark.tasks.classes.task import Classes
-from sslspark.tasks.estimates.task import Estimates
+from sslspark.tasks.base import Names, Output, Task
+from sslspark.tasks.catalogue import TASKS
+from sslspark.tasks.classes.names import as_words
 
 log = logging.getLogger(__name__)
 
@@ -96,10 +90,10 @@ class Model:
     @cached_property
     def plan(self) -> Plan:
         stored, labels = self.graph.manifest, self.labels
-        kind, count = catalogue.ESTIMATES.get(labels.task), len(labels.classes)
+        kind = TASKS[labels.task]
         return Plan(
             mixture.layout(stored, self.edge_share),
-            kind.columns(count) if kind else max(count, 1),
+            kind.columns(len(labels.classes)),
             self.options.settings(SolveSettings),
             stored.dimensions,
             has_edges=bool(stored.own_edges),
@@ -107,47 +101,22 @@ class Model:
             is_table=stored.is_table,
             numbers=stored.number_places if stored.is_table else (),
             has_text=bool(stored.encoding.text_cols),
-            task=labels.task,
+            columns_compete=kind.COLUMNS_COMPETE,
         )
 
     @cached_property
-    def task(self) -> Classes | Estimates:
-        labels = self.labels
-        catalogue.refuse_idle_options(labels.task, self.plan.settings)
-        if not (kind := catalogue.ESTIMATES.get(labels.task)):
-            return self._classes()
-        return kind(
-            plan=self.plan,
-            tested=labels.outcome.tested,
-            labels=labels.placed,
-            counts=np.array(labels.outcome.counts, int),
-            classes=class_array(labels.classes, entry_type(labels.type)),
-        )
+    def task(self) -> Task:
+        return TASKS[self.labels.task].of(self.plan, self.labels, self.graph)
 
     @property
-    def informed_task(self) -> Classes | Estimates:
+    def informed_task(self) -> Task:
         """With what the names of its classes or tags say, which takes a sentence model."""
         return replace(self.task, names=self._names())
 
-    def _classes(self) -> Classes:
-        settings, graph = self.plan.settings, self.graph
-        locally_scaled = graph.has_features and graph.settings.sigma is None
-        locally_scaled &= not self.plan.edge_share
-        assumed = Assumed(known_priors(settings.priors, self.labels), settings.open, locally_scaled)
-        guessed, found = self.labels.guess_sources, self.labels.outcome
-        return Classes(
-            plan=self.plan,
-            guess_sources=guessed,
-            drawn=found.random,
-            tested=found.tested,
-            assumed=assumed,
-        )
-
     def output(self, calibration: Calibration, probabilities: bool = False) -> Output:
         labels, settings = self.labels, vars(self.plan.settings)
-        return catalogue.output(
-            labels.task, labels.placed, labels.classes, calibration, settings, probabilities
-        )
+        output = TASKS[labels.task].OUTPUT
+        return output.of(labels.placed, labels.classes, calibration, settings, probabilities)
 
     def stored(self, *kinds: type) -> Messages:
         """Some of the graph's messages. Its Adjacency is the one that the labels spread over."""
@@ -161,7 +130,7 @@ class Model:
             ]
         )
 
-    def evidence(self) -> tuple[Classes | Estimates, Messages]:
+    def evidence(self) -> tuple[Task, Messages]:
         """For a fit: its task, the Adjacency, and the rows in each form that a member may read."""
         plan, task = self.plan, self.informed_task
         found = self.stored(Adjacency, *[Points] * bool(plan.reads_features or task.names))
@@ -234,16 +203,3 @@ def _fit(
     placed, rows = placing.place(runtime, how, messages)
     decided, facts = fit(runtime, messages + placed)
     return decided + placed.only(PageRows, Ledger, Guessed), (facts, rows)
-
-
-def known_priors(priors: str | Mapping[Any, float], labels: Labels) -> str | Vector:
-    """A rule's name, or the known shares in the order of the classes."""
-    if isinstance(priors, str):
-        return priors
-    shares = {classes.parse(name, labels.kind, "--priors"): share for name, share in priors.items()}
-    if not set(labels.classes) <= shares.keys() <= {*labels.classes, *labels.unused}:
-        raise InputError(
-            f"--priors must give a share for each class ({some(labels.classes)}), but it names "
-            f"{some(list(shares))}. Make them agree."
-        )
-    return np.array([shares[name] for name in labels.classes])

@@ -1,9 +1,5 @@
-"""Label new rows: the weighted mean of their nearest stored rows' scores and novelty.
+"""Answers for new rows, from the weighted mean of their nearest stored rows' scores and novelty."""
 
-For tags and values that mean only stands in for spreading: the other members read the row itself.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -13,25 +9,23 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from sslspark.evidence.plan import PAGE_SCORES
 from sslspark.graph import knn, points
 from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
 from sslspark.graph.shards import ShardMap, shard_rows
 from sslspark.maths import weights
-from sslspark.maths.arrays import NONE, Matrix, Vector, shares, spans
-from sslspark.maths.decisions import KEPT, best_first
+from sslspark.maths.arrays import Matrix, Vector, spans
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, scatter, send, take, to_driver, to_owners
 from sslspark.settings import GraphSettings
-from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
-from sslspark.tasks.classes import copies
-from sslspark.tasks.estimates.evidence import FARTHEST, Evidence
+from sslspark.store.format import Landmarks, Points, Scale, Top
+from sslspark.tasks.base import NewRows, Predictor
 
 SAME = 1e-3  # d² / σ² below which a new row is taken for a stored one, and gets its scores
 STORED, LEAST_WEIGHT = 1e6, 1e-200  # the least weight of such a row, and of any other
 REACH_OF_GAP, REACH_OF_SIGMA = 1.5, 1.2
+SCORES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -42,12 +36,8 @@ class Voters:
     starts: list[int]
     slack: list[float] | None
     waves: int
-    classes: int
     pages: int
-    top: int
-    calibration: Calibration
-    estimate: Callable[[Matrix, Matrix, Evidence, Vector], Top] | None = None  # as `of_new_rows`
-    kept: int = KEPT  # of each stored row's scores
+    predictor: Predictor
 
 
 class NewIds(NamedTuple):
@@ -82,17 +72,18 @@ class Votes(NamedTuple):
     reached: Vector
 
 
-class NoveltyVotes(NamedTuple):
+class Weights(NamedTuple):
     """For some of the receiver's rows: the sum of weights, and of weighted log odds of novelty."""
 
     row: Vector
     weight: Vector
-    vote: Vector
+    novelty: Vector | None
 
 
 def working_bytes(voters: Voters, stats: InputStats) -> int:
     """About how much memory the whole of `predict` takes in one process."""
-    stored = voters.starts[-1] * (2 * stats.row_bytes + 30 * min(voters.classes, voters.kept))
+    scores = min(voters.predictor.columns, voters.predictor.kept)
+    stored = voters.starts[-1] * (2 * stats.row_bytes + 30 * scores)
     return stored + knn.working_bytes(stats, 4 * voters.settings.neighbors)
 
 
@@ -118,8 +109,9 @@ def predict(
 
     near = find_neighbours(runtime, search, stored.only(Points), new.only(NewPoints))
     votes = runtime.step(partial(_vote, voters), search.partitions, near + stored)
-    tally = partial(_estimate if voters.estimate else _tally, voters, partitions)
-    return runtime.step(tally, search.partitions, votes + new), None
+    votes += new if voters.predictor.reads_features else new.only(NewIds)
+    answer = partial(_answer, voters.predictor, partitions)
+    return runtime.step(answer, search.partitions, votes), None
 
 
 def _lanes(
@@ -166,8 +158,7 @@ def _gather(inbox: Inbox[Scanned | Ids]) -> Sends[NewPoints | NewIds | Repeated]
 
 def _to_shards(voters: Voters, inbox: Inbox[Top]) -> Sends[Top]:
     """A page's best classes, for the shards that hold its rows."""
-    page = copies.as_given(inbox.one(Top).best(voters.kept), voters.calibration)
-    return to_owners(voters.starts, page)
+    return to_owners(voters.starts, voters.predictor.as_neighbours(inbox.one(Top)))
 
 
 def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | Known]:
@@ -185,11 +176,11 @@ def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | 
         )
 
 
-def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | NoveltyVotes]:
+def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | Weights]:
     known = inbox.one(Known)
     count, width = known.order.shape
     cells = (known.scores.ravel(), known.order.ravel(), np.arange(count + 1) * width)
-    scores = sparse.csr_array(cells, shape=(count, voters.classes))
+    scores = sparse.csr_array(cells, shape=(count, voters.predictor.columns))
     scores.check_format()  # the classes were stored, and SciPy's product checks no index
     for sender, near in inbox.by_sender(Near):
         rows, row = np.unique(near.row, return_inverse=True)
@@ -202,8 +193,8 @@ def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | NoveltyVo
         votes = (W @ scores).tocoo()
         reached = np.unique(near.row[is_near])
         yield send(sender, Votes(rows[votes.row], votes.col.astype(np.int16), votes.data, reached))
-        if known.novelty is not None:
-            yield send(sender, NoveltyVotes(rows, W.sum(axis=1), W @ known.novelty))
+        novelty = None if known.novelty is None else W @ known.novelty
+        yield send(sender, Weights(rows, W.sum(axis=1), novelty))
 
 
 def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
@@ -215,38 +206,22 @@ def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
     return np.where(closeness < SAME, STORED / (closeness + 1e-12), usual)
 
 
-def _tally(
-    voters: Voters, partitions: int, inbox: Inbox[NewIds | Votes | NoveltyVotes]
+def _answer(
+    predictor: Predictor, partitions: int, inbox: Inbox[NewIds | NewPoints | Votes | Weights]
 ) -> Sends[Top]:
-    ids, votes = inbox.one(NewIds).id, inbox.joined(Votes)
-    counted = np.isin(votes.row, votes.reached)
-    cells = (votes.vote[counted], (votes.row[counted], votes.label[counted]))
-    summed = sparse.csr_array(cells, shape=(len(ids), voters.classes))
-    novelty = _novelty(inbox.joined(NoveltyVotes), len(ids)) if NoveltyVotes in inbox else None
-    keep = max(voters.top or voters.classes, KEPT)
-    for page in spans(len(ids), PAGE_SCORES // voters.classes):
-        order, scores = best_first(shares(summed[page].toarray()), keep)
-        top = Top(ids[page], order, scores, np.full(len(order), NONE, np.int16))
-        top = top if novelty is None else top._replace(novelty=novelty[page])
-        yield from keys.deal(top, ids[page], partitions)
-
-
-def _estimate(
-    voters: Voters, partitions: int, inbox: Inbox[NewIds | NewPoints | Votes | NoveltyVotes]
-) -> Sends[Top]:
-    assert voters.estimate
-    ids, (X,), votes = inbox.one(NewIds).id, inbox.one(NewPoints), inbox.joined(Votes)
-    summed = sparse.csr_array((votes.vote, (votes.row, votes.label)), (len(ids), voters.classes))
-    weighed, is_reached = inbox.joined(NoveltyVotes), np.isin(np.arange(len(ids)), votes.reached)
-    weight = np.bincount(weighed.row, weighed.weight, len(ids))
-    remoteness = np.where(is_reached, _novelty(weighed, len(ids)), FARTHEST)
-    for page in spans(len(ids), PAGE_SCORES // 8 // voters.classes):
-        near = summed[page].toarray() / weight[page, None]
-        evidence = Evidence({}, remoteness[page], is_reached[page])
-        top = voters.estimate(X[page], near, evidence, weight[page] >= STORED)
-        yield from keys.deal(top._replace(key=ids[page]), ids[page], partitions)
-
-
-def _novelty(votes: NoveltyVotes, rows: int) -> Vector:
-    weight = np.bincount(votes.row, votes.weight, rows)
-    return np.bincount(votes.row, votes.vote, rows) / np.where(weight > 0, weight, 1)
+    ids, votes, weighed = inbox.one(NewIds).id, inbox.joined(Votes), inbox.joined(Weights)
+    summed = sparse.csr_array((votes.vote, (votes.row, votes.label)), (len(ids), predictor.columns))
+    weight, novelty = np.bincount(weighed.row, weighed.weight, len(ids)), None
+    is_reached, is_stored = np.isin(np.arange(len(ids)), votes.reached), weight >= STORED
+    weight[weight == 0] = 1
+    if weighed.novelty is not None:
+        novelty = np.bincount(weighed.row, weighed.novelty, len(ids)) / weight
+    for page in spans(len(ids), SCORES_AT_ONCE // predictor.columns):
+        rows = NewRows(
+            scores=summed[page].toarray() / weight[page, None],
+            novelty=None if novelty is None else novelty[page],
+            is_reached=is_reached[page],
+            is_stored=is_stored[page],
+            X=inbox.one(NewPoints).X[page] if NewPoints in inbox else None,
+        )
+        yield from keys.deal(predictor.answers(rows)._replace(key=ids[page]), ids[page], partitions)

@@ -16,13 +16,14 @@ from sslspark.annotations.reading import RowIds, deal_ids
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, class_array, entry_type
 from sslspark.errors import InputError
-from sslspark.evidence.member import AXES, COLUMNS, View
+from sslspark.evidence.member import AXES, COLUMNS, Member, View
 from sslspark.graph.scanning import scan_features
 from sslspark.inputs.columns import find, without_clashes
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.maths.arrays import NONE, Matrix, Vector
+from sslspark.maths.linear import Projection
 from sslspark.model import new_rows
 from sslspark.model.fitted import Fitted
 from sslspark.model.model import Model
@@ -35,10 +36,8 @@ from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.store import manifests
 from sslspark.store.format import Landmarks, Packed, Points, PredictionManifest, Scale, Top
 from sslspark.store.location import Location
-from sslspark.tasks import catalogue
-from sslspark.tasks.base import Output
-from sslspark.tasks.estimates.evidence import Evidence
-from sslspark.tasks.estimates.task import Estimates
+from sslspark.tasks.base import Output, Reopened
+from sslspark.tasks.catalogue import TASKS
 
 
 def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
@@ -68,7 +67,7 @@ def label_rows(
     opener: Opener, run: StoredRun, rows: FeatureTable, probabilities: bool, folder: Location
 ) -> None:
     runtime, graph, stored, watch = opener.runtime, run.graph, run.manifest, Stopwatch()
-    top, notation = stored.settings["top"], NOTATIONS[stored.task]
+    task, notation = TASKS[stored.task], NOTATIONS[stored.task]
     with watch.stage("read", "reading features"):
         labels = _own_labels(runtime, run, rows)
         scanned, (_, stats, _) = scan_features(runtime, rows, graph.settings.metric, graph)
@@ -76,12 +75,8 @@ def label_rows(
 
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
         search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
-        voters = new_rows.Voters(
-            graph.settings, *search, len(stored.classes), stored.pages, top, stored.calibration
-        )
-        if stored.task in catalogue.ESTIMATES:
-            own = replace(opener, runtime=runtime.within(opener.scratch / "run-labels"))
-            voters = _with_members(voters, Model.open(own, graph, run, Options()), run)
+        predictor = task.predictor(stored, partial(_reopen, opener, run))
+        voters = new_rows.Voters(graph.settings, *search, stored.pages, predictor)
         scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
         work = partial(new_rows.predict, voters, stats, partitions)
         voted, _ = runtime.run(
@@ -92,8 +87,8 @@ def label_rows(
         distinct, places = _all_labels(notation.alone(stored.classes), labels)
         names = class_array(distinct, labels.type if labels else run.scored.type_of("prediction"))
         classes = [*dict.fromkeys(each for name in distinct for each in notation.classes_in(name))]
-        output = catalogue.output(
-            stored.task, names, stored.classes, stored.calibration, stored.settings, probabilities
+        output = task.OUTPUT.of(
+            names, stored.classes, stored.calibration, stored.settings, probabilities
         )
         renamed = without_clashes(rows.others, [field.name for field in output.fields])
         carried = rows.table.select({new: own for own, new in renamed.items()})
@@ -127,33 +122,26 @@ def label_rows(
     manifests.seal(manifest, folder)
 
 
-def _with_members(voters: new_rows.Voters, model: Model, run: StoredRun) -> new_rows.Voters:
-    """Those that read a row's own features, unless another version has stored them."""
-    task, fitted = model.informed_task, None
-    assert isinstance(task, Estimates)
-    if run.manifest.basis:
-        fitted = Fitted.read(task, model.runtime.collect(model.runtime.load(run.folder, Packed)))
-        fitted = fitted._replace(readout=replace(fitted.readout, hidden=None))
-    work = partial(_estimate, task, fitted and bytes(fitted.packed().data))
-    return replace(voters, classes=task.scores, estimate=work, kept=task.kept)
+def _reopen(opener: Opener, run: StoredRun) -> Reopened:
+    runtime = opener.runtime.within(opener.scratch / "run-labels")
+    task = Model.open(replace(opener, runtime=runtime), run.graph, run, Options()).informed_task
+    if not run.manifest.basis:
+        return Reopened(task)
+    fitted = Fitted.read(task, runtime.collect(runtime.load(run.folder, Packed)))
+    if not fitted.projection:
+        return Reopened(task, fitted.readout)
+    members = [each for each in fitted.members(task) if each[0].reads in (COLUMNS, AXES)]
+    return Reopened(task, fitted.readout, partial(_score, fitted.projection, members))
 
 
-def _estimate(
-    task: Estimates,
-    packed: bytes | None,
-    X: Matrix,
-    near: Matrix,
-    evidence: Evidence,
-    is_stored: Vector,
-) -> Top:
-    fitted = Fitted.unpacked(task, packed) if packed else None
-    if fitted and fitted.projection:
-        forms = {COLUMNS: X, AXES: fitted.projection(X)}
-        for member in task.members:
-            if member.reads in forms and member.name in fitted.states:
-                rows = View(Z=forms[member.reads])
-                evidence.estimates.update(member.scores(fitted.state_of(member), rows))
-    return task.of_new_rows(fitted.readout.learned if fitted else None, near, evidence, is_stored)
+def _score(
+    projection: Projection, members: list[tuple[Member, Any]], X: Matrix
+) -> dict[str, Matrix]:
+    forms = {COLUMNS: X, AXES: projection(X)}
+    scores: dict[str, Matrix] = {}
+    for member, state in members:
+        scores |= member.scores(state, View(Z=forms[str(member.reads)]))
+    return scores
 
 
 def label_column(run: StoredRun) -> str:

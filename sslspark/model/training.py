@@ -21,7 +21,6 @@ from sslspark.evidence.rows import Means, Sample, ScoredRows, Votes, Watched, is
 from sslspark.maths import linear
 from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.maths.linear import Projection
-from sslspark.model.deciding import layer_scores
 from sslspark.model.fitted import Fitted, pack, unpack
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, concatenate, rows_of, send
@@ -147,9 +146,9 @@ def _conclude(
     parts, asked = inbox.all(FoldScores), task.asked(sample)
     lifts = {name: sample.lift(name)[asked] for name in sample.layers}
     unhidden = {str(part.name): part.scores for part in parts if part.fold == NONE}
-    hidden = held_out(task, sample, np.flatnonzero(sample.fold != NONE), parts)
+    hidden = _held_out(task, sample, parts)
     readout = task.readout(
-        first, sample, hidden, Scored(asked, layer_scores(task, lifts) | unhidden)
+        first, sample, hidden, Scored(asked, task.layer_scores(lifts) | unhidden)
     )
 
     used = {each.name for each in task.members if each.usual.keys() & task.uses(readout)}
@@ -159,11 +158,12 @@ def _conclude(
     yield send(0, Fitted(readout, inbox.one(Projection) if states else None, states).packed())
 
 
-def held_out(task: Task, rows: ScoredRows, hidden: Vector, parts: Sequence[FoldScores]) -> Scored:
-    """The scores of some labelled rows, each from the fit that hid its label."""
-    scores = layer_scores(task, {name: rows.held_out(name, hidden) for name in rows.layers})
+def _held_out(task: Task, sample: ScoredRows, parts: Sequence[FoldScores]) -> Scored:
+    """Every member's scores for the hidden labels, each from the fit that hid it."""
+    hidden = np.flatnonzero(sample.fold != NONE)
+    scores = dict(task.held_out(sample, hidden).scores)
     for name, fold, part in parts:
         if fold != NONE:
             table = scores.setdefault(str(name), np.empty((len(hidden), part.shape[1])))
-            table[rows.fold[hidden] == fold] = part
+            table[sample.fold[hidden] == fold] = part
     return Scored(hidden, scores)

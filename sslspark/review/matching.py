@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from sslspark.annotations.gather import Labels
 from sslspark.annotations.merge import Merged
-from sslspark.annotations.sources import Source, class_array, entry_type
+from sslspark.annotations.sources import Source
 from sslspark.evidence.plan import SAMPLE_LABELS
 from sslspark.maths import promise, sampling
 from sslspark.maths.arrays import NONE, Vector, rank_in_run
@@ -19,7 +19,7 @@ from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, summed, take, to_driver
 from sslspark.runtime.tables import Table
 from sslspark.store.format import ScoredManifest
-from sslspark.tasks import catalogue
+from sslspark.tasks.catalogue import TASKS
 from sslspark.tasks.estimates.output import EstimatesOutput, Sums
 
 
@@ -89,8 +89,8 @@ def match(
     runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels, source: Source
 ) -> Matched:
     tags = sorted({tag for name in truth.names for tag in truth.notation.classes_in(name)})
-    tags_array = class_array(tags, entry_type(truth.type))
-    output = catalogue.ESTIMATES[run.task].OUTPUT(truth.placed, tags_array, run.calibration)
+    output = TASKS[run.task].OUTPUT.of(truth.placed, tags, run.calibration, run.settings)
+    assert isinstance(output, EstimatesOutput)
     rows = scored.select({"id": run.id_col} | {name: name for name in run.decisions})
     free = runtime.scan(partial(_scan, output, truth.partitions), rows)
     work = partial(_match, output, comparing.last_answered(runtime, run, truth, source))

@@ -1,20 +1,37 @@
-"""The interface of a task: from labels to sources, and from the members' scores to answers."""
+"""The interface of a task: from labels to sources, and from the members' scores to answers.
+
+To add one, write a folder with a `Task` and its `Output`, and list it in `catalogue.py`.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from msgspec import Struct, field
 
-from sslspark.evidence.member import Member
+from sslspark.annotations.gather import Labels
+from sslspark.evidence.layers import Layers
+from sslspark.evidence.member import Member, View
 from sslspark.evidence.plan import Folds, Plan
 from sslspark.evidence.rows import Means, ScoredRows
+from sslspark.inputs.folders import StoredGraph
 from sslspark.maths.arrays import Matrix, Vector
 from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import take
+from sslspark.settings import SolveSettings
 from sslspark.store import format
-from sslspark.store.format import STATUSES, Accuracy, Calibration, GuessSource, HeldOut, Top
+from sslspark.store.format import (
+    STATUSES,
+    Accuracy,
+    Calibration,
+    GuessSource,
+    HeldOut,
+    RunManifest,
+    Top,
+)
 
 Readout = TypeVar("Readout")
 Said: TypeAlias = Mapping[str, pa.Array]  # some of the output's columns, by name
@@ -29,6 +46,13 @@ class Scored(NamedTuple):
 
     rows: Vector | slice
     scores: Mapping[str, Matrix]
+
+
+class Names(NamedTuple):
+    """Each class's or tag's name as a unit vector, and where a stored point has its text's."""
+
+    vectors: Matrix
+    span: slice
 
 
 class Figures(Struct, kw_only=True):
@@ -49,6 +73,17 @@ class Figures(Struct, kw_only=True):
 
 class Output(Protocol):
     """How a task's Top becomes columns. A run's manifest has all that it needs."""
+
+    @classmethod
+    def of(
+        cls,
+        labels: pa.Array,
+        classes: Sequence[Any],
+        calibration: Calibration,
+        settings: Mapping[str, Any],
+        probabilities: bool = False,
+    ) -> Self:
+        """A row's label is a place in `labels`. `classes` are those, or the tags, with scores."""
 
     @property
     def classes(self) -> pa.Array:
@@ -78,24 +113,112 @@ class Output(Protocol):
         """Flags the rows whose answers bear out these labels."""
 
     def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
-        """What `audit` suggests in their place, from the number that it has found for each."""
+        """What `audit` suggests in place of these labels, from each suspect's `rival`."""
+
+
+class NewRows(NamedTuple):
+    """Rows that are not in the graph, with weighted means over their nearest stored rows."""
+
+    scores: Matrix
+    novelty: Vector | None
+    is_reached: Vector  # some stored row with an answer lies near enough to speak for it
+    is_stored: Vector  # it is a copy of a stored row
+    X: Matrix | None  # its own features, if the Predictor reads them
+
+
+class Predictor(Protocol):
+    """How a finished run answers for new rows."""
+
+    @property
+    def columns(self) -> int:
+        """Of a row's scores."""
+
+    @property
+    def kept(self) -> int:
+        """How many of a stored row's best scores count."""
+
+    @property
+    def reads_features(self) -> bool: ...
+
+    def as_neighbours(self, stored: Top) -> Top:
+        """What these stored rows say of the new rows that lie near them."""
+
+    def answers(self, rows: NewRows) -> Top:
+        """With any keys."""
+
+
+class Reopened(NamedTuple):
+    """A run's task, its read-out, and the scores that its fitted members give to any features.
+
+    A run that another version stored has neither of the last two.
+    """
+
+    task: Any
+    readout: Any = None
+    score: Callable[[Matrix], dict[str, Matrix]] | None = None
+
+
+class Audit(NamedTuple):
+    """A fit that hid each label in turn, and how many suspects are wanted."""
+
+    readout: Any
+    layers: Layers | None  # by which to judge any labels that the read-out's sample lacks
+    calibration: Calibration  # the run's
+    most: int
+
+
+class Suspects(NamedTuple):
+    """Labels that may be wrong. `source` is that of a guess, and NONE for a label."""
+
+    vertex: Vector
+    given: Vector
+    rival: Vector  # a number from which the Output makes a better label
+    suspicion: Vector
+    source: Vector
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(*np.empty((len(cls._fields), 0), int))
+
+    def worst(self, most: int) -> Self:
+        """One for a vertex."""
+        order = np.lexsort((self.vertex, -self.suspicion))
+        first = np.sort(np.unique(self.vertex[order], return_index=True)[1])
+        return take(self, order[first[:most]])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC, Generic[Readout]):
-    """Its methods are in the order in which a fit calls them.
+    """Its methods are in the order in which a fit calls them, and then those of other commands.
 
     A *read-out* is all that the hidden labels teach about how to read the members' scores. It is
     plain data, which a run stores.
     """
 
+    OUTPUT: ClassVar[type[Output]]
     READOUT: ClassVar[Any]
+    COLUMNS_COMPETE: ClassVar[bool]  # as a Plan has it
 
     plan: Plan
     guess_sources: Sequence[str] = ()
     drawn: int = 0  # labels that were drawn at random
     tested: int = 0  # rows of the test sample that have an answer
+    names: Names | None = None
     folds: Folds = NO_FOLDS  # until `seeded` has counted the labels
+
+    @staticmethod
+    @abstractmethod
+    def check(settings: SolveSettings, labels: Labels) -> None:
+        """Refuse settings that do not suit the task or these labels."""
+
+    @staticmethod
+    @abstractmethod
+    def columns(classes: int) -> int:
+        """Of Y, with so many classes or tags."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, plan: Plan, labels: Labels, graph: StoredGraph) -> Self: ...
 
     @abstractmethod
     def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
@@ -110,6 +233,19 @@ class Task(ABC, Generic[Readout]):
     @abstractmethod
     def members(self) -> list[Member]:
         """Those worth trying. The first is spreading by the user's method."""
+
+    def layer_scores(self, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
+        """From the members whose layers these are."""
+        scores: dict[str, Matrix] = {}
+        for member in self.members:
+            if member.usual.keys() <= lifts.keys():
+                scores |= member.scores(None, View(lifts))
+        return scores
+
+    def held_out(self, rows: ScoredRows, hidden: Vector) -> Scored:
+        """Those of some labelled rows, each from the fold that hid its label."""
+        lifts = {name: rows.held_out(name, hidden) for name in rows.layers}
+        return Scored(hidden, self.layer_scores(lifts))
 
     @property
     @abstractmethod
@@ -164,3 +300,12 @@ class Task(ABC, Generic[Readout]):
     @abstractmethod
     def doubt(self, top: Top) -> Vector:
         """How unsure each row's answer is, above 0 and at most 1, as `suggest` weighs it."""
+
+    @abstractmethod
+    def suspects(self, runtime: Runtime, audit: Audit, messages: Messages) -> Suspects:
+        """The labels most likely to be wrong. The messages have those, and any guesses and Top."""
+
+    @classmethod
+    @abstractmethod
+    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Predictor:
+        """To `reopen` the run costs a reading of all its labels."""

@@ -11,10 +11,12 @@ from sslspark.model import new_rows
 from sslspark.review import audit, picks
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
+from sslspark.tasks.classes.new_rows import Vote
 
 from support import LocalGraph, cloud, clusters, dense_affinity, dense_top, normalised, scanned
 
 DIGITS, DIGIT = load_digits(return_X_y=True)
+UNCALIBRATED = Calibration(False, 0, 1.0)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,7 @@ def test_audit_puts_flipped_labels_first(digits):
     given = np.where(np.isin(np.arange(len(DIGIT)), flipped), (DIGIT + 3) % 10, DIGIT)
     labelled = digits.with_labels(given, known)
     found = audit.suspects(
-        digits.task(DIGIT, "auto", "auto", audits=True), 1.0, 10, digits.runtime, labelled
+        digits.task(DIGIT, "auto", "auto", audits=True), UNCALIBRATED, 10, digits.runtime, labelled
     )
     vertices, (_, suggested, suspicion, _) = found.vertices, found.columns.values()
     assert np.isin(digits.ids[vertices], flipped).sum() >= 8
@@ -104,7 +106,7 @@ def test_new_rows_get_the_weighted_mean_of_their_neighbours(shard_rows, monkeypa
     scores[known] = normalised(np.where(is_given, found.copies, others) ** (1 / found.power))
 
     messages, stats = scanned(new)
-    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 2, 3, 1, 0, found)
+    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 2, 1, Vote(3, 0, found))
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     voted, _ = new_rows.predict(model, stats, 3, graph.runtime, messages + stored)
     top = graph.runtime.collect(voted).joined(Top)
@@ -134,7 +136,7 @@ def test_new_rows_from_one_region_are_shared_out(monkeypatch):
     monkeypatch.setattr(new_rows, "_gather", measured)
     messages, stats = scanned(new)
     model = new_rows.Voters(
-        GraphSettings(), graph.layout.starts, None, 1, 3, 1, 0, Calibration(False, 0, 1.0)
+        GraphSettings(), graph.layout.starts, None, 1, 1, Vote(3, 0, UNCALIBRATED)
     )
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     new_rows.predict(model, stats, 3, graph.runtime, messages + stored)

@@ -11,6 +11,7 @@ from sslspark.evidence import plan
 from sslspark.graph import shards
 from sslspark.review import audit
 from sslspark.settings import Options, SolveSettings
+from sslspark.store.format import Calibration
 
 from support import LocalGraph, cloud, clusters, command, predictions, save, table
 
@@ -75,7 +76,11 @@ def test_audit_judges_labels_outside_the_sample_too(monkeypatch):
     graph, given = LocalGraph.of_points(X), (truth + flipped) % 3
     labelled = graph.with_labels(given, np.arange(600) < 580)
     found = audit.suspects(
-        graph.task(truth, "auto", "auto", audits=True), 1.0, 12, graph.runtime, labelled
+        graph.task(truth, "auto", "auto", audits=True),
+        Calibration(False, 0, 1.0),
+        12,
+        graph.runtime,
+        labelled,
     )
     assert sorted(graph.ids[found.vertices]) == list(range(0, 600, 50))
 

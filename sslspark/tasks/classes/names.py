@@ -6,27 +6,20 @@ nearest. So names need no labels, and labels show how far to believe them, as fo
 
 import re
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from sslspark.evidence.plan import Plan
-from sslspark.maths.arrays import Matrix, softmax, spans
+from sslspark.maths.arrays import softmax, spans
 from sslspark.maths.decisions import best_first
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send
 from sslspark.store.format import Points
+from sslspark.tasks.base import Names
 from sslspark.tasks.classes.guesses import Guess
 
 SHARPNESS = 20.0  # log odds for a unit of cosine
 NEAREST = 4  # names, that a row is guessed to have
-
-
-class Names(NamedTuple):
-    """Each class's name as a unit vector, and where a stored point has its own."""
-
-    vectors: Matrix
-    span: slice
 
 
 def as_words(name: str) -> str:

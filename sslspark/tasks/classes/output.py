@@ -1,7 +1,7 @@
 """From each row's best classes to the output's columns."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +64,18 @@ class Output(NamedTuple):
     top: int
     probabilities: bool
     open_world: bool
+
+    @classmethod
+    def of(
+        cls,
+        labels: pa.Array,
+        classes: Sequence[Any],
+        calibration: Calibration,
+        settings: Mapping[str, Any],
+        probabilities: bool = False,
+    ) -> Self:
+        top, is_open = settings["top"], bool(settings.get("open"))
+        return cls(labels, len(classes), calibration, top, probabilities, is_open)
 
     @property
     def fields(self) -> list[pa.Field]:

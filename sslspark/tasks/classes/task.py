@@ -1,12 +1,16 @@
 """One class for each row: Y has a column for each class, and a 1 for each label."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec import structs
 
+from sslspark.annotations.classes import parse
+from sslspark.annotations.gather import Labels
+from sslspark.errors import InputError, some
 from sslspark.evidence import folds
 from sslspark.evidence.discriminant import Discriminant
 from sslspark.evidence.estimates import log_lift
@@ -22,17 +26,21 @@ from sslspark.evidence.trees import ExtraTrees
 from sslspark.evidence.words import Words
 from sslspark.field.sources import Sources
 from sslspark.graph.mixture import HIGH_SHARE
+from sslspark.inputs.folders import StoredGraph
 from sslspark.maths import calibration
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, scramble, softmax
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take
-from sslspark.store.format import GuessSource, Top
-from sslspark.tasks.base import Figures, Scored, Task
+from sslspark.settings import SolveSettings
+from sslspark.store.format import GuessSource, RunManifest, Top
+from sslspark.tasks.base import Audit, Figures, Reopened, Scored, Suspects, Task
 from sslspark.tasks.classes import assessing, guesses, names, random_rows, readout
+from sslspark.tasks.classes.audit import suspects
 from sslspark.tasks.classes.blend import Blend
 from sslspark.tasks.classes.doubt import doubt
-from sslspark.tasks.classes.names import Names
+from sslspark.tasks.classes.new_rows import Vote
+from sslspark.tasks.classes.output import Output
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.rule import Assumed, fit_rule
 
@@ -43,14 +51,38 @@ FULL_WEIGHT_LABELS = 40  # a class: with fewer, a table's own models start with 
 
 @dataclass(frozen=True, kw_only=True)
 class Classes(Task[Readout]):
-    """`seeded` counts each class's labelled vertices, and finds the belief in each source."""
+    """`seeded` counts each class's labelled vertices, and finds the belief in each source.
 
+    Any `names` are a last source of guesses, which the run does not list.
+    """
+
+    OUTPUT: ClassVar = Output
     READOUT: ClassVar = Readout
+    COLUMNS_COMPETE: ClassVar = True
 
     assumed: Assumed
-    names: Names | None = None  # as a last source of guesses, which the run does not list
     given: Vector = field(default_factory=lambda: np.empty(0))
     beliefs: Vector = field(default_factory=lambda: np.empty(0))
+
+    @staticmethod
+    def check(settings: SolveSettings, labels: Labels) -> None:
+        _known_priors(settings.priors, labels)
+
+    @staticmethod
+    def columns(classes: int) -> int:
+        return max(classes, 1)
+
+    @classmethod
+    def of(cls, plan: Plan, labels: Labels, graph: StoredGraph) -> Self:
+        settings = plan.settings
+        locally_scaled = graph.has_features and graph.settings.sigma is None and not plan.edge_share
+        return cls(
+            plan=plan,
+            guess_sources=labels.guess_sources,
+            drawn=labels.outcome.random,
+            tested=labels.outcome.tested,
+            assumed=Assumed(_known_priors(settings.priors, labels), settings.open, locally_scaled),
+        )
 
     def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
         plan = self.plan
@@ -179,9 +211,6 @@ class Classes(Task[Readout]):
         top = Top(page.vertex[some.rows], *best, page.label[some.rows].astype(np.int16), novelty)
         return readout.copies.known_to(top) if readout.copies else top
 
-    def doubt(self, top: Top) -> Vector:
-        return doubt(top)
-
     def figures(self, runtime: Runtime, readout: Readout, means: Means, all: Messages) -> Figures:
         found, sources = readout.figures, []
         if listed := self.guess_sources:
@@ -205,6 +234,29 @@ class Classes(Task[Readout]):
             class_factors=(weights * per_unit(means[FAR, NONE])).tolist(),
             guesses=sources,
         )
+
+    def doubt(self, top: Top) -> Vector:
+        return doubt(top)
+
+    def suspects(self, runtime: Runtime, audit: Audit, messages: Messages) -> Suspects:
+        return suspects(self, runtime, audit, messages)
+
+    @classmethod
+    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Vote:
+        return Vote(len(run.classes), run.settings["top"], run.calibration)
+
+
+def _known_priors(priors: str | Mapping[Any, float], labels: Labels) -> str | Vector:
+    """A rule's name, or the known shares in the order of the classes."""
+    if isinstance(priors, str):
+        return priors
+    shares = {parse(name, labels.kind, "--priors"): share for name, share in priors.items()}
+    if not set(labels.classes) <= shares.keys() <= {*labels.classes, *labels.unused}:
+        raise InputError(
+            f"--priors must give a share for each class ({some(labels.classes)}), but it names "
+            f"{some(list(shares))}. Make them agree."
+        )
+    return np.array([shares[name] for name in labels.classes])
 
 
 def _sources(

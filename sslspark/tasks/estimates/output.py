@@ -1,13 +1,14 @@
 """From each row's Top to the output's columns, and from those and the truth to measures."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from sslspark.annotations.sources import class_array, entry_type
 from sslspark.maths.arrays import NONE, Vector, spans
 from sslspark.runtime.messages import take
 from sslspark.store.format import STATUSES, Calibration, Top
@@ -31,6 +32,18 @@ class EstimatesOutput(ABC):
     calibration: Calibration
     top: int = 1
     probabilities: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        labels: pa.Array,
+        classes: Sequence[Any],
+        calibration: Calibration,
+        settings: Mapping[str, Any],
+        probabilities: bool = False,
+    ) -> Self:
+        tags = class_array(classes, entry_type(labels.type))
+        return cls(labels, tags, calibration, settings["top"], probabilities)
 
     @property
     @abstractmethod

@@ -6,6 +6,7 @@ classes, and a row's sum is K 1.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -14,27 +15,34 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from sslspark.annotations.gather import Labels
+from sslspark.annotations.sources import class_array, entry_type
+from sslspark.errors import InputError
 from sslspark.evidence.folds import ClassCounts, Drawn, Labelled, count_votes
 from sslspark.evidence.member import COLUMNS, SMOOTHED, Member
+from sslspark.evidence.plan import Plan
 from sslspark.evidence.ridge import KERNEL, KernelRidge
 from sslspark.evidence.rows import Means, ScoredRows, Votes, Watched
-from sslspark.evidence.spreading import FAR, NEAR, Spreading
+from sslspark.evidence.spreading import FAR, Spreading
 from sslspark.evidence.trees import ExtraTrees
 from sslspark.evidence.words import WordRidge
 from sslspark.field.sources import Sources
+from sslspark.inputs.folders import StoredGraph
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, scramble
 from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.maths.decisions import KEPT, in_columns
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.settings import SolveSettings
 from sslspark.store import format
-from sslspark.store.format import Calibration, Top
+from sslspark.store.format import Calibration, RunManifest, Top
 from sslspark.tasks import tests
-from sslspark.tasks.base import Figures, Scored, Task
-from sslspark.tasks.classes.names import Names
+from sslspark.tasks.base import Audit, Figures, Reopened, Scored, Suspects, Task
 from sslspark.tasks.estimates import copies
+from sslspark.tasks.estimates.audit import suspects
 from sslspark.tasks.estimates.copies import Copied, Copies
 from sslspark.tasks.estimates.evidence import REACH, Evidence
+from sslspark.tasks.estimates.new_rows import Estimator
 from sslspark.tasks.estimates.output import EstimatesOutput
 from sslspark.tasks.tests import LEAST_ROWS, Judged
 
@@ -83,21 +91,39 @@ class Estimates(Task[Readout[Learned]]):
     """`counts` has the rows with each of the `labels`. `seeded` counts their vertices."""
 
     OUTPUT: ClassVar[type[EstimatesOutput]]
+    COLUMNS_COMPETE: ClassVar = False
+    NAME: ClassVar[str]
     IS_ROBUST: ClassVar[bool]  # a label that is far from its estimate is more likely a slip
     USUAL_NOISE: ClassVar[float]  # the share of the error that a copy's label would not remove
 
     labels: pa.Array
     counts: Vector
     classes: pa.Array
-    names: Names | None = None  # of those
     vertices: int | None = None
 
-    # What each task says
-
     @staticmethod
-    @abstractmethod
-    def columns(classes: int) -> int:
-        """Of the field, with so many tags."""
+    def check(settings: SolveSettings, labels: Labels) -> None:
+        if settings.open:
+            raise InputError(
+                f"--open finds rows of no labelled class, but these are {labels.task}. Drop it."
+            )
+        if settings.priors != SolveSettings.priors:
+            raise InputError(
+                f"--priors shares the rows out among classes, but these are {labels.task}. Drop it."
+            )
+
+    @classmethod
+    def of(cls, plan: Plan, labels: Labels, graph: StoredGraph) -> Self:
+        cls.check(plan.settings, labels)
+        return cls(
+            plan=plan,
+            tested=labels.outcome.tested,
+            labels=labels.placed,
+            counts=np.array(labels.outcome.counts, int),
+            classes=class_array(labels.classes, entry_type(labels.type)),
+        )
+
+    # What each task says
 
     @property
     @abstractmethod
@@ -160,7 +186,7 @@ class Estimates(Task[Readout[Learned]]):
         if np.count_nonzero(self.counts) > 1 and self.labelled > 1:
             return None
         return (
-            f"{self.plan.task} are learned from valid rows that differ both in their features and "
+            f"{self.NAME} are learned from valid rows that differ both in their features and "
             "in their labels, but no two labelled rows do. Label more rows."
         )
 
@@ -264,21 +290,6 @@ class Estimates(Task[Readout[Learned]]):
             evidence = evidence._replace(copied=copied)
         return self.answers(readout.learned, evidence)._replace(key=vertex)
 
-    def of_new_rows(
-        self, learned: Learned | None, near: Matrix, evidence: Evidence, is_stored: Vector
-    ) -> Top:
-        """`near` is the mean of each one's neighbours' scores, and stands in for spreading.
-
-        `evidence` has only the members that read a row's own features.
-        """
-        as_near = self.from_scores(near, evidence)
-        if not (learned and evidence.estimates):
-            return as_near
-        stand_ins = dict.fromkeys([FAR, NEAR, *learned.weights], self.as_estimate(near))
-        top = self.answers(learned, evidence._replace(estimates=stand_ins | evidence.estimates))
-        top.order[is_stored], top.scores[is_stored] = take(as_near, is_stored)[1:3]
-        return top
-
     # Figures
 
     def figures(
@@ -317,6 +328,16 @@ class Estimates(Task[Readout[Learned]]):
 
     def accuracy(self, output: EstimatesOutput, random: Judged) -> format.Accuracy | None:
         return None
+
+    # Other commands
+
+    def suspects(self, runtime: Runtime, audit: Audit, messages: Messages) -> Suspects:
+        return suspects(self, runtime, audit, messages)
+
+    @classmethod
+    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Estimator:
+        task, readout, score = reopen()
+        return Estimator(task, readout.learned if readout else None, score)
 
 
 def _measures(output: EstimatesOutput, rows: Judged, least: int) -> dict[str, float] | None:

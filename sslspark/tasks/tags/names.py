@@ -13,7 +13,7 @@ from sslspark.evidence.member import COLUMNS, Member, TrainingSet, View
 from sslspark.evidence.ridge import Dual
 from sslspark.maths.arrays import Matrix, per_unit, scramble
 from sslspark.maths.linear import rows_for_axes
-from sslspark.tasks.classes.names import Names
+from sslspark.tasks.base import Names
 
 NAMES = "names"
 

@@ -15,6 +15,7 @@ from sslspark.maths.arrays import NONE, Matrix, Vector, groups
 from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.maths.decisions import KEPT, best_first
 from sslspark.runtime.messages import take
+from sslspark.settings import TAGS
 from sslspark.store.format import Accuracy, Calibration, Top
 from sslspark.tasks import tests
 from sslspark.tasks.base import Scored
@@ -33,6 +34,7 @@ ASKED_SCORES = 2**18  # rows x tags, on which the cut-off is chosen
 
 @dataclass(frozen=True, kw_only=True)
 class Tags(Estimates[Chances]):
+    NAME: ClassVar = TAGS
     READOUT: ClassVar = Readout[Chances]
     OUTPUT: ClassVar = TagsOutput
     IS_ROBUST: ClassVar = False

@@ -15,7 +15,7 @@ from sslspark.evidence.spreading import NEAR, Spreading
 from sslspark.maths.arrays import NONE, Matrix, Vector, shares
 from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.runtime.messages import take
-from sslspark.settings import ALPHA
+from sslspark.settings import ALPHA, VALUES
 from sslspark.store.format import Calibration, Top
 from sslspark.tasks.base import Scored
 from sslspark.tasks.estimates.evidence import REACH, Evidence
@@ -45,6 +45,7 @@ class Learned(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Values(Estimates[Learned]):
+    NAME: ClassVar = VALUES
     READOUT: ClassVar = Readout[Learned]
     OUTPUT: ClassVar = ValuesOutput
     IS_ROBUST: ClassVar = True

@@ -1,0 +1,58 @@
+"""A new row's tags or value, by the run's own blend.
+
+The members that read features score the row itself. The mean of its nearest stored rows' scores
+stands in for all the others.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sslspark.evidence.spreading import FAR, NEAR
+from sslspark.maths.arrays import Matrix
+from sslspark.store.format import Top
+from sslspark.tasks.base import NewRows
+from sslspark.tasks.estimates.evidence import FARTHEST, Evidence
+
+if TYPE_CHECKING:
+    from sslspark.tasks.estimates.task import Estimates
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """The Predictor of tags and values."""
+
+    task: "Estimates"
+    learned: Any
+    score: Callable[[Matrix], dict[str, Matrix]] | None
+
+    @property
+    def columns(self) -> int:
+        return self.task.scores
+
+    @property
+    def kept(self) -> int:
+        return self.task.kept
+
+    @property
+    def reads_features(self) -> bool:
+        return self.score is not None
+
+    def as_neighbours(self, stored: Top) -> Top:
+        return stored.best(self.kept)
+
+    def answers(self, rows: NewRows) -> Top:
+        assert rows.novelty is not None
+        own = self.score(rows.X) if self.score and rows.X is not None else {}
+        evidence = Evidence(own, np.where(rows.is_reached, rows.novelty, FARTHEST), rows.is_reached)
+        by_neighbours = self.task.from_scores(rows.scores, evidence)
+        if not own:
+            return by_neighbours
+        names = FAR, NEAR, *self.learned.weights
+        stand_ins = dict.fromkeys(names, self.task.as_estimate(rows.scores))
+        top = self.task.answers(self.learned, evidence._replace(estimates=stand_ins | own))
+        top.order[rows.is_stored] = by_neighbours.order[rows.is_stored]
+        top.scores[rows.is_stored] = by_neighbours.scores[rows.is_stored]
+        return top
