@@ -24,7 +24,7 @@ LAYERS = [
     {"runtime"},
     {"store"},
     {"maths"},
-    {"settings", "progress"},
+    {"settings", "progress", "prose"},
     {"errors", "notebook", "page"},
     {"threads"},
 ]

@@ -17,6 +17,7 @@ from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, VALUES
 class Notation:
     """A label is one class: text, an integer or a boolean."""
 
+    noun: str | None = "class"  # for the named things that a label is made of, if it is
     most = MAX_CLASSES  # distinct labels
 
     # From the sources' cells to the distinct labels, or a refusal where those are in doubt.
@@ -43,7 +44,9 @@ class Notation:
 class TagNotation(Notation):
     """A label is a sorted tuple of tags, each of which is as a class is."""
 
-    most, resolve = MAX_LABELS, staticmethod(tags.resolve)
+    noun = "tag"
+    most = MAX_LABELS
+    resolve = staticmethod(tags.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
         return tuple(sorted(classes.parse(tag, kind, "a run") for tag in tags.in_list(text, [])))
@@ -65,7 +68,9 @@ class TagNotation(Notation):
 class ValueNotation(Notation):
     """A label is a float."""
 
-    most, resolve = MAX_LABELS, staticmethod(values.resolve)
+    noun = None
+    most = MAX_LABELS
+    resolve = staticmethod(values.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
         return float(text)

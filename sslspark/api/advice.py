@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sslspark.errors import printable
-from sslspark.settings import VALUES, flag
+from sslspark.settings import flag
 from sslspark.store.format import Manifest, RunManifest
+from sslspark.tasks.catalogue import TASKS
 
 TEST_ROWS, USUAL_ACCURACY = 300, 0.95
 
@@ -51,7 +52,7 @@ def next_steps(run: Manifest, voice: Voice) -> Iterator[str]:
         yield f"Next, to look for wrong labels: {voice.call('audit', new_sheet('fixes'))}"
     elif not is_settled:
         yield f"Next, to label more rows: {voice.call('suggest', new_sheet('batch'))}"
-    if run.test_labels and run.task == VALUES:
+    if run.test_labels and TASKS[run.task].EVALUATOR.WHY_NO_PROMISE:
         yield f"Next, for more figures: {voice.call('evaluate')}"
     elif run.test_labels:
         yield f"Next, to promise an accuracy: {voice.call('certify', accuracy=USUAL_ACCURACY)}"

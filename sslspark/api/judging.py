@@ -1,6 +1,7 @@
 """`evaluate`, `certify` and `check`: how good a run is."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,17 +19,16 @@ from sslspark.inputs import objects
 from sslspark.inputs.columns import names_in_a_file
 from sslspark.inputs.folders import StoredRun, check_contents, whole
 from sslspark.inputs.opening import open_written
-from sslspark.review import certify as certifying
-from sslspark.review import comparing, gate, matching
-from sslspark.review import evaluate as evaluating
-from sslspark.review.comparing import Comparison
-from sslspark.review.matching import Matched
 from sslspark.runtime.base import Runtime
-from sslspark.settings import CLASSES, ID, LABEL, MAX_UNREACHED, RISK, check_between
+from sslspark.settings import ID, LABEL, MAX_UNREACHED, RISK, check_between
 from sslspark.store import manifests
 from sslspark.store.format import PredictionManifest, RunManifest, ScoredManifest
 from sslspark.store.location import Location, PathLike
 from sslspark.store.reading import consistent
+from sslspark.tasks.catalogue import TASKS
+from sslspark.tasks.truth import Truth
+
+MOST_GROWTH = 0.05  # of the rows, that may have come since the test rows were drawn
 
 
 @consistent
@@ -55,8 +55,8 @@ def evaluate(
     1.0
     """
     runtime = runtime_for(result, truth, spark=spark, memory=memory)
-    found = _compared(runtime, result, truth, truth_col, encoding)
-    return found.figures() if isinstance(found, Matched) else evaluating.figures(found)
+    with _truth(runtime, result, truth, truth_col, encoding) as opened:
+        return TASKS[opened.run.task].EVALUATOR.evaluate(opened)
 
 
 @consistent
@@ -86,13 +86,13 @@ def certify(
     accuracy, risk = check_between("accuracy", accuracy, 0, 1), check_between("risk", risk, 0, 1)
     runtime = runtime_for(result, truth, spark=spark, memory=memory)
     _, stored = _scored(runtime, result)
-    certifying.require_a_promise(stored)
+    evaluator = TASKS[stored.task].EVALUATOR
+    if evaluator.WHY_NO_PROMISE:
+        raise InputError(evaluator.WHY_NO_PROMISE)
     if truth is None and isinstance(stored, RunManifest):
-        certifying.require_current_tests(stored)
-    found = _compared(runtime, result, truth, truth_col, encoding)
-    if isinstance(found, Matched):
-        return certifying.of_tags(found, accuracy, risk)
-    return certifying.certificate(found, stored.calibration, accuracy, risk)
+        _require_current_tests(stored)
+    with _truth(runtime, result, truth, truth_col, encoding) as opened:
+        return evaluator.certify(opened, accuracy, risk)
 
 
 @consistent
@@ -123,7 +123,7 @@ def check(
     reached = (
         f"{share:.2%} of {run.rows:,} rows have no prediction, and {max_unreached:.2%} are allowed"
     )
-    faults = [*[reached] * (share > max_unreached), *gate.faults(run)]
+    faults = [*[reached] * (share > max_unreached), *TASKS[run.task].EVALUATOR.faults(run)]
     return {
         "passed": not faults,
         "reason": "; ".join(faults) or reached,
@@ -132,9 +132,21 @@ def check(
     }
 
 
-def _compared(
+def _require_current_tests(run: RunManifest) -> None:
+    """Rows that were added later had no chance of being drawn."""
+    then = min((each.rows for each in run.sources if each.is_test and each.rows), default=run.rows)
+    if run.rows - then > MOST_GROWTH * run.rows:
+        raise InputError(
+            f"a promise needs a random sample of all the rows, but the run had {then:,} when its "
+            f"test rows were given, and now has {run.rows:,}. Draw another by giving --random "
+            "to `suggest`, and give it with --truth."
+        )
+
+
+@contextmanager
+def _truth(
     runtime: Runtime, result: Any, truth: Any, truth_col: str | None, encoding: str | None
-) -> Comparison | Matched:
+) -> Iterator[Truth]:
     folder, stored = _scored(runtime, result)
     run = StoredRun(runtime, folder, stored) if isinstance(stored, RunManifest) else None
     scored, in_order = open_written(runtime, folder), stored.runtime == runtime.NAME == "embedded"
@@ -158,8 +170,7 @@ def _compared(
                 "in a sheet from `suggest` with --random, and give it with --truth."
             )
         labels = gather_beside(opener.runtime, rows, source, stored, scored)
-        compare = comparing.compare if stored.task == CLASSES else matching.match
-        return compare(opener.runtime, scored, stored, labels, source)
+        yield Truth(opener.runtime, scored, stored, labels, source)
 
 
 def _scored(runtime: Runtime, result: Any) -> tuple[Location, ScoredManifest]:

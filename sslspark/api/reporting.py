@@ -12,13 +12,12 @@ from sslspark.api.runtimes import runtime_for
 from sslspark.api.sources import require_predictions
 from sslspark.api.summaries import FEW_LABELS
 from sslspark.inputs import objects
-from sslspark.review import gate
 from sslspark.review.report import contents
 from sslspark.review.sheet import Form
-from sslspark.settings import VALUES
 from sslspark.store.format import RunManifest
 from sslspark.store.location import PathLike
 from sslspark.store.reading import confirm, consistent
+from sslspark.tasks.catalogue import TASKS
 
 
 @consistent
@@ -58,8 +57,8 @@ def report(
 
 def _advice(run: RunManifest, voice: Voice, is_measured: bool) -> Iterator[dict[str, Any]]:
     """What to do next, the most pressing first. A step may name classes, and have a command."""
-    more = voice.call("suggest", new_sheet("batch"))
-    for fault in gate.faults(run):
+    evaluator, more = TASKS[run.task].EVALUATOR, voice.call("suggest", new_sheet("batch"))
+    for fault in evaluator.faults(run):
         yield {"text": f"{fault[0].upper()}{fault[1:]}."}
     if run.invalid:
         yield {"text": f"Mend the {run.invalid:,} rows whose features cannot be used."}
@@ -84,6 +83,6 @@ def _advice(run: RunManifest, voice: Voice, is_measured: bool) -> Iterator[dict[
     if not is_measured:
         text = "Before you rely on the result, label a random sample. Only that measures it fairly:"
         yield {"text": text, "command": voice.draw()}
-    elif run.test_labels and run.task != VALUES:
+    elif run.test_labels and not evaluator.WHY_NO_PROMISE:
         text = "See of which rows an accuracy can be promised:"
         yield {"text": text, "command": voice.call("certify", accuracy=USUAL_ACCURACY)}

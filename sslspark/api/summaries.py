@@ -1,12 +1,12 @@
 """What a command says of the graph or the rows that it wrote, in ordinary words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from sslspark.annotations.notations import NOTATIONS
 from sslspark.api.advice import Voice
 from sslspark.errors import printable, some
-from sslspark.review import gate
-from sslspark.settings import CLASSES, TAGS
+from sslspark.prose import table
 from sslspark.store.format import (
     GraphManifest,
     GuessSource,
@@ -15,12 +15,12 @@ from sslspark.store.format import (
     RunManifest,
     ScoredManifest,
 )
+from sslspark.tasks.catalogue import TASKS
 
 LARGEST_SHOWN, SMALLEST_SHOWN = 7, 4  # classes, so that a run's summary fits a screen
 NOVEL_SHOWN = 0.05  # a smaller share is within what few labels leave open
 FEW_LABELS = 3
 WEAK, WEAK_LABELS = 0.5, 5  # a class of which less is found again, out of at least so many labels
-NOUNS = {CLASSES: "class", TAGS: "tag"}
 NAMED = 3  # classes, in a sentence
 
 
@@ -43,7 +43,7 @@ def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> lis
     rare = (name for name in ("other", "invalid") if getattr(manifest, name))
     statuses = ("labeled", "predicted", "unreached", *rare)
     counts = ", ".join(f"{getattr(manifest, name):,} {name}" for name in statuses)
-    noun = NOUNS.get(manifest.task)
+    noun = NOTATIONS[manifest.task].noun
     facts = [_counted(len(manifest.classes), noun, manifest.task) if noun else manifest.task]
     if run and run.skipped:
         facts.append(f"{_counted(run.skipped, 'row')} skipped")
@@ -53,24 +53,21 @@ def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> lis
         *_inputs(manifest),
         f"{manifest.rows:,} rows: {counts}",
         ", ".join([*facts, _where(manifest)]),
-        *(_classes(manifest, voice) if noun else ()),
+        *(_classes(manifest, noun, voice) if noun else ()),
     ]
     if run:
         lines += [*_method(run)] * verbose
-        lines += ["", *_bookkeeping(run), *_how_good(run), *_progress(run), *_weak_classes(run)]
+        how_good = TASKS[run.task].EVALUATOR.how_good(run) if run.predicted else ()
+        lines += ["", *_bookkeeping(run), *how_good, *_progress(run), *_weak_classes(run)]
     return [*lines, *_weak_rows(manifest)]
 
 
-def _classes(manifest: ScoredManifest, voice: Voice) -> list[str]:
+def _classes(manifest: ScoredManifest, noun: str, voice: Voice) -> list[str]:
     """The largest and the smallest."""
     labels = getattr(manifest, "label_counts", None) or [""] * len(manifest.classes)
     rows = sorted(zip(manifest.classes, manifest.shares, labels, strict=True), key=lambda r: -r[1])
     cells = [(name, f"{share:.1%}", count) for name, share, count in rows]
-    header = (
-        NOUNS[manifest.task],
-        "predicted",
-        "labels" if isinstance(manifest, RunManifest) else "",
-    )
+    header = noun, "predicted", "labels" if isinstance(manifest, RunManifest) else ""
     if (hidden := len(cells) - LARGEST_SHOWN - SMALLEST_SHOWN) <= 1:
         return table(header, cells)
     lines = table(header, cells[:LARGEST_SHOWN] + cells[-SMALLEST_SHOWN:])
@@ -85,7 +82,7 @@ def _method(run: RunManifest) -> Iterator[str]:
     if len(run.blend) > 1 and run.held_out:
         members = ((m.name, f"{m.weight:.2f}", f"{m.held_out_accuracy:.1%}") for m in run.blend)
         yield from table(("blend", "weight", "hidden labels found"), members)
-    elif len(run.blend) > 1 and run.task != CLASSES:
+    elif len(run.blend) > 1 and run.on_hidden:
         yield from table(("blend", "weight"), ((m.name, f"{m.weight:.2f}") for m in run.blend))
     elif run.settings["method"] == "auto" and len(run.classes) > 1 and len(run.blend) == 1:
         yield "too few labels to weigh other evidence: this is spreading alone"
@@ -126,66 +123,6 @@ def _guesses(source: GuessSource) -> str:
     return line if source.belief else f"{line}; the labels show them to be useless, so none counts"
 
 
-def _how_good(run: RunManifest) -> Iterator[str]:
-    """Only rows that were drawn at random can say. Any other figure comes with what it assumes."""
-    if not run.predicted:
-        return
-    if run.task != CLASSES:
-        yield from estimated(run.task, run.on_random, run.on_hidden)
-        return
-    sure = f"{run.confidences[-1] / run.predicted:.0%}" if run.confidences else None
-    if measured := run.accuracy:
-        low, high = measured.interval
-        yield (
-            f"About {measured.estimate:.0%} of the predictions are right "
-            f"({low:.0%} to {high:.0%}), judged on {measured.rows:,} random rows."
-        )
-        hidden = ", and some labels were hidden to judge them" * (measured.rows > run.test_labels)
-        yield f"That may be too low: a labeller's own mistakes count against the run{hidden}."
-        evidence = "Confidence is fitted to those rows."
-    else:
-        yield "How many predictions are right is not known: too few rows were drawn at random."
-        if run.held_out:
-            yield (
-                f"Hidden in turn, {run.held_out_accuracy:.0%} of a class's labels are found again. "
-                "That is the accuracy only if labelled rows are like the others."
-            )
-        evidence = "That is the chance of being right only if labelled rows are like the others."
-        if not run.calibration.calibrated:
-            evidence = "With so few labels, that only ranks them: it is no chance of being right."
-    if sure:
-        yield f"{sure} of the predictions have a confidence of 0.9 or more. {evidence}"
-
-
-def estimated(
-    task: str, on_random: dict[str, float] | None, on_hidden: dict[str, float] | None
-) -> Iterator[str]:
-    """How good tags or values are."""
-    if not (found := on_random or on_hidden):
-        yield "How good the predictions are is not known: there are too few labels."
-        return
-    rows = f"{found['rows']:,.0f} {'random rows' if on_random else 'labels, hidden in turn'}"
-    if task == TAGS:
-        yield (
-            f"On {rows}, {found.get('precision', 0):.0%} of the predicted tags are right, and "
-            f"{found.get('recall', 0):.0%} of the true ones are found (micro-F1 "
-            f"{found['micro_f1']:.2f}). The whole list is right for {found['accuracy']:.0%}."
-        )
-    else:
-        r2 = f" (R² {found['r2']:.2f})" if "r2" in found else ""
-        yield (
-            f"On {rows}, a prediction is off by {amount(found['mae'])} in the mean{r2}. The 90% "
-            f"intervals are fitted to those, and are {amount(found['width'])} wide in the mean."
-        )
-    if not on_random:
-        yield "That holds for the other rows only if labelled rows are like them."
-
-
-def amount(value: float) -> str:
-    """To three digits, or in whole numbers."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
 def _progress(run: RunManifest) -> Iterator[str]:
     if found := run.stability:
         verdict = "have stopped helping" if found.is_settled else "may still help"
@@ -196,10 +133,10 @@ def _progress(run: RunManifest) -> Iterator[str]:
 
 
 def _weak_classes(run: RunManifest) -> Iterator[str]:
-    yield from (f"Weak: {fault}." for fault in gate.faults(run))
+    yield from (f"Weak: {fault}." for fault in TASKS[run.task].EVALUATOR.faults(run))
     counts = dict(zip(run.classes, run.label_counts, strict=True))
     if scarce := sorted((n for n in counts if counts[n] < FEW_LABELS), key=counts.__getitem__):
-        classes = _counted(len(scarce), f"{NOUNS[run.task]} has", f"{run.task} have")
+        classes = _counted(len(scarce), f"{NOTATIONS[run.task].noun} has", f"{run.task} have")
         yield f"Weak: {classes} fewer than {FEW_LABELS} labels: {_named(scarce)}."
     found = dict(zip(run.classes, run.held_out.by_class, strict=True)) if run.held_out else {}
     judged = {
@@ -242,12 +179,3 @@ def _scale(is_standardised: bool) -> str:
 
 def _where(manifest: Manifest) -> str:
     return "on Spark" if manifest.runtime == "spark" else "on the embedded runtime"
-
-
-def table(header: tuple[str, ...], rows: Iterable[tuple]) -> list[str]:
-    cells = [header, *(tuple(printable(cell)[:60] for cell in row) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in cells
-    ]

@@ -78,9 +78,10 @@ class Progress:
     def read(self, held: HeldRun) -> dict[str, Any]:
         if held.predicts:
             self._follow(held)
+        task, figures = held.book.model.labels.task, held.live.answers.fit.figures
         return {
             "changed": self.step.effect if self.step else None,
-            "measures": headlines.of_random_rows(held.live.answers.fit.figures),
+            "measures": headlines.of_random_rows(task, figures),
             "stability": structs.asdict(self._stability) if self._stability else None,
         }
 

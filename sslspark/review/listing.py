@@ -19,7 +19,7 @@ from sslspark.inputs.folders import StoredRun
 from sslspark.maths.arrays import Vector
 from sslspark.review.sheet import Form, Sheet, make_sheet
 from sslspark.runtime.messages import Inbox, Sends, stack, take, to_driver
-from sslspark.settings import MAX_SHEET_ROWS, VALUES
+from sslspark.settings import MAX_SHEET_ROWS
 
 
 class Given(NamedTuple):
@@ -29,8 +29,8 @@ class Given(NamedTuple):
 
 def given(run: StoredRun, labels: Labels, only: list[Any]) -> Sheet:
     """By label and then by id. With `only`, those that have one of these classes or tags."""
-    if only and labels.task == VALUES:
-        raise InputError("--only names a class or a tag, but these are values. Drop it.")
+    if only and not labels.notation.noun:
+        raise InputError(f"--only names a class or a tag, but these are {labels.task}. Drop it.")
     chosen = set(_chosen(labels.classes, only))
     is_listed = [not only or bool(chosen & {*labels.notation.classes_in(n)}) for n in labels.names]
     if (count := sum(compress(labels.outcome.counts, is_listed))) > MAX_SHEET_ROWS:

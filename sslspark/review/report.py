@@ -10,11 +10,11 @@ from sslspark.annotations.spelling import class_text
 from sslspark.inputs.folders import StoredRun
 from sslspark.review import headlines, pictures, projection, survey
 from sslspark.review.cards import Card, Cards, id_texts, own_columns, text_columns
-from sslspark.review.comparing import THRESHOLDS
 from sslspark.review.sheet import rows_in_order
 from sslspark.review.survey import Contenders, Counts, Wanted
 from sslspark.runtime.base import Runtime
 from sslspark.store.format import RunManifest
+from sslspark.tasks.classes.comparing import THRESHOLDS
 
 TABLE_CLASSES = 300
 COLUMNS, TEXTS, CHARACTERS, PICTURE_BYTES = 40, 3, 2_000, 2_048  # of a row, that the page holds

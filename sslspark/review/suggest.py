@@ -22,7 +22,7 @@ from sslspark.review import choosing, find, picks
 from sslspark.review.choosing import Draw
 from sslspark.review.sheet import MARK, Form, Sheet, make_sheet, rows_in_order
 from sslspark.runtime import keys
-from sslspark.settings import VALUES, check_whole
+from sslspark.settings import check_whole
 from sslspark.store.format import Adjacency, Points, Top
 
 
@@ -79,8 +79,10 @@ def likeliest(model: Model, n: int, name: Any) -> Sheet:
 
 def labels_with(name: Any, labels: Labels, among: list[Any]) -> Vector:
     """The places of those labels that have the class or the tag to find."""
-    if labels.task == VALUES:
-        raise InputError("--find looks for a class or a tag, but these are values. Drop it.")
+    if not labels.notation.noun:
+        raise InputError(
+            f"--find looks for a class or a tag, but these are {labels.task}. Drop it."
+        )
     parts = [labels.notation.classes_in(label) for label in among]
     classes = sorted({each for own in parts for each in own})
     texts = list(map(class_text, classes))

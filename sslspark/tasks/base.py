@@ -1,6 +1,7 @@
 """The interface of a task: from labels to sources, and from the members' scores to answers.
 
-To add one, write a folder with a `Task` and its `Output`, and list it in `catalogue.py`.
+To add one, write a folder with a `Task`, an `Output` and an `Evaluator`, and list it in
+`catalogue.py`.
 """
 
 from abc import ABC, abstractmethod
@@ -32,6 +33,7 @@ from sslspark.store.format import (
     RunManifest,
     Top,
 )
+from sslspark.tasks.evaluator import Evaluator
 
 Readout = TypeVar("Readout")
 Said: TypeAlias = Mapping[str, pa.Array]  # some of the output's columns, by name
@@ -196,6 +198,7 @@ class Task(ABC, Generic[Readout]):
     """
 
     OUTPUT: ClassVar[type[Output]]
+    EVALUATOR: ClassVar[Evaluator]
     READOUT: ClassVar[Any]
     COLUMNS_COMPETE: ClassVar[bool]  # as a Plan has it
 

@@ -39,6 +39,7 @@ from sslspark.tasks.classes import assessing, guesses, names, random_rows, reado
 from sslspark.tasks.classes.audit import suspects
 from sslspark.tasks.classes.blend import Blend
 from sslspark.tasks.classes.doubt import doubt
+from sslspark.tasks.classes.evaluator import ClassesEvaluator
 from sslspark.tasks.classes.new_rows import Vote
 from sslspark.tasks.classes.output import Output
 from sslspark.tasks.classes.readout import Readout
@@ -57,6 +58,7 @@ class Classes(Task[Readout]):
     """
 
     OUTPUT: ClassVar = Output
+    EVALUATOR: ClassVar = ClassesEvaluator()
     READOUT: ClassVar = Readout
     COLUMNS_COMPETE: ClassVar = True
 

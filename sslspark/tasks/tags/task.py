@@ -24,6 +24,7 @@ from sslspark.tasks.estimates.output import EstimatesOutput
 from sslspark.tasks.estimates.task import Estimates, Readout
 from sslspark.tasks.tags import chances
 from sslspark.tasks.tags.chances import Chances
+from sslspark.tasks.tags.evaluator import TagsEvaluator
 from sslspark.tasks.tags.names import TagNames
 from sslspark.tasks.tags.output import TagsOutput, indicators
 from sslspark.tasks.tags.self_training import SelfTrained
@@ -37,6 +38,7 @@ class Tags(Estimates[Chances]):
     NAME: ClassVar = TAGS
     READOUT: ClassVar = Readout[Chances]
     OUTPUT: ClassVar = TagsOutput
+    EVALUATOR: ClassVar = TagsEvaluator()
     IS_ROBUST: ClassVar = False
     USUAL_NOISE: ClassVar = 0.05
 

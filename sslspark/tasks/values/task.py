@@ -24,6 +24,7 @@ from sslspark.tasks.estimates.task import Estimates, Readout
 from sslspark.tasks.tests import Judged
 from sslspark.tasks.values import blend, intervals, scale
 from sslspark.tasks.values.blend import Blend
+from sslspark.tasks.values.evaluator import ValuesEvaluator
 from sslspark.tasks.values.intervals import Intervals, Signs
 from sslspark.tasks.values.output import ValuesOutput
 from sslspark.tasks.values.scale import Scale
@@ -48,6 +49,7 @@ class Values(Estimates[Learned]):
     NAME: ClassVar = VALUES
     READOUT: ClassVar = Readout[Learned]
     OUTPUT: ClassVar = ValuesOutput
+    EVALUATOR: ClassVar = ValuesEvaluator()
     IS_ROBUST: ClassVar = True
     USUAL_NOISE: ClassVar = 1.0
 

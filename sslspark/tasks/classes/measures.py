@@ -10,9 +10,16 @@ import numpy as np
 
 from sslspark.maths import metrics, sampling
 from sslspark.maths.arrays import Vector
-from sslspark.review.comparing import BLANK, INVALID, THRESHOLDS, UNREACHED, Cases, Comparison
 from sslspark.runtime.messages import take
 from sslspark.settings import CLASSES
+from sslspark.tasks.classes.comparing import (
+    BLANK,
+    INVALID,
+    THRESHOLDS,
+    UNREACHED,
+    Cases,
+    Comparison,
+)
 
 CONFUSIONS = 10
 LEVEL_CHANCES = np.convolve([0, *THRESHOLDS, 1], [0.5, 0.5], "valid")  # the middle of each

@@ -1,22 +1,16 @@
-"""`check`: what makes a run unfit to use, by its manifest alone."""
+"""`check`: what makes a run of classes unfit to use, by its manifest alone."""
 
 from collections.abc import Iterator
 
 from sslspark.maths.metrics import USEFUL
-from sslspark.settings import CLASSES, TAGS, VALUES
 from sslspark.store.format import Accuracy, RunManifest, ScoredManifest
 
 LEAST_LIKELY = 0.05  # of the predictions, that must be likelier right than wrong
-LEAST_GAIN = 0.05  # of the way from one answer for all rows to no mistakes
-LUCK = {TAGS: 0.4, VALUES: 1.0}  # over the root of the rows: what noise may gain beside that
-LOPSIDED = 3  # the root mean square error, in mean errors. Normal errors have 1.25
 APART = 0.005  # of the rows lie on a border, at most. Noise in a plane has more, even at a million
 
 
 def faults(run: ScoredManifest) -> list[str]:
     """A run needs something in its favour too: with one label a class, noise has no fault."""
-    if run.task != CLASSES:
-        return _of_estimates(run) if isinstance(run, RunManifest) and run.predicted else []
     found = list(_shown_faults(run))
     if isinstance(run, RunManifest) and run.predicted and not (found or _is_vouched_for(run)):
         found.append(
@@ -24,25 +18,6 @@ def faults(run: ScoredManifest) -> list[str]:
             "give it a test sample"
         )
     return found
-
-
-def _of_estimates(run: RunManifest) -> list[str]:
-    if not (found := run.on_random or run.on_hidden):
-        return ["nothing shows that the run is better than chance. Label more rows"]
-    rows = f"{found['rows']:,.0f} {'random rows' if run.on_random else 'hidden labels'}"
-    name, score = (
-        ("micro-F1", found["micro_f1"]) if run.task == TAGS else ("R²", found.get("r2", 0))
-    )
-    constant = found.get("constant_f1", 0)
-    if score >= constant + (LEAST_GAIN + LUCK[run.task] / found["rows"] ** 0.5) * (1 - constant):
-        return []
-    fix = "Check the features and the labels' ids"
-    if found.get("rmse", 0) > LOPSIDED * found.get("mae", 0):
-        fix = "A few rows have most of the error, so look for a mistyped value among them"
-    return [
-        f"{name} is {score:.2f} on {rows}, which is hardly better than one answer for all rows "
-        f"({constant:.2f}). {fix}"
-    ]
 
 
 def _is_vouched_for(run: RunManifest) -> bool:

@@ -7,17 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.annotations.gather import Labels
 from sslspark.annotations.merge import Merged
-from sslspark.annotations.sources import Source, class_array
-from sslspark.errors import InputError
+from sslspark.annotations.sources import class_array
 from sslspark.maths import promise, sampling
 from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.runtime import keys
-from sslspark.runtime.base import Batches, Runtime
+from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Inbox, Sends, scatter, send, summed, take, to_driver
-from sslspark.runtime.tables import Table
-from sslspark.store.format import STATUSES, ScoredManifest
+from sslspark.store.format import STATUSES
+from sslspark.tasks.truth import Truth, in_the_sample
 
 THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 LEVELS = len(THRESHOLDS) + 1
@@ -60,10 +58,6 @@ class Tried(NamedTuple):
     wrong: Vector
 
 
-class LastAnswered(NamedTuple):
-    order: Vector
-
-
 class Comparison(NamedTuple):
     """The sample is the rows with no given label that the truth has a line for."""
 
@@ -90,57 +84,25 @@ class Comparison(NamedTuple):
         return not sampled.any() or sampling.is_ordered_alike(sampled, self.census.bins)
 
 
-def compare(
-    runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels, source: Source
-) -> Comparison:
+def compare(truth: Truth) -> Comparison:
     """After `--open`, the true classes that the run lacks are one, which status `other` names."""
-    names = truth.names
+    runtime, scored, run, labels, source = truth
+    names = labels.names
     merged = np.arange(len(names))
     if run.settings.get("open"):
         merged[[name not in run.classes for name in names]] = len(names)
         names = [*names, OTHER]
     columns = {"id": run.id_col} | {name: name for name in ("prediction", "confidence", "status")}
-    work = partial(_scan, class_array(truth.names, truth.type), len(names), truth.partitions)
+    work = partial(_scan, class_array(labels.names, labels.type), len(names), labels.partitions)
     said = runtime.scan(work, scored.select(columns))
-    match = partial(_match, merged, last_answered(runtime, run, truth, source), truth.partitions)
-    matched = runtime.step(match, truth.partitions, said + truth.messages)
-    reports = runtime.collect(runtime.step(_add_up, truth.partitions, matched))
+    match = partial(_match, merged, truth.last_answered(), labels.partitions)
+    matched = runtime.step(match, labels.partitions, said + labels.messages)
+    reports = runtime.collect(runtime.step(_add_up, labels.partitions, matched))
     if Cases not in reports or (reports.joined(Cases).truth == BLANK).all():
-        raise no_sample(source)
+        raise truth.no_sample()
     return Comparison(
         source.name, names, reports.joined(Cases), reports.one(Census), reports.one(Tried)
     )
-
-
-def no_sample(source: Source) -> InputError:
-    return InputError(
-        f"the truth must cover rows that had no given label, but none is in {source.name}. "
-        "Check its ids and --truth-col."
-    )
-
-
-def in_the_sample(truth: Merged, last: int | None) -> Merged:
-    """The lines with an answer, and any that were passed over on the way to the `last`."""
-    hashes = keys.hashes(truth.id)
-    return take(truth, truth.label >= 0 if last is None else sampling.was_reached(hashes, last))
-
-
-def last_answered(
-    runtime: Runtime, run: ScoredManifest, truth: Labels, source: Source
-) -> int | None:
-    """None where every line has an answer."""
-    # With a line for every row it is a column, whose blanks were never drawn.
-    is_column = source.table and source.table.rows >= run.rows and not source.origins
-    if is_column or not truth.outcome.unanswered + truth.outcome.skipped:
-        return None
-    found = runtime.step(_last, truth.partitions, truth.messages)
-    return int(runtime.collect(found).joined(LastAnswered).order.max())
-
-
-def _last(inbox: Inbox[Merged]) -> Sends[LastAnswered]:
-    truth = inbox.joined(Merged)
-    last = sampling.last_answered(keys.hashes(truth.id), truth.label >= 0)
-    yield to_driver(LastAnswered(np.array([last], np.uint64)))
 
 
 def _level(bins: Vector) -> Vector:

@@ -7,20 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.annotations.gather import Labels
 from sslspark.annotations.merge import Merged
-from sslspark.annotations.sources import Source
 from sslspark.evidence.plan import SAMPLE_LABELS
 from sslspark.maths import promise, sampling
 from sslspark.maths.arrays import NONE, Vector, rank_in_run
-from sslspark.review import comparing
 from sslspark.runtime import keys
-from sslspark.runtime.base import Batches, Runtime
+from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Inbox, Sends, send, summed, take, to_driver
-from sslspark.runtime.tables import Table
-from sslspark.store.format import ScoredManifest
-from sslspark.tasks.catalogue import TASKS
 from sslspark.tasks.estimates.output import EstimatesOutput, Sums
+from sslspark.tasks.truth import Truth, in_the_sample
 
 
 class Free(NamedTuple):
@@ -65,7 +60,6 @@ Counts = Sums | Ranks | TagCensus | Lines | Blanks
 class Matched(NamedTuple):
     """The sample is the rows with no given label that the truth has a line for."""
 
-    task: str
     source: str  # its name
     output: EstimatesOutput
     counts: Inbox[Counts]
@@ -79,26 +73,19 @@ class Matched(NamedTuple):
         rows, sampled = self.counts.one(Ranks)
         return not sampled.any() or sampling.is_ordered_alike(sampled, rows)
 
-    def figures(self) -> dict[str, Any]:
-        """Lines that were passed over are left out."""
-        about = {"task": self.task, "blank": self.blanks, "looks_random": self.could_be_random}
-        return about | self.output.measures(self.counts.one(Sums))
 
-
-def match(
-    runtime: Runtime, scored: Table, run: ScoredManifest, truth: Labels, source: Source
-) -> Matched:
-    tags = sorted({tag for name in truth.names for tag in truth.notation.classes_in(name)})
-    output = TASKS[run.task].OUTPUT.of(truth.placed, tags, run.calibration, run.settings)
-    assert isinstance(output, EstimatesOutput)
+def match(kind: type[EstimatesOutput], truth: Truth) -> Matched:
+    runtime, scored, run, labels, source = truth
+    tags = sorted({tag for name in labels.names for tag in labels.notation.classes_in(name)})
+    output = kind.of(labels.placed, tags, run.calibration, run.settings)
     rows = scored.select({"id": run.id_col} | {name: name for name in run.decisions})
-    free = runtime.scan(partial(_scan, output, truth.partitions), rows)
-    work = partial(_match, output, comparing.last_answered(runtime, run, truth, source))
-    matched = runtime.step(work, truth.partitions, free + truth.messages)
+    free = runtime.scan(partial(_scan, output, labels.partitions), rows)
+    work = partial(_match, output, truth.last_answered())
+    matched = runtime.step(work, labels.partitions, free + labels.messages)
     counts = runtime.collect(runtime.step(_gather, 1, matched))
     if Sums not in counts:
-        raise comparing.no_sample(source)
-    return Matched(run.task, source.name, output, counts)
+        raise truth.no_sample()
+    return Matched(source.name, output, counts)
 
 
 def _ranks(output: EstimatesOutput, said: pa.StructArray) -> Vector:
@@ -140,7 +127,7 @@ def _match(
     yield from (send(0, counts) for counts in _added_up(inbox))
     if Free not in inbox or Merged not in inbox:
         return
-    rows, truth = inbox.joined(Free), comparing.in_the_sample(inbox.joined(Merged), last)
+    rows, truth = inbox.joined(Free), in_the_sample(inbox.joined(Merged), last)
     place = pc.index_in(rows.id, truth.id).fill_null(NONE).to_numpy()
     (ids, said), label = take(rows, place != NONE), truth.label[place[place != NONE]]
     yield send(0, Ranks(0 * (ranks := _ranks(output, said)), ranks))
