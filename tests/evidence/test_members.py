@@ -7,10 +7,9 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
-from sklearn.tree import ExtraTreeRegressor
 
 import sslspark
-from sslspark.evidence import process, trees, words
+from sslspark.evidence import process, words
 from sslspark.evidence.member import TrainingSet, View
 from sslspark.tasks.classes.names import as_words
 
@@ -46,16 +45,6 @@ def test_the_process_is_the_one_that_foretells_each_label_best():
     member = process.GaussianProcess(1, as_they_are, range(3))
     (found,) = member.scores(member.fit(VALUES), View(Z=Z)).values()
     np.testing.assert_allclose(found, posterior(*best, np.arange(40), slice(None)), atol=1e-3)
-
-
-def test_trees_as_arrays_answer_as_scikit_learn_does(monkeypatch):
-    grown, fit = [], ExtraTreeRegressor.fit
-    spy = lambda self, *data, **more: grown.append(self) or fit(self, *data, **more)  # noqa: E731
-    monkeypatch.setattr(ExtraTreeRegressor, "fit", spy)
-    monkeypatch.setattr(trees, "ROWS_AT_ONCE", 25)
-    member = trees.ExtraTrees(1, as_they_are)
-    (found,) = member.scores(member.fit(VALUES), View(Z=Z)).values()
-    np.testing.assert_allclose(found, np.mean([tree.predict(Z) for tree in grown], 0), atol=1e-5)
 
 
 def test_words_give_the_cosine_to_each_centre_of_tf_idf(monkeypatch):

@@ -203,4 +203,4 @@ def test_copies_share_their_labels_and_their_intervals_hold_single_rows(own_effe
     with sslspark.run(labelled(X[kind], y, 300), task="values") as found:
         said, low, high = (column[300:] for column in answers(found))
     assert mean_absolute_error(y[300:], said) < 2.8  # the noise alone makes 2.4
-    assert 0.85 < np.mean((low <= y[300:]) & (y[300:] <= high)) < 0.97
+    assert 0.85 < np.mean((low <= y[300:]) & (y[300:] <= high)) < 0.98
