@@ -18,7 +18,8 @@ WIDTHS = 0.5, 2.0, 8.0, 32.0  # squared. Two rows are at a squared distance of 2
 NOISES = 1e-3, 1e-2, 0.1, 1.0
 MOST_LABELS = 400  # the cost is cubic in them, and with more the trees and spreading do as well
 FARTHEST = 4  # standard deviations, to which a number is pulled in
-ROWS_AT_ONCE = 1_024
+CENTRES = 800  # labels whose kernels are summed. Any more are fitted, but add none
+ROWS_AT_ONCE = 512
 
 
 class Units(NamedTuple):
@@ -29,27 +30,55 @@ class Units(NamedTuple):
 
     centre: Vector
     spread: Vector
-    length: float = 1.0
+    say: Vector  # of each column, once it is in units of its spread
 
     @classmethod
     def of(cls, X: Matrix, numbers: Sequence[int]) -> "Units":
         spread = np.ones(X.shape[1])
         spread[numbers] = X[:, numbers].std(axis=0, dtype=float)
-        units = cls(X.mean(axis=0, dtype=float), np.where(spread > 0, spread, 1))
-        return units._replace(length=float(np.linalg.norm(units(X)) / np.sqrt(len(X))) or 1.0)
+        centre, spread = X.mean(axis=0, dtype=float).astype(X.dtype), spread.astype(X.dtype)
+        units = cls(centre, np.where(spread > 0, spread, 1), np.ones(len(spread)))
+        length = np.linalg.norm(units(X)) / np.sqrt(len(X))
+        return units._replace(say=units.say / (length or 1))
 
-    def __call__(self, X: Matrix) -> Matrix:
-        return ((X - self.centre) / self.spread).clip(-FARTHEST, FARTHEST) / self.length
+    def __call__(self, X: Matrix, dtype: type = np.float64) -> Matrix:
+        with np.errstate(over="ignore"):
+            Z = X - self.centre
+            Z /= self.spread
+        Z = np.clip(Z, -FARTHEST, FARTHEST, out=Z).astype(dtype, copy=False)
+        return np.multiply(Z, self.say.astype(dtype), out=Z)
 
 
-class Posterior(NamedTuple):
-    """Its mean at X is kernel(units(X), points) · weights + means."""
+class Dual(NamedTuple):
+    """Its estimate at Z is kernel(units(Z), centres) · weights + means."""
 
     units: Units
-    points: Matrix
+    centres: Matrix
     width: float
     weights: Matrix
     means: Vector
+
+    @classmethod
+    def fit(cls, units: Units, Z: Matrix, Y: Matrix, width: float, noise: float) -> "Dual":
+        """The rows are in random order. Past CENTRES, by Nyström's method."""
+        X, means = units(Z), Y.mean(axis=0)
+        K, Y = kernel(X, X[:CENTRES], width), Y - means
+        if len(X) <= CENTRES:
+            weights = np.linalg.solve(K + noise * np.eye(len(X)), Y)
+        else:
+            normal = K.T @ K + noise * K[:CENTRES] + 1e-10 * len(X) * np.eye(CENTRES)
+            weights = np.linalg.solve(normal, K.T @ Y)
+        return cls(units, X[:CENTRES], width, weights, means)
+
+    def __call__(self, Z: Matrix) -> Matrix:
+        """In float32, which takes half the time. The fit itself needs more digits."""
+        right, weights = _factor(self.centres, self.width), self.weights
+        right, weights = right.astype(np.float32), weights.astype(np.float32)
+        estimates = np.empty((len(Z), len(self.means)), np.float32)
+        for rows in spans(len(Z), ROWS_AT_ONCE):
+            K = _with_lengths(self.units(Z[rows], np.float32)) @ right
+            estimates[rows] = np.exp(K, out=K) @ weights + self.means
+        return estimates
 
 
 class Regression(NamedTuple):
@@ -61,8 +90,8 @@ class Regression(NamedTuple):
     residuals: Matrix
 
 
-class GaussianProcess(Estimator[Posterior]):
-    STATE: ClassVar = Posterior
+class GaussianProcess(Estimator[Dual]):
+    STATE: ClassVar = Dual
     NAME: ClassVar = "Gaussian process"
     reads = COLUMNS
 
@@ -70,17 +99,15 @@ class GaussianProcess(Estimator[Posterior]):
         super().__init__(usual, link)
         self.numbers = list(numbers)
 
-    def fit(self, training: TrainingSet) -> Posterior:
+    def fit(self, training: TrainingSet) -> Dual:
         some = np.argsort(scramble(training.labelled))[:MOST_LABELS]
         units = Units.of(rows_for_axes([training.Z]), self.numbers)
         points, Y = units(training.Z[training.labelled[some]]), training.Y[some]
         best = best_regression(points, Y)
-        return Posterior(units, points, best.width, best.weights, Y.mean(axis=0))
+        return Dual(units, points, best.width, best.weights, Y.mean(axis=0))
 
-    def estimates(self, state: Posterior, Z: Matrix) -> Matrix:
-        some = (state.units(Z[rows]) for rows in spans(len(Z), ROWS_AT_ONCE))
-        kernels = (kernel(X, state.points, state.width) for X in some)
-        return np.concatenate([K @ state.weights for K in kernels]) + state.means
+    def estimates(self, state: Dual, Z: Matrix) -> Matrix:
+        return state(Z)
 
 
 def best_regression(points: Matrix, Y: Matrix) -> Regression:
@@ -92,15 +119,21 @@ def _regressions(points: Matrix, Y: Matrix) -> Iterator[Regression]:
     """One decomposition of a kernel serves every noise."""
     for width in WIDTHS:
         values, U = np.linalg.eigh(kernel(points, points, width))
-        rotated = U.T @ Y
+        rotated, squares = U.T @ Y, np.square(U)
         for noise in NOISES:
             inverse = 1 / (values + noise)
             weights = U @ (inverse[:, None] * rotated)
-            yield Regression(width, noise, weights, weights / (np.square(U) @ inverse)[:, None])
+            yield Regression(width, noise, weights, weights / (squares @ inverse)[:, None])
 
 
 def kernel(A: Matrix, B: Matrix, width: float) -> Matrix:
-    K = A @ (B.T * (2 / width))
-    K -= np.square(A).sum(axis=1, keepdims=True) / width
-    K -= np.square(B).sum(axis=1) / width
-    return np.exp(K, out=K)
+    """exp(−‖a − b‖² / width), whose exponents are one product: [a, ‖a‖², 1] · [2b, −1, −‖b‖²]."""
+    return np.exp(_with_lengths(A) @ _factor(B, width))
+
+
+def _with_lengths(A: Matrix) -> Matrix:
+    return np.column_stack([A, np.einsum("ij,ij->i", A, A), np.ones(len(A), A.dtype)])
+
+
+def _factor(B: Matrix, width: float) -> Matrix:
+    return np.vstack([2 * B.T, -np.ones(len(B)), -np.square(B).sum(axis=1)]) / width

@@ -1,19 +1,18 @@
 """Ridge regression of Y: linear, and with an RBF kernel. Leave-one-out errors set the penalties."""
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from sslspark.evidence import process
 from sslspark.evidence.member import AXES, COLUMNS, Member, TrainingSet, View
-from sslspark.evidence.process import MOST_LABELS, ROWS_AT_ONCE, Regression, Units
-from sslspark.maths.arrays import Matrix, Vector, scramble, spans
+from sslspark.evidence.process import MOST_LABELS, Dual, Regression, Units
+from sslspark.maths.arrays import Matrix, Vector, scramble
 from sslspark.maths.linear import Affine, rows_for_axes
 
 KERNEL = "kernel ridge"
 PENALTIES = np.geomspace(1e-4, 100, 13)
-CENTRES = 800  # labels whose kernels are summed. Any more are fitted, but add none
 USUAL_WIDTH, USUAL_NOISE = 2.0, 0.1
 GROSS = 5  # times the root mean square residual: such a label is taken for a slip
 RELEVANCE_POWERS = 0.5, 0.75  # each step goes only part of the way, since slopes are noisy
@@ -44,40 +43,9 @@ class Ridge(Member[Affine]):
         return {self.name: state(rows.Z)}
 
 
-class Dual(NamedTuple):
-    """Its estimate at Z is kernel(units(Z) · relevance, centres) · weights + means."""
-
-    units: Units
-    relevance: Vector
-    centres: Matrix
-    width: float
-    weights: Matrix
-    means: Vector
-
-    @classmethod
-    def fit(
-        cls, units: Units, relevance: Vector, X: Matrix, Y: Matrix, width: float, noise: float
-    ) -> "Dual":
-        """X is in those units, and in random order. Past CENTRES, by Nyström's method."""
-        X, means = X * relevance, Y.mean(axis=0)
-        K, Y = process.kernel(X, X[:CENTRES], width), Y - means
-        if len(X) <= CENTRES:
-            weights = np.linalg.solve(K + noise * np.eye(len(X)), Y)
-        else:
-            normal = K.T @ K + noise * K[:CENTRES] + 1e-10 * len(X) * np.eye(CENTRES)
-            weights = np.linalg.solve(normal, K.T @ Y)
-        return cls(units, relevance, X[:CENTRES], width, weights, means)
-
-    @classmethod
-    def usual(cls, Z: Matrix, X: Matrix, Y: Matrix) -> "Dual":
-        """With no search, of Y on X, which are some of the rows Z in random order."""
-        units = Units.of(rows_for_axes([Z]), [])
-        return cls.fit(units, np.ones(Z.shape[1]), units(X), Y, USUAL_WIDTH, USUAL_NOISE)
-
-    def __call__(self, Z: Matrix) -> Matrix:
-        some = (self.units(Z[rows]) * self.relevance for rows in spans(len(Z), ROWS_AT_ONCE))
-        parts = (process.kernel(X, self.centres, self.width) @ self.weights for X in some)
-        return np.concatenate([(part + self.means).astype(np.float32) for part in parts])
+def usual_regression(Z: Matrix, X: Matrix, Y: Matrix) -> Dual:
+    """With no search, of Y on X, which are some of the rows Z in random order."""
+    return Dual.fit(Units.of(rows_for_axes([Z]), []), X, Y, USUAL_WIDTH, USUAL_NOISE)
 
 
 class KernelRidge(Member[Dual]):
@@ -94,18 +62,18 @@ class KernelRidge(Member[Dual]):
     def fit(self, training: TrainingSet) -> Dual:
         order = np.argsort(scramble(training.labelled))
         units = Units.of(rows_for_axes([training.Z]), self.numbers)
-        X, Y = units(training.Z[training.labelled[order]]), training.Y[order]
-        best = process.best_regression(X[:MOST_LABELS], Y[:MOST_LABELS])
+        Z, Y = training.Z[training.labelled[order]], training.Y[order]
+        best = process.best_regression(units(Z[:MOST_LABELS]), Y[:MOST_LABELS])
         if self.is_robust and len(slips := _slips(best.residuals)):
-            X, Y = np.delete(X, slips, axis=0), np.delete(Y, slips, axis=0)
-            best = process.best_regression(X[:MOST_LABELS], Y[:MOST_LABELS])
+            Z, Y = np.delete(Z, slips, axis=0), np.delete(Y, slips, axis=0)
+            best = process.best_regression(units(Z[:MOST_LABELS]), Y[:MOST_LABELS])
 
-        some, relevance = X[:MOST_LABELS], np.ones(X.shape[1])
+        some, relevance = units(Z[:MOST_LABELS]), np.ones(Z.shape[1])
         for power in RELEVANCE_POWERS if self.reads == COLUMNS else ():
             relevance = (relevance * _slopes(some * relevance, best)) ** power
             relevance *= np.linalg.norm(some) / (np.linalg.norm(some * relevance) or 1)
             best = process.best_regression(some * relevance, Y[:MOST_LABELS])
-        return Dual.fit(units, relevance, X, Y, best.width, best.noise)
+        return Dual.fit(units._replace(say=units.say * relevance), Z, Y, best.width, best.noise)
 
     def scores(self, state: Dual, rows: View) -> dict[str, Matrix]:
         return {self.name: state(rows.Z)}

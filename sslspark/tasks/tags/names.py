@@ -10,7 +10,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sslspark.evidence.member import COLUMNS, Member, TrainingSet, View
-from sslspark.evidence.ridge import Dual
+from sslspark.evidence.process import Dual
+from sslspark.evidence.ridge import usual_regression
 from sslspark.maths.arrays import Matrix, per_unit, scramble
 from sslspark.maths.linear import rows_for_axes
 from sslspark.tasks.base import Names
@@ -35,7 +36,7 @@ class TagNames(Member[Likeness]):
         spread = np.sqrt((some @ self.names.vectors.T).var(axis=0).mean())
         vectors = self.names.vectors.T / (spread or 1)
         X = self._embeddings(training.Z[training.labelled[np.argsort(scramble(training.labelled))]])
-        return Likeness(vectors, Dual.usual(some, X, X @ vectors))
+        return Likeness(vectors, usual_regression(some, X, X @ vectors))
 
     def scores(self, state: Likeness, rows: View) -> dict[str, Matrix]:
         X = self._embeddings(rows.Z)

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from sslspark.evidence.member import Member, TrainingSet, View
-from sslspark.evidence.ridge import Dual
+from sslspark.evidence.ridge import usual_regression
 from sslspark.maths.arrays import Matrix, scramble
 from sslspark.maths.linear import Affine
 
@@ -30,7 +30,7 @@ class SelfTrained(Member[Affine]):
         free = np.delete(np.arange(len(Z)), labelled)[:: len(Z) // MOST_ROWS + 1]
         X, Y = Z[labelled[some]], training.Y[some]
         if len(free):
-            X, Y = np.r_[X, Z[free]], np.r_[Y, Dual.usual(Z, X, Y)(Z[free]) > TAGGED_FROM]
+            X, Y = np.r_[X, Z[free]], np.r_[Y, usual_regression(Z, X, Y)(Z[free]) > TAGGED_FROM]
         centre, means = X.mean(axis=0), Y.mean(axis=0)
         X = X - centre
         A = np.linalg.solve(X.T @ X + PENALTY * np.eye(X.shape[1], dtype=X.dtype), X.T @ Y)
