@@ -63,7 +63,7 @@ def _smooth(
         name, width = f"smoothed-{span.start}", span.stop - span.start
         work = partial(_sources, plan, projection, span, operator.starts)
         sources, _ = runtime.save(runtime.step(work, shards, graph), f"{name}-sources")
-        system, finish = partial(_system, cut.method.alpha, width), partial(_file, plan, span.start)
+        system, finish = partial(_system, cut.method.alpha), partial(_file, plan, span.start)
         (found,) = operator.solve([Problem(name, cut.method, width, system, finish)], sources)
         solved.append(found.messages)
         runtime.drop(f"{name}-sources")
@@ -86,21 +86,19 @@ def _sources(
 ) -> Sends[Sources]:
     """Each row has the same say, however long its features are."""
     Z = _of_unit_length(projection(inbox.one(Points).points))[:, span]
-    row, column = np.indices(Z.shape, np.int32).reshape(2, -1)
-    return to_owners(
-        starts, Sources.of(plan.layout.starts[inbox.partition] + row, column, Z.ravel())
-    )
+    vertex = plan.layout.starts[inbox.partition] + np.arange(len(Z))
+    return to_owners(starts, Sources.of(vertex)._replace(value=Z))
 
 
-def _system(alpha: float, width: int, block: Range, sources: Sources) -> System:
-    Z = np.zeros((len(block.degree), width))
-    Z[sources.vertex - block.first, sources.column] = sources.value
-    return methods.spreading(block.degree, Targets(np.arange(len(Z)), Z, Z), alpha)
+def _system(alpha: float, block: Range, sources: Sources) -> System:
+    targets = Targets(sources.vertex - block.first, sources.value, sources.value)
+    return methods.spreading(block.degree, targets, alpha)
 
 
 def _file(plan: Plan, first: int, solution: Solution, inbox: Inbox[Range]) -> Sends[Slice]:
     vertex = solution.first + np.arange(len(solution.G))
-    F = (np.sqrt(solution.degree)[:, None] * solution.G).astype(np.float32)
+    F = np.empty(solution.G.shape, np.float32)
+    np.multiply(np.sqrt(solution.degree)[:, None], solution.G, out=F)
     for shard, these in groups(owner(np.array(plan.layout.starts), vertex)):
         yield send(shard, Slice(vertex[these], first, F[these]))
 
@@ -114,4 +112,4 @@ def _join(plan: Plan, columns: int, inbox: Inbox[Slice]) -> Sends[Form]:
 
 
 def _of_unit_length(Z: Matrix) -> Matrix:
-    return Z * per_unit(np.linalg.norm(Z, axis=1, keepdims=True)).astype(Z.dtype)
+    return Z * per_unit(np.sqrt(np.einsum("ij,ij->i", Z, Z)))[:, None].astype(Z.dtype)

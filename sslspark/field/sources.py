@@ -16,7 +16,10 @@ MOST_PADDING = 1 / 8
 
 
 class Sources(NamedTuple):
-    """Entries of Y. A vertex that has any, even a zero, is labelled."""
+    """Entries of Y. A vertex that has any, even a zero, is labelled.
+
+    Where Y is dense, `value` is a matrix, and an entry is a whole row.
+    """
 
     vertex: Vector
     column: Vector
@@ -39,7 +42,7 @@ class Sources(NamedTuple):
     @classmethod
     def read(cls, inbox: Inbox) -> "Sources":
         """There may be none."""
-        return stack([cls.of(np.empty(0)), *inbox.all(cls)])
+        return stack(inbox.all(cls) or [cls.of(np.empty(0))])
 
     def of_origin(self, origin: int) -> "Sources":
         return take(self, self.origin == origin)
