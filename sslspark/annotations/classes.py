@@ -6,7 +6,7 @@ The same rules hold for a column, a file, an array and an estimator's y.
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from sslspark.annotations import mistakes, placeholders
@@ -108,13 +108,23 @@ def resolve(
         names = sorted({*names, *allowed})
     _refuse_too_large(len(names), rows)
 
-    position = {name: index for index, name in enumerate(names)}
-    meaning = [
-        dict.fromkeys(() if source.is_column else labels, SKIPPED)
-        | {raw: position[value] for raw, value in values.items()}
-        for source, labels, values in zip(sources, texts, parsed, strict=True)
-    ]
+    meaning = meanings(sources, texts, parsed, names)
     return Classes(kind, names, meaning, allowed, unlabeled, is_matched, renaming)
+
+
+def meanings(
+    sources: Sequence[Values],
+    answers: Sequence[Iterable[str]],
+    parsed: Sequence[Mapping[str, Any]],
+    names: list[Any],
+) -> list[dict[str, int]]:
+    """By source, the place in `names` of each parsed text. Any other answer takes a label back."""
+    position = {name: place for place, name in enumerate(names)}
+    return [
+        dict.fromkeys(() if source.is_column else texts, SKIPPED)
+        | {text: position[label] for text, label in labels.items()}
+        for source, texts, labels in zip(sources, answers, parsed, strict=True)
+    ]
 
 
 def parse(text: str, kind: str, source: str) -> Any:

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.annotations.notations import task_of_run
 from sslspark.annotations.sources import Source
 from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.settings import CLASSES
 from sslspark.store.format import SESSION_LABELS, LabelSource
 from sslspark.store.location import Location
 
@@ -71,7 +71,7 @@ def sources(
             None,
             origins=[LabelSource(NAME, digest=digest, sheet=NAME)],
             new_classes=sorted(new),
-            task=None if run.manifest.task == CLASSES else run.manifest.task,
+            task=task_of_run(run.manifest),
         )
     ]
 

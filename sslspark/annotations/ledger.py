@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from sslspark.annotations.answers import TEST
 from sslspark.annotations.classes import SKIPPED
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
+from sslspark.annotations.notations import task_of_run
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, entry_type
 from sslspark.inputs.folders import StoredRun
 from sslspark.maths.arrays import Vector
 from sslspark.runtime import base
 from sslspark.runtime.messages import Inbox
-from sslspark.settings import CLASSES
 from sslspark.store import manifests
 from sslspark.store.format import ANSWER, LEDGER, ROLES, LabelSource, RunManifest
 from sslspark.store.location import Location
@@ -84,10 +84,8 @@ def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Sourc
     if same_graph or not run.manifest.numbered:
         table = table.only(name for name in table.names if name != "fingerprint")
     stored, label_type = run.manifest, entry_type(run.scored.type_of("prediction"))
-    is_undecided = stored.task == CLASSES and not stored.classes  # a session has had no label yet
-    task = None if is_undecided else stored.task
     source = Source(str(run.folder), table, label_type, stored.label_col, origins=origins)
-    return replace(source, retired=stored.retired, task=task)
+    return replace(source, retired=stored.retired, task=task_of_run(stored))
 
 
 def test_sample(run: StoredRun, scratch: Location) -> Source | None:

@@ -3,7 +3,7 @@
 Whatever the task, the distinct labels are one list of names, and a row's label is a place in it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,14 +11,17 @@ import pyarrow as pa
 from sslspark.annotations import classes, tags, values
 from sslspark.annotations.classes import Classes, Values
 from sslspark.annotations.spelling import class_text
-from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, VALUES
+from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, TASKS, VALUES
+from sslspark.store.format import RunManifest
 
 
 class Notation:
     """A label is one class: text, an integer or a boolean."""
 
     noun: str | None = "class"  # for the named things that a label is made of, if it is
+    is_one_class, is_list = True, False
     most = MAX_CLASSES  # distinct labels
+    may_become: Sequence[str] = TASKS  # the tasks for which a run's labels may be read again
 
     # From the sources' cells to the distinct labels, or a refusal where those are in doubt.
     resolve: Callable[..., Classes] = staticmethod(classes.resolve)
@@ -33,6 +36,10 @@ class Notation:
     def classes_in(self, label: Any) -> Sequence[Any]:
         return (label,)
 
+    def classes_among(self, labels: Iterable[Any]) -> list[Any]:
+        """In order, each once."""
+        return sorted({each for label in labels for each in self.classes_in(label)})
+
     def alone(self, names: Sequence[Any]) -> list[Any]:
         """For each class or tag, the label that has it and no other."""
         return list(names)
@@ -45,7 +52,9 @@ class TagNotation(Notation):
     """A label is a sorted tuple of tags, each of which is as a class is."""
 
     noun = "tag"
+    is_one_class, is_list = False, True
     most = MAX_LABELS
+    may_become = (TAGS,)
     resolve = staticmethod(tags.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
@@ -69,7 +78,9 @@ class ValueNotation(Notation):
     """A label is a float."""
 
     noun = None
+    is_one_class = False
     most = MAX_LABELS
+    may_become = VALUES, CLASSES
     resolve = staticmethod(values.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
@@ -89,6 +100,11 @@ def task_of(sources: Sequence[Values]) -> str:
     """Where none is named: tags, if some row has a list of several."""
     cells = (text.strip() for source in sources for text in source.counts)
     return TAGS if any(len(set(tags.in_list(text, []))) > 1 for text in cells) else CLASSES
+
+
+def task_of_run(run: RunManifest) -> str | None:
+    """None while it has only the default, and no label: a session's first may still be tags."""
+    return None if run.task == CLASSES and not run.classes else run.task
 
 
 def as_written(answer: Any) -> str:

@@ -69,7 +69,24 @@ class Outcome:
     dropped: int = 0  # of the replaced run's labels
 
 
-def refuse_conflicts(outcome: Outcome, sources: list[Source], names: list[Any]) -> None:
+def check(
+    outcome: Outcome,
+    sources: Sequence[Source],
+    replaced: Source | None,
+    scanned: reading.Contents,
+    names: list[Any],
+    discard: bool,
+) -> None:
+    every = [*sources, *([replaced] if replaced else [])]
+    _refuse_conflicts(outcome, every, names)
+    gone = _check_followed(outcome, every, len(sources) if replaced else None, discard)
+    _refuse_unmatched(outcome, sources, scanned)
+    if replaced and (dropped := outcome.dropped + gone):
+        _refuse_dropping(replaced, dropped, outcome.dropped_example)
+    _warn_of_unused(outcome, sources)
+
+
+def _refuse_conflicts(outcome: Outcome, sources: list[Source], names: list[Any]) -> None:
     for rank, id_, *labels in outcome.conflicts:
         if sources[rank].is_column:
             raise InputError(
@@ -83,7 +100,7 @@ def refuse_conflicts(outcome: Outcome, sources: list[Source], names: list[Any]) 
         )
 
 
-def check_followed(
+def _check_followed(
     outcome: Outcome, sources: list[Source], replaced: int | None, discard: bool
 ) -> int:
     """Gives how many of the replaced run's labels are for rows that are gone."""
@@ -107,7 +124,7 @@ def check_followed(
     return gone
 
 
-def refuse_unmatched(
+def _refuse_unmatched(
     outcome: Outcome, sources: Sequence[Source], scanned: reading.Contents
 ) -> None:
     for rank, source in enumerate(sources):
@@ -119,7 +136,7 @@ def refuse_unmatched(
             )
 
 
-def refuse_dropping(replaced: Source, count: int, example: str) -> None:
+def _refuse_dropping(replaced: Source, count: int, example: str) -> None:
     example = f", as for id {example}" if example else ""
     raise InputError(
         f"a fresh start must not lose labels, but this one would drop {count:,} that "
@@ -128,7 +145,7 @@ def refuse_dropping(replaced: Source, count: int, example: str) -> None:
     )
 
 
-def warn_of_unused(outcome: Outcome, sources: Sequence[Source]) -> None:
+def _warn_of_unused(outcome: Outcome, sources: Sequence[Source]) -> None:
     for source, outdated, left_out in zip(
         sources, outcome.outdated, outcome.left_out, strict=False
     ):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.annotations import classes
+from sslspark.annotations.notations import NOTATIONS
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.shared_ids import IdColumn, by_row_id
 from sslspark.annotations.spelling import class_text
@@ -20,9 +21,9 @@ from sslspark.inputs.opening import Opener
 from sslspark.inputs.sheets import Answers, label_columns, read_sheet
 from sslspark.inputs.types import is_numeric
 from sslspark.runtime.tables import Table
-from sslspark.settings import TAGS
 from sslspark.store.format import LabelSource
 
+INFERRED = {classes.TEXT: pa.string(), classes.WHOLE: pa.int64(), classes.TRUTH: pa.bool_()}
 PRODIGY = "_task_hash"  # a column by which its exports are known
 
 
@@ -74,7 +75,8 @@ class Source:
         nulls = self.table.rows - scanned.total() if self.table else 0
         counts = dict(scanned) | self.values
         flags = bool(self.origins), self.is_column, self.is_aside
-        is_typed = self.task == TAGS or self.in_lists or self.kind == classes.WHOLE
+        has_lists = self.in_lists or (self.task is not None and NOTATIONS[self.task].is_list)
+        is_typed = has_lists or self.kind == classes.WHOLE
         return classes.Values(self.name, self.kind, counts, nulls, *flags, is_typed)
 
     @property

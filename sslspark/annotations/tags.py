@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from sslspark.annotations import classes
-from sslspark.annotations.classes import SKIP, SKIPPED, Classes, Values
+from sslspark.annotations.classes import SKIP, Classes, Values
 from sslspark.annotations.placeholders import MINUS_ONE
 from sslspark.annotations.renaming import Renaming
 from sslspark.annotations.spelling import LIST, PLACEHOLDER, class_text, clean, entries, means
@@ -65,15 +65,9 @@ def resolve(
     ]
     declared = [(tag,) for tag in found.declared if tag in found.names]
     names = sorted({*declared, *(label for labels in sets for label in labels.values())})
-    position = {name: place for place, name in enumerate(names)}
-    meaning = [
-        dict.fromkeys(() if source.is_column else own, SKIPPED)
-        | {raw: position[label] for raw, label in labels.items()}
-        for source, own, labels in zip(sources, cells, sets, strict=True)
-    ]
     return found._replace(
         names=names,
-        meaning=meaning,
+        meaning=classes.meanings(sources, cells, sets, names),
         unlabeled=settings.unlabeled,
         renaming=SetRenaming(*found.renaming),
     )

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from sslspark.annotations import placeholders
-from sslspark.annotations.classes import SKIP, SKIPPED, WHOLE, Classes, Values
+from sslspark.annotations.classes import SKIP, WHOLE, Classes, Values, meanings
 from sslspark.annotations.placeholders import Census
 from sslspark.annotations.renaming import Renaming
 from sslspark.annotations.spelling import CURRENCY, PLACEHOLDER, clean, means, number, plain
@@ -72,12 +72,7 @@ def resolve(sources: Sequence[Values], rows: int, settings: LabelSettings, *_: A
         texts = {raw: text for raw, text in texts.items() if text not in ("", SKIP)}
         parsed.append(_numbers(source, texts, [v for own in parsed for v in own.values()]))
     names = sorted({value for own in parsed for value in own.values()})
-    position = {name: place for place, name in enumerate(names)}
-    meaning = [
-        dict.fromkeys(() if source.is_column else skips, SKIPPED)
-        | {raw: position[value] for raw, value in own.items()}
-        for source, skips, own in zip(sources, skipped, parsed, strict=True)
-    ]
+    meaning = meanings(sources, skipped, parsed, names)
     return Classes(WHOLE, names, meaning, [], settings.unlabeled, True, ValueRenaming({}, {}))
 
 

@@ -10,7 +10,7 @@ from sslspark.annotations.sources import Source
 from sslspark.api import jobs
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list, runtime_for
-from sslspark.api.sources import Sources, gather_labels, require_run
+from sslspark.api.sources import GivenLabels, gather_labels, require_run
 from sslspark.api.stored import destination, index_of
 from sslspark.encoder.rows import like_stored
 from sslspark.graph import grow
@@ -84,7 +84,7 @@ def add(
         watch.seconds |= graph.manifest.seconds
         index = (before := index_of(result)) and before.followed_by(RowIndex.of(rows, new))
         with watch.stage("labels", "reading labels"):
-            sources = Sources(labels, guesses, test, keeps_guesses=True)
+            sources = GivenLabels(labels, guesses, test, keeps_guesses=True)
             found, column = gather_labels(
                 opener, to, TargetRows.of_graph(graph, index), sources, chosen, run, own
             )

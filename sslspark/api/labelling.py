@@ -12,7 +12,7 @@ from sslspark.api.graphs import open_own_edges, rows_and_edges
 from sslspark.api.results import Predictions, Result
 from sslspark.api.runtimes import as_list, is_graphframe, runtime_for
 from sslspark.api.sources import (
-    Sources,
+    GivenLabels,
     gather_labels,
     graph_and_run,
     require_predictions,
@@ -28,8 +28,8 @@ from sslspark.inputs.features import open_features
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.indexes import RowIndex
 from sslspark.inputs.opening import Opener
-from sslspark.model import predict as new_rows
 from sslspark.model.model import Model
+from sslspark.model.predict import label_column, label_rows, new_columns
 from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
 from sslspark.runtime.base import Runtime
@@ -81,18 +81,16 @@ def run(
         rows, edges, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
     )
     engine = jobs.engine(runtime, solving)
-    watch = Stopwatch()
+    given, watch = GivenLabels(labels, guesses, test, discard_labels), Stopwatch()
     with destination(runtime, out, RunManifest, overwrite, rows, edges) as to:
-        inputs = [rows, *as_list(edges), *as_list(labels), *as_list(guesses), *as_list(test)]
-        more = encoding, discard_labels, edges is None, len(as_list(guesses)), len(as_list(test))
-        to.begin(jobs.identity(runtime, to, inputs, chosen, *more))
+        inputs = [rows, *as_list(edges), *given.every]
+        to.begin(jobs.identity(runtime, to, inputs, chosen, encoding, edges is None, given.roles))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
         with watch.stage("labels", "reading labels"):
             usual_id = ID if as_list(labels) or as_list(guesses) else None
             table = open_rows(opener, rows, chosen, chosen.get("label_col", LABEL), usual_id)
             own = TargetRows.of_input(table, runtime.NAME, RowIndex.of(rows, table))
-            given = Sources(labels, guesses, test, discard_labels)
             found, column = gather_labels(opener, to, own, given, chosen)
         own_edges = open_own_edges(opener, edges, chosen)
 
@@ -147,7 +145,7 @@ def propagate(
     if id_col:
         given["id_col"] = id_col
     solving = given.settings(SolveSettings)
-    watch = Stopwatch()
+    sources, watch = GivenLabels(labels, guesses, test, discard_labels), Stopwatch()
     runtime = runtime_for(
         graph, labels, guesses, test, out, spark=spark, memory=memory, engine=solving.engine
     )
@@ -155,16 +153,14 @@ def propagate(
     in_place = jobs.is_in_place(runtime, graph, out)
     with destination(runtime, out, RunManifest, overwrite or in_place, graph) as to:
         stored, earlier = graph_and_run(runtime, graph)
-        labelling = [*as_list(labels), *as_list(guesses), *as_list(test)]
-        if not stored and objects.is_path(graph) and not labelling:
+        if not stored and objects.is_path(graph) and not sources.every:
             raise InputError(
                 f"an edge list needs --labels, and {graph} is neither a graph nor a run. "
                 "Give a file of ids and labels."
             )
         uids = [each.manifest.uid for each in (stored, earlier) if each]
-        inputs = labelling if stored else [graph, *labelling]
-        more = encoding, discard_labels, uids, len(as_list(guesses)), len(as_list(test))
-        to.begin(jobs.identity(runtime, to, inputs, given, *more))
+        inputs = sources.every if stored else [graph, *sources.every]
+        to.begin(jobs.identity(runtime, to, inputs, given, encoding, uids, sources.roles))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
         stored = stored or jobs.own_graph(work, to, watch, _linking(opener, graph, given))
@@ -174,7 +170,6 @@ def propagate(
             earlier = None
         with watch.stage("labels", "reading labels"):
             rows = TargetRows.of_graph(stored, index_of(graph))
-            sources = Sources(labels, guesses, test, discard_labels)
             found, column = gather_labels(opener, to, rows, sources, chosen, earlier)
         model = Model(work, stored, found, chosen, column, earlier, engine=engine)
         publish(model, to, watch, probabilities)
@@ -207,14 +202,14 @@ def predict(
     runtime = runtime_for(result, rows, out, spark=spark, memory=memory)
     stored = require_predictions(runtime, result)
     given = Options.of(options, FeatureSettings)
-    columns = new_rows.new_columns(stored, given)
+    columns = new_columns(stored, given)
     with destination(runtime, out, PredictionManifest, overwrite, rows) as to:
         to.begin(jobs.identity(runtime, to, [rows], given, encoding, stored.manifest.uid))
         work = runtime.within(to.scratch)
         opener = Opener(work, to.scratch / "input", encoding)
-        table = open_features(opener, rows, columns, new_rows.label_column(stored))
+        table = open_features(opener, rows, columns, label_column(stored))
         table = like_stored(table, stored.graph)
-        new_rows.label_rows(opener, stored, table, probabilities, to.staged)
+        label_rows(opener, stored, table, probabilities, to.staged)
         to.publish()
         return Predictions(runtime, to.out, *to.owned, index=RowIndex.of(rows, table))
 

@@ -8,7 +8,7 @@ from sslspark.annotations import journal
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import as_list, runtime_for
-from sslspark.api.sources import graph_and_run, require_predictions, require_run
+from sslspark.api.sources import require_graph, require_predictions, require_run
 from sslspark.inputs.folders import StoredGraph, StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.model.model import Model
@@ -67,8 +67,7 @@ def suggest(
     n = check_whole("n", n, 1, MAX_SHEET_ROWS)
     suggesting.check_choice(random, find, seed)
     runtime = runtime_for(source, out, spark=spark, memory=memory)
-    graph, run = graph_and_run(runtime, source)
-    graph = graph or require_run(runtime, source).graph
+    graph, run = require_graph(runtime, source)
     given = _options(blocks=blocks, **({} if run else {"unlabeled": unlabeled, "task": task}))
 
     def choose(opener: Opener) -> Sheet:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sslspark.annotations import guesses, journal, ledger
-from sslspark.annotations.gather import Labels, gather, require_classes
+from sslspark.annotations.gather import gather
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, open_source
 from sslspark.api.graphs import Graph
@@ -78,7 +79,13 @@ def graph_and_run(runtime: Runtime, given: Any) -> tuple[StoredGraph | None, Sto
     return graph, (StoredRun.open(runtime, folder.parent) if is_inner else None)
 
 
-class Sources(NamedTuple):
+def require_graph(runtime: Runtime, given: Any) -> tuple[StoredGraph, StoredRun | None]:
+    """From a graph, or from a run, which it gives too."""
+    graph, run = graph_and_run(runtime, given)
+    return graph or require_run(runtime, given).graph, run
+
+
+class GivenLabels(NamedTuple):
     """What a caller gave beside the rows. `discard` lets labels be dropped."""
 
     labels: Any
@@ -86,6 +93,15 @@ class Sources(NamedTuple):
     test: Any
     discard: bool = False
     keeps_guesses: bool = False  # an earlier run's, which new ones would otherwise replace
+
+    @property
+    def every(self) -> list[Any]:
+        return [*as_list(self.labels), *as_list(self.guesses), *as_list(self.test)]
+
+    @property
+    def roles(self) -> tuple[bool, int, int]:
+        """What tells apart two jobs that have the same files."""
+        return self.discard, len(as_list(self.guesses)), len(as_list(self.test))
 
 
 def starts_afresh(earlier: StoredRun, label_col: str | None) -> bool:
@@ -99,7 +115,7 @@ def gather_labels(
     opener: Opener,
     to: Destination | Temporary,
     rows: TargetRows,
-    given: Sources,
+    given: GivenLabels,
     options: Options,
     earlier: StoredRun | None = None,
     more: Sequence[Source] = (),
@@ -136,13 +152,18 @@ def gather_labels(
     labels = gather(
         opener.runtime, rows, sources, settings, replaced, given.discard, guessed, solving.open
     )
-    require_classes(labels, solving.open)
+    if not (labels.classes or labels.total):
+        places = " or ".join(source.name for source in labels.sources) or "a column called 'label'"
+        raise InputError(
+            f"some rows need a label, but there is none in {places}. Name the column with "
+            "--label-col, or give a file with --labels or --guesses. For text, --classes is enough."
+        )
     TASKS[labels.task].check(solving, labels)
     return labels, column
 
 
 def _test_sources(
-    opener: Opener, rows: TargetRows, given: Sources, options: Options
+    opener: Opener, rows: TargetRows, given: GivenLabels, options: Options
 ) -> list[Source]:
     wanted = _wanted(rows, options)
     wanted["--label-col"].insert(0, "truth")
@@ -153,7 +174,11 @@ def _test_sources(
 
 
 def _guess_sources(
-    opener: Opener, rows: TargetRows, given: Sources, options: Options, earlier: StoredRun | None
+    opener: Opener,
+    rows: TargetRows,
+    given: GivenLabels,
+    options: Options,
+    earlier: StoredRun | None,
 ) -> list[Source]:
     keeps_earlier = given.guesses is None or given.keeps_guesses
     wanted = _wanted(rows, options)

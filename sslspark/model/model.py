@@ -8,8 +8,9 @@ from math import inf
 from typing import NamedTuple, Self
 
 from sslspark.annotations import classes, guesses, ledger
-from sslspark.annotations.gather import Labels, gather
+from sslspark.annotations.gather import gather
 from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source
 from sslspark.encoder import text

@@ -52,7 +52,7 @@ class Homes(NamedTuple):
     rows: Vector
 
 
-class Known(NamedTuple):
+class StoredScores(NamedTuple):
     """A shard's vertices: their best classes, their novelty, their σ, and how far each reaches."""
 
     order: Matrix
@@ -63,7 +63,7 @@ class Known(NamedTuple):
     is_reached: Vector | None
 
 
-class Votes(NamedTuple):
+class NeighbourVotes(NamedTuple):
     """Weighted scores for the receiver's rows, and the rows that some stored point reaches."""
 
     row: Vector
@@ -161,7 +161,7 @@ def _to_shards(voters: Voters, inbox: Inbox[Top]) -> Sends[Top]:
     return to_owners(voters.starts, voters.predictor.as_neighbours(inbox.one(Top)))
 
 
-def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | Known]:
+def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | StoredScores]:
     """Copy a shard into every lane."""
     index, top = inbox.one(Points), inbox.joined(Top)
     top = take(top, np.argsort(top.key))
@@ -172,12 +172,13 @@ def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | 
     for partition in range(inbox.partition, search.partitions, search.shards):
         yield send(partition, index)
         yield send(
-            partition, Known(top.order, top.scores, top.novelty, sigma, reach, top.is_reached)
+            partition,
+            StoredScores(top.order, top.scores, top.novelty, sigma, reach, top.is_reached),
         )
 
 
-def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | Weights]:
-    known = inbox.one(Known)
+def _vote(voters: Voters, inbox: Inbox[StoredScores | Near]) -> Sends[NeighbourVotes | Weights]:
+    known = inbox.one(StoredScores)
     count, width = known.order.shape
     cells = (known.scores.ravel(), known.order.ravel(), np.arange(count + 1) * width)
     scores = sparse.csr_array(cells, shape=(count, voters.predictor.columns))
@@ -192,7 +193,9 @@ def _vote(voters: Voters, inbox: Inbox[Known | Near]) -> Sends[Votes | Weights]:
         W = sparse.csr_array((weight, (row, near.point)), shape=(len(rows), count))
         votes = (W @ scores).tocoo()
         reached = np.unique(near.row[is_near])
-        yield send(sender, Votes(rows[votes.row], votes.col.astype(np.int16), votes.data, reached))
+        yield send(
+            sender, NeighbourVotes(rows[votes.row], votes.col.astype(np.int16), votes.data, reached)
+        )
         novelty = None if known.novelty is None else W @ known.novelty
         yield send(sender, Weights(rows, W.sum(axis=1), novelty))
 
@@ -207,9 +210,11 @@ def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
 
 
 def _answer(
-    predictor: Predictor, partitions: int, inbox: Inbox[NewIds | NewPoints | Votes | Weights]
+    predictor: Predictor,
+    partitions: int,
+    inbox: Inbox[NewIds | NewPoints | NeighbourVotes | Weights],
 ) -> Sends[Top]:
-    ids, votes, weighed = inbox.one(NewIds).id, inbox.joined(Votes), inbox.joined(Weights)
+    ids, votes, weighed = inbox.one(NewIds).id, inbox.joined(NeighbourVotes), inbox.joined(Weights)
     summed = sparse.csr_array((votes.vote, (votes.row, votes.label)), (len(ids), predictor.columns))
     weight, novelty = np.bincount(weighed.row, weighed.weight, len(ids)), None
     is_reached, is_stored = np.isin(np.arange(len(ids)), votes.reached), weight >= STORED

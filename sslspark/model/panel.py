@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.inputs.folders import StoredRun
 from sslspark.maths import stability
 from sslspark.maths.arrays import Vector

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from sslspark.annotations.answers import GIVEN, RANDOM, TEST
 from sslspark.annotations.classes import SKIPPED
-from sslspark.annotations.gather import Labels
 from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.ledger import Ledger
 from sslspark.annotations.merge import Merged
 from sslspark.annotations.rows import INVALID

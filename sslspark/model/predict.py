@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.annotations.gather import Labels, gather_beside, id_partitions
+from sslspark.annotations.gather import gather_beside, id_partitions
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.merge import Merged
 from sslspark.annotations.notations import NOTATIONS
 from sslspark.annotations.reading import RowIds, deal_ids
@@ -17,6 +18,7 @@ from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, class_array, entry_type
 from sslspark.errors import InputError
 from sslspark.evidence.member import AXES, COLUMNS, Member, View
+from sslspark.graph.points import InputStats
 from sslspark.graph.scanning import scan_features
 from sslspark.inputs.columns import find, without_clashes
 from sslspark.inputs.features import FeatureTable
@@ -30,7 +32,7 @@ from sslspark.model.model import Model
 from sslspark.model.placing import RowCount
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
-from sslspark.runtime.base import Rows, Runtime
+from sslspark.runtime.base import Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.store import manifests
@@ -67,43 +69,27 @@ def label_rows(
     opener: Opener, run: StoredRun, rows: FeatureTable, probabilities: bool, folder: Location
 ) -> None:
     runtime, graph, stored, watch = opener.runtime, run.graph, run.manifest, Stopwatch()
-    task, notation = TASKS[stored.task], NOTATIONS[stored.task]
     with watch.stage("read", "reading features"):
         labels = _own_labels(runtime, run, rows)
         scanned, (_, stats, _) = scan_features(runtime, rows, graph.settings.metric, graph)
     partitions = labels.partitions if labels else id_partitions(runtime, stats.rows)
 
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
-        search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
-        predictor = task.predictor(stored, partial(_reopen, opener, run))
-        voters = new_rows.Voters(graph.settings, *search, stored.pages, predictor)
-        scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
-        work = partial(new_rows.predict, voters, stats, partitions)
-        voted, _ = runtime.run(
-            work, scanned, "predict", new_rows.working_bytes(voters, stats), type(None)
-        )
+        answers = _answers(opener, run, scanned, stats, partitions)
 
     with watch.stage("write", "writing the output"):
+        notation = NOTATIONS[stored.task]
         distinct, places = _all_labels(notation.alone(stored.classes), labels)
         names = class_array(distinct, labels.type if labels else run.scored.type_of("prediction"))
-        classes = [*dict.fromkeys(each for name in distinct for each in notation.classes_in(name))]
-        output = task.OUTPUT.of(
+        output = TASKS[stored.task].OUTPUT.of(
             names, stored.classes, stored.calibration, stored.settings, probabilities
         )
-        renamed = without_clashes(rows.others, [field.name for field in output.fields])
-        carried = rows.table.select({new: own for own, new in renamed.items()})
-        id_col = renamed[rows.id_col]
-        voted += runtime.scan(partial(deal_ids, partitions), carried.select({"id": id_col}))
-        schema = pa.schema([carried.schema.field(id_col), *output.fields])
-        decided = Rows(
-            partial(_rows, output, places),
-            partitions,
-            voted + labels.messages if labels else voted,
-            schema,
-        )
-        runtime.attach(decided, carried, [*carried.names, *schema.names[1:]], folder)
-        expected = RowCount(stats.rows, stats.digest)
+        answers = answers + labels.messages if labels else answers
+        id_col = _write_rows(runtime, rows, output, places, answers, partitions, folder)
+
+        classes = [*dict.fromkeys(each for name in distinct for each in notation.classes_in(name))]
         counted = class_array(classes, entry_type(names.type))
+        expected = RowCount(stats.rows, stats.digest)
         counts, _ = tally(runtime, folder, id_col, expected, counted, stored.decisions)
     manifest = PredictionManifest(
         runtime=runtime.NAME,
@@ -120,6 +106,20 @@ def label_rows(
         **counts,
     )
     manifests.seal(manifest, folder)
+
+
+def _answers(
+    opener: Opener, run: StoredRun, scanned: Messages, stats: InputStats, partitions: int
+) -> Messages:
+    """A Top for each valid row, by the hash of its id."""
+    runtime, graph, stored = opener.runtime, run.graph, run.manifest
+    predictor = TASKS[stored.task].predictor(stored, partial(_reopen, opener, run))
+    search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
+    voters = new_rows.Voters(graph.settings, *search, stored.pages, predictor)
+    scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
+    work = partial(new_rows.predict, voters, stats, partitions)
+    size = new_rows.working_bytes(voters, stats)
+    return runtime.run(work, scanned, "predict", size, type(None))[0]
 
 
 def _reopen(opener: Opener, run: StoredRun) -> Reopened:
@@ -163,7 +163,27 @@ def _all_labels(stored: list[Any], labels: Labels | None) -> tuple[list[Any], Ve
     return list(places), np.array([places[name] for name in names], int)
 
 
-def _rows(output: Output, classes: Vector, inbox: Inbox[RowIds | Top | Merged]) -> Iterator[list]:
+def _write_rows(
+    runtime: Runtime,
+    rows: FeatureTable,
+    output: Output,
+    places: Vector,
+    answers: Messages,
+    partitions: int,
+    folder: Location,
+) -> str:
+    """Gives what the output calls its id column."""
+    renamed = without_clashes(rows.others, [field.name for field in output.fields])
+    carried = rows.table.select({new: own for own, new in renamed.items()})
+    id_col = renamed[rows.id_col]
+    ids = runtime.scan(partial(deal_ids, partitions), carried.select({"id": id_col}))
+    schema = pa.schema([carried.schema.field(id_col), *output.fields])
+    decided = Rows(partial(_rows, output, places), partitions, answers + ids, schema)
+    runtime.attach(decided, carried, [*carried.names, *schema.names[1:]], folder)
+    return id_col
+
+
+def _rows(output: Output, places: Vector, inbox: Inbox[RowIds | Top | Merged]) -> Iterator[list]:
     """A row that has no Top has invalid features."""
     if RowIds not in inbox:
         return
@@ -173,7 +193,7 @@ def _rows(output: Output, classes: Vector, inbox: Inbox[RowIds | Top | Merged]) 
     label = np.full(len(ids), NONE)
     if Merged in inbox:
         merged = inbox.joined(Merged)
-        label[pc.index_in(merged.id, ids).to_numpy()] = classes[merged.label]
+        label[pc.index_in(merged.id, ids).to_numpy()] = places[merged.label]
     for span in output.spans(len(ids)):
         yield [
             ids[span],

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.evidence.plan import Plan
 from sslspark.field.sources import Start
 from sslspark.field.stopping import STRIDE

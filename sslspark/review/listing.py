@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.annotations.answers import TEST
-from sslspark.annotations.gather import INFERRED, Labels
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.merge import Merged
 from sslspark.annotations.reading import RowIds, deal_ids
-from sslspark.annotations.sources import class_array
+from sslspark.annotations.sources import INFERRED, class_array
 from sslspark.annotations.spelling import clean, plain
 from sslspark.errors import InputError, some
 from sslspark.inputs.folders import StoredRun

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from sslspark import notebook
 from sslspark.annotations import fingerprints
 from sslspark.annotations.answers import RANDOM
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.reading import digest_of
 from sslspark.errors import InputError, printable
 from sslspark.inputs.columns import find, names_in_a_file, without_clashes

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.annotations.answers import GIVEN, RANDOM, marks_of
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError, some
 from sslspark.field.blocks import Cut
@@ -83,8 +83,7 @@ def labels_with(name: Any, labels: Labels, among: list[Any]) -> Vector:
         raise InputError(
             f"--find looks for a class or a tag, but these are {labels.task}. Drop it."
         )
-    parts = [labels.notation.classes_in(label) for label in among]
-    classes = sorted({each for own in parts for each in own})
+    classes = labels.notation.classes_among(among)
     texts = list(map(class_text, classes))
     wanted = class_text(name.item() if isinstance(name, np.generic) else name).strip()
     is_truth = any(isinstance(each, bool) for each in classes)
@@ -94,7 +93,8 @@ def labels_with(name: Any, labels: Labels, among: list[Any]) -> Vector:
             f"--find must name a class that has a label or a guess ({some(classes) or 'none has'})"
             f", but it is {name!r}. Label a few rows of it first, or give --guesses to `propagate`."
         )
-    return np.flatnonzero([classes[texts.index(wanted)] in own for own in parts])
+    found = classes[texts.index(wanted)]
+    return np.flatnonzero([found in labels.notation.classes_in(label) for label in among])
 
 
 def columns(suggested: pa.Array, is_drawn: Vector | None) -> dict[str, pa.Array]:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct, field
 
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.evidence.layers import Layers
 from sslspark.evidence.member import Member, View
 from sslspark.evidence.plan import Folds, Plan

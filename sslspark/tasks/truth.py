@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.merge import Merged
 from sslspark.annotations.sources import Source
 from sslspark.errors import InputError

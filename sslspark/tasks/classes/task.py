@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from sslspark.annotations.classes import parse
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.errors import InputError, some
 from sslspark.evidence import folds
 from sslspark.evidence.discriminant import Discriminant
@@ -68,6 +68,12 @@ class Classes(Task[Readout]):
 
     @staticmethod
     def check(settings: SolveSettings, labels: Labels) -> None:
+        if len(labels.classes) < 2 and not settings.open:
+            raise InputError(
+                f"there must be labels for at least two classes, but all are of one class, "
+                f"{some(labels.classes)}. Label some rows of another class, "
+                "or give --open to find more rows like these."
+            )
         _known_priors(settings.priors, labels)
 
     @staticmethod

@@ -76,7 +76,7 @@ class Matched(NamedTuple):
 
 def match(kind: type[EstimatesOutput], truth: Truth) -> Matched:
     runtime, scored, run, labels, source = truth
-    tags = sorted({tag for name in labels.names for tag in labels.notation.classes_in(name)})
+    tags = labels.notation.classes_among(labels.names)
     output = kind.of(labels.placed, tags, run.calibration, run.settings)
     rows = scored.select({"id": run.id_col} | {name: name for name in run.decisions})
     free = runtime.scan(partial(_scan, output, labels.partitions), rows)

@@ -21,11 +21,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Estimator:
-    """The Predictor of tags and values."""
-
+class EstimatesPredictor:
     task: "Estimates"
-    learned: Any
+    learned: Any  # with `score`, None where another version stored the run
     score: Callable[[Matrix], dict[str, Matrix]] | None
 
     @property

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from sslspark.annotations.gather import Labels
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.sources import class_array, entry_type
 from sslspark.errors import InputError
 from sslspark.evidence.folds import ClassCounts, Drawn, Labelled, count_votes
@@ -42,7 +42,7 @@ from sslspark.tasks.estimates import copies
 from sslspark.tasks.estimates.audit import suspects
 from sslspark.tasks.estimates.copies import Copied, Copies
 from sslspark.tasks.estimates.evidence import REACH, Evidence
-from sslspark.tasks.estimates.new_rows import Estimator
+from sslspark.tasks.estimates.new_rows import EstimatesPredictor
 from sslspark.tasks.estimates.output import EstimatesOutput
 from sslspark.tasks.tests import LEAST_ROWS, Judged
 
@@ -335,9 +335,9 @@ class Estimates(Task[Readout[Learned]]):
         return suspects(self, runtime, audit, messages)
 
     @classmethod
-    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Estimator:
+    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> EstimatesPredictor:
         task, readout, score = reopen()
-        return Estimator(task, readout.learned if readout else None, score)
+        return EstimatesPredictor(task, readout.learned if readout else None, score)
 
 
 def _measures(output: EstimatesOutput, rows: Judged, least: int) -> dict[str, float] | None:
