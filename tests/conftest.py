@@ -4,11 +4,13 @@ With SSLSPARK_TEST_CONNECT=1 it is a Connect session.
 """
 
 import os
+import random
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pyspark
 import pytest
@@ -51,6 +53,13 @@ def pytest_runtest_setup(item):
         pytest.skip("there is no Java, so nothing was tested on Spark")
     if OVER_CONNECT and item.get_closest_marker("classic"):
         pytest.skip("needs a classic session")
+
+
+@pytest.fixture(autouse=True)
+def seeded_samples(monkeypatch):
+    """Samples with no seed differ from one another, but are the same each time a test runs."""
+    seeds = SimpleNamespace(randbits=random.Random(0).getrandbits)
+    monkeypatch.setattr("sslspark.maths.sampling.secrets", seeds)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """What both runtimes promise, and what the embedded one does when memory is short."""
 
+import gc
+
 import numpy as np
 import psutil
 import pyarrow as pa
@@ -48,6 +50,7 @@ def spilled(arrays):
 
 
 def descriptors():
+    gc.collect()  # or what an earlier test dropped may be closed between two counts
     return psutil.Process().num_fds()
 
 

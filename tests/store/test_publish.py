@@ -134,20 +134,19 @@ def nfs(monkeypatch):
     """A file that is deleted while this process has it open stays as .nfsN until it is closed."""
     unlink, rmdir, remnants = os.unlink, os.rmdir, []
 
-    def is_open(status):
-        opened = (os.fstat(file.fd) for file in psutil.Process().open_files())
-        return any(os.path.samestat(status, each) for each in opened)
+    def is_open(path):
+        return str(path.resolve()) in {file.path for file in psutil.Process().open_files()}
 
     def silly_unlink(path, *, dir_fd=None):
         folder = Path(os.readlink(f"/proc/self/fd/{dir_fd}")) if dir_fd else Path()
-        if not is_open((folder / path).lstat()):
+        if not is_open(folder / path):
             return unlink(path, dir_fd=dir_fd)
         remnants.append((folder / path).with_name(f".nfs{len(remnants)}"))
         return (folder / path).rename(remnants[-1])
 
     def rmdir_after_closing(path, *, dir_fd=None):
         for remnant in remnants:
-            if remnant.exists() and not is_open(remnant.stat()):
+            if remnant.exists() and not is_open(remnant):
                 unlink(remnant)
         rmdir(path, dir_fd=dir_fd)
 

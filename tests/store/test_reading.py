@@ -1,8 +1,9 @@
 """A command that reads a run while it is replaced sees the old one or the new one."""
 
 import shutil
-import threading
+import time
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -79,9 +80,11 @@ def test_a_publish_of_several_steps_is_waited_for(versions, out, monkeypatch):
     with pytest.raises(sslspark.InputError, match="interrupted"):
         sslspark.check(out)
 
+    def publish_meanwhile(_):
+        shutil.copytree(versions / "new", out)
+        journal.delete()
+
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=publish_meanwhile)
+    monkeypatch.setattr(reading, "time", clock)
     monkeypatch.setattr(reading, "PATIENCE_SECONDS", 60)
-    writer = threading.Timer(
-        0.1, lambda: (shutil.copytree(versions / "new", out), journal.delete())
-    )
-    writer.start()
     assert sslspark.Result.read(out).facts.rows == 60
