@@ -32,6 +32,7 @@ from sslspark.tasks.classes.task import Classes
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
+QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}  # these jobs are too short for more
 SYSTEMS = {
     "spreading": {},
     "labeled_fit": {"fit": "labeled"},

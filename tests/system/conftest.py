@@ -9,13 +9,12 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from support import BIN, clean_environment
+from support import BIN, QUICK_JAVA, clean_environment
 
 PATIENCE = 120_000  # milliseconds, that a browser waits for a condition
 QUIET = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 LONGEST_JOB_SECONDS = 600
-QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}  # these jobs are too short for more
 
 
 class Job:

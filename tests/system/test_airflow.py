@@ -10,7 +10,7 @@ import pytest
 
 import sslspark
 
-from support import BIN, ROOT, clean_environment, clusters, predictions, save, table
+from support import BIN, QUICK_JAVA, ROOT, clean_environment, clusters, predictions, save, table
 
 pytestmark = pytest.mark.system
 X, TRUTH, KNOWN = clusters()
@@ -64,6 +64,7 @@ def airflow(tmp_path):
         AIRFLOW_CONN_SPARK_DEFAULT=json.dumps(connection),
         PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
         PYSPARK_PYTHON=str(BIN / "python"),
+        **QUICK_JAVA,
     )
 
     def run(*arguments):
