@@ -157,10 +157,10 @@ class Browsing(ABC):
             return table
 
     @contextmanager
-    def _changing(self, held: HeldRun, rows: Vector) -> Iterator[None]:
+    def _changing(self, held: HeldRun, rows: Vector, is_undo: bool = False) -> Iterator[None]:
         """Around a change of these rows' answers, which then spreads."""
         before = held.snapshot()
         yield
-        self._timeline.note(rows, len(held.book.history))
+        self._timeline.note(rows, is_undo)
         held.spread()
         self._progress.step = Step(before, held.snapshot())

@@ -1,7 +1,6 @@
 """`Session`: a run that is held open, in which each label spreads as it is given."""
 
 import os
-import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,7 +24,7 @@ from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
 from sslspark.live.held import HeldRun
 from sslspark.live.offers import Offers
-from sslspark.live.progress import Progress
+from sslspark.live.saves import Saves
 from sslspark.model.model import Model
 from sslspark.model.writing import publish
 from sslspark.progress import Stopwatch
@@ -72,7 +71,6 @@ class Session(Browsing):
         given, limit = Options.of(options, LabelSettings, SolveSettings), memory_bytes(memory)
         _require_local(source, out, given)
         self._runtime, self._index = EmbeddedRuntime(limit), index_of(source)
-        self._calls = threading.RLock()
         folder = _folder(self._runtime, source, out)
         with ExitStack() as stack:
             self._to = stack.enter_context(Destination(folder, RunManifest, True, upgrade.manifest))
@@ -80,7 +78,7 @@ class Session(Browsing):
             run = self._begin(source, given)
             self._held: HeldRun | None = HeldRun(self._opener, run, limit)
             stack.callback(self._held.background.stop)
-            self._offers = Offers(self._held)
+            self._offers, self._saves = Offers(self._held), Saves(self._held, self._to, limit)
             super().__init__(self._held)
             self._let_go = weakref.finalize(self, _close, stack.pop_all(), os.getpid())
 
@@ -100,7 +98,9 @@ class Session(Browsing):
             return run
         self._to.begin()
         pending = journal.sources(self._opener, run) if run else []
-        return self._publish(Model.open(self._opener, graph, run, given, pending))
+        model = Model.open(self._opener, graph, run, given, pending)
+        publish(model, self._to, Stopwatch(), may_lack_labels=True)
+        return StoredRun.open(runtime, out)
 
     def suggest(
         self,
@@ -161,9 +161,10 @@ class Session(Browsing):
                     held.book.write(rows, labels, role, new)
 
     def undo(self, *, seen: int | None = None) -> list[Any]:
-        """Take back the last call of `label`, even if it has been saved.
+        """Take back the last call of `label` or `rename`, even if it has been saved.
 
-        It gives the rows' ids. Given the `revision` that was `seen`, it refuses after a later one.
+        It gives the ids of the rows that were labelled. Given the `revision` that was `seen`, it
+        refuses after a later one.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     session.label({5: 1})
@@ -172,30 +173,27 @@ class Session(Browsing):
         """
         with self._holding() as held:
             self._timeline.require_unchanged(seen)
-            rows = held.book.last_change.rows
-            with self._changing(held, rows):
-                held.book.undo()
-            return held.book.ids.take(rows).to_pylist()
+            if not self._saves.was_renamed_last:
+                rows = held.book.last_change.rows
+                with self._changing(held, rows, is_undo=True):
+                    held.book.undo()
+                return held.book.ids.take(rows).to_pylist()
+            seen = self.revision
+        with self._renaming(is_undo=True):
+            self._timeline.require_unchanged(seen)
+            self._saves.undo_renaming()
+        return []
 
     def rename(self, names: Mapping[Any, Any], *, new_class: Sequence[Any] = ()) -> None:
-        """Rename, merge or drop classes as `propagate` does. It saves the run, and ends `undo`.
+        """Rename, merge or drop classes as `propagate` does. It saves the run.
 
         >>> with sslspark.Session(graph, "renamed") as session:
         ...     session.rename({2: 1})
         ...     session.classes
         [0, 1]
         """
-        with self._calls:
-            held, given = self._open, Options(rename=names, new_class=new_class)
-            held.background.stop()
-            try:
-                self._to.begin()
-                held.reopen(self._publish(held.model(self._runtime, given)))
-            except BaseException:
-                held.background.request()
-                raise
-            self._offers, self._progress = Offers(held), Progress(None)
-            self._timeline.note(np.empty(0, int), steps=0)
+        with self._renaming():
+            self._saves.rename(Options(rename=names, new_class=new_class))
 
     @property
     def classes(self) -> list[Any]:
@@ -227,7 +225,8 @@ class Session(Browsing):
         ...     len(session.to_arrow()) == len(df)
         True
         """
-        self._open.background.wait_while(lambda: self._open.is_outdated)
+        with self._saves.lock:  # a save ends with a fit too
+            self._open.background.wait_while(lambda: self._open.is_outdated)
         with self._holding() as held:
             run, columns = held.book.run, held.decisions(np.arange(len(held.book.ids)))
             columns[run.manifest.label_col] = columns.pop("label")
@@ -250,13 +249,15 @@ class Session(Browsing):
     def save(self) -> Result:
         """Solve in full, and publish the run as `propagate` would. The session stays open.
 
+        Other threads may go on labelling meanwhile. Their labels wait for the next save.
+
         >>> with sslspark.Session(graph, "session") as session:
         ...     session.save().classes
         [0, 1, 2]
         """
-        with self._calls:
-            if run := self._saved(self._open):
-                self._open.saved(run)
+        with self._saves.lock:
+            if self._open.book.entries:
+                self._saves.save()
             return Result(self._runtime, self._to.out, index=self._index)
 
     def export(self, path: PathLike) -> None:
@@ -266,7 +267,7 @@ class Session(Browsing):
         ...     session.export("table.csv")
         """
         export.check_path(file := Path(path))
-        with self._calls:
+        with self._saves.lock:
             result = self.save()
             rows = result.to_arrow()
         export.write(rows, result.facts.id_col, file)
@@ -281,11 +282,14 @@ class Session(Browsing):
 
         >>> sslspark.Session(graph, "session").close()
         """
-        with self._calls:
-            held, self._held = self._held, None
+        with self._saves.lock:
+            if not (held := self._held):
+                return
+            with held.lock:
+                self._held = None
             try:
-                if held and save:
-                    self._saved(held)
+                if save and held.book.entries:
+                    self._saves.save(goes_on=False)
             finally:
                 self._let_go()
 
@@ -310,20 +314,17 @@ class Session(Browsing):
 
     @contextmanager
     def _holding(self) -> Iterator[HeldRun]:
-        with self._calls, self._open.lock:
+        with self._open.lock:
             yield self._open
 
-    def _saved(self, held: HeldRun) -> StoredRun | None:
-        """None if there was nothing to save."""
-        if not held.book.entries:
-            return None
-        held.background.stop()
-        self._to.begin()
-        return self._publish(held.model(self._runtime))
-
-    def _publish(self, model: Model) -> StoredRun:
-        publish(model, self._to, Stopwatch(), may_lack_labels=True)
-        return StoredRun.open(self._runtime, self._to.out)
+    @contextmanager
+    def _renaming(self, is_undo: bool = False) -> Iterator[None]:
+        """No label is taken meanwhile, since it might have a name that is about to go."""
+        with self._saves.lock, self._open.without_refits(), self._holding() as held:
+            yield
+            self._offers = Offers(held)
+            self._progress.forget_predictions()
+            self._timeline.note(np.empty(0, int), is_undo)
 
 
 def _close(stack: ExitStack, owner: int) -> None:

@@ -3,4 +3,5 @@
 label ─► book: check it, and write it down ─► answers: spread it nearby
                                            └► chooser: mend the uncertainty nearby
 in the background: fit the model again, and start from there
+save ─► fit, and publish the run. Labels go on coming, and stay in its journal
 """

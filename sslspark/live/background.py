@@ -4,7 +4,8 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sslspark.runtime import machine
@@ -44,7 +45,7 @@ class Background:
     def request(self) -> None:
         with self._changed:
             self._is_wanted = True
-            if not self.is_busy:
+            if not (self.is_busy or self._stop.is_set()):
                 self.is_busy = True
                 self._thread = threading.Thread(target=self._run, name="refit", daemon=True)
                 self._thread.start()
@@ -60,7 +61,17 @@ class Background:
         self._stop.set()
         if threading.current_thread() is not self._thread:  # on which the collector may call this
             self.wait_while(lambda: True)
+
+    @contextmanager
+    def paused(self, is_wanted: Callable[[], bool]) -> Iterator[None]:
+        """Afterwards it runs again, if that `is_wanted` then."""
+        try:
+            self.stop()
+            yield
+        finally:
             self._stop.clear()
+            if is_wanted():
+                self.request()
 
     def _run(self) -> None:
         if sys.platform == "linux":  # where a priority is a thread's own, and not its process's

@@ -27,6 +27,7 @@ from sslspark.model.model import Model
 from sslspark.settings import LabelSettings
 from sslspark.store.format import FINGERPRINT, VERTEX
 from sslspark.store.local import LocalLocation
+from sslspark.store.location import Location
 
 CLASS_BITS = 32
 
@@ -73,6 +74,7 @@ class Book:
             rows = self.find(merged.id)
             self._set(rows[rows != NONE], merged.label[rows != NONE], merged.role[rows != NONE])
 
+        self.saved_seeds = self.seeds()
         self.entries: list[pa.Table] = []
         self.history: list[Change] = []
 
@@ -191,15 +193,28 @@ class Book:
             marks = np.where(label == NONE, UNDONE, role)
             self.entries.append(self._append(rows, texts.fill_null(""), marks))
         else:
-            self._store(entry, nothing := self.entries[entry][:0])
+            self._store(self.run.folder, entry, nothing := self.entries[entry][:0])
             self.entries[entry] = nothing
         self.history.pop()
         self._set(rows, label, role)
 
-    def saved(self, model: Model, run: StoredRun) -> None:
-        """The run has taken in every entry."""
-        self.model, self.run, self.entries = model, run, []
+    def seal(self) -> list[pa.Table]:
+        """The entries so far, for a run to take in. No undo will change them now."""
         self.history = [change._replace(entry=None) for change in self.history]
+        return self.entries[:]
+
+    def carry_over(self, sealed: int, folder: Location) -> None:
+        """Make the later entries the journal of a run that has taken in the first so many."""
+        for number, entry in enumerate(self.entries[sealed:]):
+            self._store(folder, number, entry)
+
+    def saved(self, sealed: int, seeds: Seeds) -> None:
+        """That run is in place, and these are its labels."""
+        self.entries, self.saved_seeds = self.entries[sealed:], seeds
+        self.history = [
+            change if change.entry is None else change._replace(entry=change.entry - sealed)
+            for change in self.history
+        ]
 
     def _meanings(self, answers: Values, new: Sequence[Any]) -> Mapping[str, str]:
         """By the rules for a sheet: each answer's class as text, or "" if it takes a label back."""
@@ -235,11 +250,11 @@ class Book:
         prints = self._prints.take(rows).cast(pa.int64()).fill_null(INVALID)
         columns = self.ids.take(rows), labels, MARKS.take(role), prints
         entry = pa.table(columns, ["id", "label", "role", "fingerprint"])
-        self._store(len(self.entries), entry)
+        self._store(self.run.folder, len(self.entries), entry)
         return entry
 
-    def _store(self, number: int, entry: pa.Table) -> None:
-        file = LocalLocation(str(journal.file_of(self.run.folder, number)))
+    def _store(self, run: Location, number: int, entry: pa.Table) -> None:
+        file = LocalLocation(str(journal.file_of(run, number)))
         file.write_durably(journal.as_bytes(entry), self.drafts)
 
     def _take(self, entry: pa.Table) -> None:

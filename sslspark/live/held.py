@@ -1,6 +1,7 @@
 """A run in memory: its labels, its graph, and answers that follow the labels as they change."""
 
 import threading
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -64,7 +65,7 @@ class HeldRun:
         self.row_of[self.book.vertex[valid]] = valid
 
         self.background = Background(self._refit, memory)
-        self.live = self._as_saved(self.book.seeds())
+        self.live = self._as_saved()
         self.book.replay()
         if self.book.history:
             self.spread()
@@ -74,21 +75,32 @@ class HeldRun:
         self.live.follow(self.book.seeds())
         self.background.request()
 
+    def without_refits(self) -> AbstractContextManager[None]:
+        """While the run is replaced: a refit would read its files, and has no room beside a fit.
+
+        It waits for the refit, so it comes before `lock`.
+        """
+        return self.background.paused(lambda: bool(self.book.entries))
+
     def saved(self, run: StoredRun) -> None:
-        """Go on from this run, which has all the book's labels."""
+        """Go on with this run, which has the book's labels up to its entries."""
         run.graph = self.book.model.graph
-        self.book.saved(self._open(self._opener.runtime, run, []), run)
-        self.live = self._as_saved(self.book.seeds())
+        self.book.model, self.book.run = self._open(self._opener.runtime, run, []), run
 
     def reopen(self, run: StoredRun) -> None:
-        """As `saved`, where the run has other names for the classes than the book."""
+        """Go on with this run, which has all the book's labels under other names."""
         run.graph = self.book.model.graph
         self.book = Book(self._open(self._opener.runtime, run, []), run, self.book.drafts)
-        self.live = self._as_saved(self.book.seeds())
+        self.start_from_saved()
 
-    def model(self, runtime: Runtime, given: Options | None = None) -> Model:
-        """With every label so far, as the next command would open it."""
-        return self._open(runtime, self.book.run, self.book.entries, given)
+    def start_from_saved(self) -> None:
+        self._take_over(self._as_saved())
+
+    def model(
+        self, runtime: Runtime, entries: list[pa.Table], given: Options | None = None
+    ) -> Model:
+        """With these of the book's entries, as the next command would open it."""
+        return self._open(runtime, self.book.run, entries, given)
 
     def snapshot(self) -> "HeldRun":
         """Its labels and answers as they stand, which can then be read without the lock."""
@@ -142,21 +154,24 @@ class HeldRun:
         unsaved = journal.sources(opener, run, entries)
         return Model.open(opener, run.graph, run, given or Options(), unsaved)
 
-    def _as_saved(self, seeds: Seeds) -> Live:
+    def _as_saved(self) -> Live:
         model, stored = self.book.model, self.book.run.manifest
         kinds = [Top] * bool(stored.pages) + [Field] * bool(stored.cold_rounds)
         pages = model.runtime.load(self.book.run.folder, *kinds) if kinds else None
         figures = Figures(**{name: getattr(stored, name) for name in Figures.__struct_fields__})
-        return self._live(model, seeds, pages, figures)
+        return self._live(model, self.book.saved_seeds, pages, figures)
 
     def _refit(self, runtime: Runtime) -> None:
         with self.lock:
             entries, seeds = list(self.book.entries), self.book.seeds()
-        model = self._open(runtime, self.book.run, entries)
+        model = self.model(runtime, entries)
         messages, fit, _ = model.fit()
         pages = None if fit.lack else messages.only(Top, Field)
         live = self._live(model, seeds, pages, fit.figures)
         del messages, pages
+        self._take_over(live)
+
+    def _take_over(self, live: Live) -> None:
         with self.lock:
             seeds = self.book.seeds()
         live.follow(seeds)  # so most of the catching up keeps no label waiting

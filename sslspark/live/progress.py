@@ -75,6 +75,10 @@ class Progress:
         self._stability = saved
         self._baseline: Baseline | None = None
 
+    def forget_predictions(self) -> None:
+        """Those under other names cannot be compared with these."""
+        self.step = self._baseline = None
+
     def read(self, held: HeldRun) -> dict[str, Any]:
         if held.predicts:
             self._follow(held)

@@ -20,17 +20,19 @@ class Timeline:
     def __init__(self, book: Book) -> None:
         self.revision, self.changed_at = 0, np.zeros(len(book.ids), np.int32)
         self.steps: list[int] = []
-        for number, change in enumerate(book.history, 1):
-            self.note(change.rows, number)
+        for change in book.history:
+            self.note(change.rows)
 
-    def note(self, rows: Vector, steps: int) -> None:
-        """A change of these rows, after which so many steps can be undone."""
+    def note(self, rows: Vector, is_undo: bool = False) -> None:
+        """A change of these rows. A renaming has none."""
         self.revision += 1
         self.changed_at[rows] = self.revision
-        self.steps = [*self.steps, self.revision][:steps]
+        self.steps = self.steps[:-1] if is_undo else [*self.steps, self.revision]
 
-    def require_unchanged(self, seen: int | None, rows: Vector | slice = slice(None)) -> None:
-        if seen is not None and (self.changed_at[rows] > seen).any():
+    def require_unchanged(self, seen: int | None, rows: Vector | None = None) -> None:
+        """These rows, or by default anything."""
+        latest = self.revision if rows is None else self.changed_at[rows].max()
+        if seen is not None and latest > seen:
             raise Overtaken(
                 "a change must rest on the latest labels, but these have changed since you saw "
                 "them. Look at them again."

@@ -63,6 +63,17 @@ def publish(
 
     If it `may_lack_labels` and they are too few to fit on, no row gets a prediction.
     """
+    to.publish(keep=stage(model, to, watch, probabilities, may_lack_labels))
+
+
+def stage(
+    model: Model,
+    to: Destination | Temporary,
+    watch: Stopwatch,
+    probabilities: bool = False,
+    may_lack_labels: bool = False,
+) -> list[str]:
+    """All of `publish` but its last step. Gives the entries of the old run that are to stay."""
     graph, labels = model.graph, model.labels
     of_classes = f" of {len(labels.classes):,} {labels.task}" if labels.classes else ""
     doing = f"spreading {labels.total:,} labels{of_classes}"
@@ -85,7 +96,7 @@ def publish(
         graph.folder.move_to(to.staged / INNER_GRAPH)
     elif link.path == INNER_GRAPH and not stays:
         model.runtime.copy(graph.folder, to.staged / INNER_GRAPH)
-    to.publish(keep=[INNER_GRAPH] if stays else [])
+    return [INNER_GRAPH] if stays else []
 
 
 def link_to(graph: StoredGraph, to: Destination | Temporary) -> GraphLink:

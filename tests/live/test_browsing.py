@@ -124,7 +124,9 @@ def test_the_last_step_is_the_one_that_undo_would_take_back(out):
         session.label({5: "delivery"})
         assert session.counts()["last_step"] == 5
         session.rename({"billing": "invoices"})
-        assert session.counts()["last_step"] is None
+        assert session.counts()["last_step"] == 6
+        session.undo()
+        assert session.counts()["last_step"] == 5
 
 
 def test_a_change_that_has_not_seen_the_latest_is_refused(session):

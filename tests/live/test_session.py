@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn.datasets import load_digits
 
 import sslspark
 from sslspark.live.background import Background
+from sslspark.model import writing
 
 from support import (
     cloud,
@@ -149,6 +152,57 @@ def test_no_label_waits_for_a_refit(run, monkeypatch):
         release.set()
         session._held.background.wait_while(lambda: True)
         assert session.to_arrow()["prediction"][8].as_py() == "dog"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_labels_and_undos_during_a_save_wait_for_nothing_and_are_kept(run, monkeypatch, fails):
+    session, stage = sslspark.Session(run), writing.stage
+
+    def meanwhile():
+        assert session.undo() == [10]  # which the save has already taken
+        session.label({2: "dog", 5: "dog"})
+        session.label({12: "bee"})
+        assert len(session.suggest(n=1)) == 1
+
+    def interrupted(*arguments, **options):
+        keep = stage(*arguments, **options)
+        pool.submit(meanwhile).result(60)
+        if fails:
+            raise OSError("the disk is full")
+        return keep
+
+    session.label({9: "ant"})
+    session.label({10: "bee"})
+    with monkeypatch.context() as patch, ThreadPoolExecutor() as pool, suppress(OSError):
+        patch.setattr(writing, "stage", interrupted)
+        session.save()
+    assert (10 in labelled(load(run))) != fails
+    assert session.undo() == [12]
+    expected = dict(enumerate(NAMES[:6])) | {2: "dog", 5: "dog", 9: "ant"}
+    assert labelled(session.to_arrow()) == expected
+    assert session.to_arrow()["prediction"][8].as_py() == "dog"
+    session.close(save=False)
+    command(None, "propagate", run)
+    assert labelled(load(run)) == expected
+
+
+def test_undo_takes_back_a_merge_and_reaches_past_it(run):
+    before = load(run)
+    with sslspark.Session(run) as session:
+        session.label({9: "ant"})
+        session.rename({"ant": "bee"})
+        session.rename({"cat": "dog"})
+        (run / "notes.txt").write_text("mine")
+        session.rename({"dog": "eel"})
+        session.label({12: "eel"})
+        session.save()
+        assert [session.undo() for _ in range(4)] == [[12], [], [], []]
+        assert session.to_arrow()["prediction"].to_pylist() == list(NAMES)
+        assert sslspark.labels(run).rows["given"].to_pylist().count("ant") == 3
+        assert session.undo() == [9]
+    (run / "notes.txt").unlink()  # which has stayed
+    assert load(run)["label"] == before["label"]
+    assert predictions(run) == list(NAMES)
 
 
 def test_from_no_labels_and_from_one_class(tmp_path, out):
