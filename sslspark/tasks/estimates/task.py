@@ -1,9 +1,4 @@
-"""A task whose label is a row of numbers from 0 to 1, which every member estimates.
-
-Spreading estimates it as K Y / K 1. The field is given Y / unit, and a last column that makes each
-labelled row sum to 1, as a class's does. So it solves, slices and stops just as it does for
-classes, and a row's sum is K 1.
-"""
+"""A task whose label is a row of numbers from 0 to 1, which every member estimates."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -18,27 +13,26 @@ from scipy import sparse
 from sslspark.annotations.labels import Labels
 from sslspark.annotations.sources import class_array, entry_type
 from sslspark.errors import InputError
-from sslspark.evidence.folds import ClassCounts, Drawn, Labelled, count_votes
+from sslspark.evidence.folds import ClassCounts
 from sslspark.evidence.member import COLUMNS, SMOOTHED, Member
 from sslspark.evidence.plan import Plan
 from sslspark.evidence.ridge import KERNEL, KernelRidge
-from sslspark.evidence.rows import Means, ScoredRows, Votes, Watched
+from sslspark.evidence.rows import Means, ScoredRows, Votes
 from sslspark.evidence.spreading import FAR, Spreading
 from sslspark.evidence.trees import ExtraTrees
 from sslspark.evidence.words import WordRidge
-from sslspark.field.sources import Sources
 from sslspark.inputs.folders import StoredGraph
-from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, scramble
+from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.maths.decisions import KEPT, in_columns
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, send, stack, take, to_driver
+from sslspark.runtime.messages import stack, take
 from sslspark.settings import SolveSettings
 from sslspark.store import format
 from sslspark.store.format import Calibration, RunManifest, Top
 from sslspark.tasks import tests
 from sslspark.tasks.base import Audit, Figures, Reopened, Scored, Suspects, Task
-from sslspark.tasks.estimates import copies
+from sslspark.tasks.estimates import copies, sources
 from sslspark.tasks.estimates.audit import suspects
 from sslspark.tasks.estimates.copies import Copied, Copies
 from sslspark.tasks.estimates.evidence import REACH, Evidence
@@ -176,7 +170,7 @@ class Estimates(Task[Readout[Learned]]):
 
     def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
         task = replace(self, folds=self.plan.folds(np.array([self.counts.sum()])))
-        seeds = runtime.step(partial(_sources, task), self.plan.layout.shards, placed)
+        seeds = runtime.step(partial(sources.of_shard, task), self.plan.layout.shards, placed)
         seeds, reports = runtime.save(seeds, "seeds")
         vertices = int(reports.joined(ClassCounts).counts.sum()) if ClassCounts in reports else 0
         return replace(task, vertices=vertices), seeds
@@ -349,31 +343,3 @@ def _measures(output: EstimatesOutput, rows: Judged, least: int) -> dict[str, fl
 
 def _as_it_is(estimates: Matrix, means: Vector) -> Matrix:
     return estimates
-
-
-def _sources(
-    task: Estimates, inbox: Inbox[Labelled | Drawn]
-) -> Sends[Sources | Watched | Votes | ClassCounts]:
-    """A vertex has the mean Y of its copies. One whose labels are all set aside has zeros."""
-    none = Labelled(np.empty(0, np.int32), np.empty(0, np.int32))
-    labelled, drawn = (stack([none, *inbox.all(kind)]) for kind in (Labelled, Drawn))
-    vertex, row = np.unique(labelled.vertex, return_inverse=True)
-    is_used = ~task.is_set_aside[labelled.label]
-    used = np.bincount(row, is_used, len(vertex))
-    mean = sparse.csr_array(
-        (is_used * per_unit(used)[row], (row, labelled.label)), (len(vertex), len(task.labels))
-    )
-    Y = (mean @ task.Y / task.unit).tocoo()
-    rest = np.maximum((used > 0) - np.bincount(Y.row, Y.data, len(vertex)), 0)
-
-    turn = np.argsort(np.argsort(scramble(vertex))) + inbox.partition
-    fold = task.folds.of(turn, np.zeros(len(vertex), bool))
-    entries = Sources.of(vertex[Y.row], Y.col, Y.data, fold[Y.row])
-    yield send(inbox.partition, stack([entries, Sources.of(vertex, Y.shape[1], rest, fold)]))
-    yield to_driver(ClassCounts(np.array([np.count_nonzero(used)])))
-
-    share = task.plan.sample_labels / max(task.counts.sum(), 1)
-    watched = vertex[(scramble(vertex + 1) <= share * 2.0**64) | (used == 0)]
-    if len(watched):
-        yield send(inbox.partition, Watched(watched))
-    yield send(0, count_votes(labelled, take(drawn, np.isin(drawn.vertex, watched)), watched))
