@@ -1,60 +1,138 @@
-"""Messages as the rows of a DataFrame: how a task sends them, and how a shuffle delivers them."""
+"""Messages as the rows of a DataFrame, or as files: how tasks send them, and how they get them."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
-from typing import Any
+from functools import cache, cached_property, partial, reduce
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-from sslspark.runtime.base import Messages, Step, total
+from sslspark.runtime.base import Messages, Step
 from sslspark.runtime.messages import DRIVER, sent_by
-from sslspark.spark.shelf import Shelf
+from sslspark.spark import tasks
+from sslspark.spark.shelf import Kept, Shelf
 from sslspark.spark.tables import spark_schema
 from sslspark.spark.tasks import Outbox
 from sslspark.store.format import MESSAGE_ROWS
 
 COLUMNS = spark_schema(MESSAGE_ROWS)
+FEW_FILES = 512  # a task looks through so many for its messages. More are listed, and shuffled
+
+
+class Feed(NamedTuple):
+    """What a stage's tasks are given: rows, which may call for partitions' shares of some files."""
+
+    rows: DataFrame
+    files: tuple[Kept, ...] = ()
+    partitions: int = 1
+
+    def through(self, task: Any, schema: T.StructType = COLUMNS) -> DataFrame:
+        if self.files:
+            task = partial(tasks.with_files, task, self.files, self.partitions)
+        return self.rows.mapInArrow(task, schema)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Messages that a `task` is yet to send, or with none that Spark is yet to read."""
+
+    feed: Feed
+    task: Any
+    outbox: Outbox
+
+    @cached_property
+    def rows(self) -> DataFrame:
+        if self.task:
+            return self.feed.through(partial(self.task, self.outbox))
+        tags = self.outbox.tags
+        return self.feed.rows.where(F.col("tag").isin(sorted(tags))) if tags else self.feed.rows
+
+    def only(self, tags: frozenset[str]) -> "Flow":
+        tags = tags if self.outbox.tags is None else tags & self.outbox.tags
+        if tags == self.outbox.tags:
+            return self
+        return replace(self, outbox=self.outbox._replace(tags=tags))
+
+    def onto(self, shelf: Shelf) -> DataFrame:
+        """Its reports, with the rest put on this shelf."""
+        if self.task:
+            return replace(self, outbox=self.outbox._replace(shelf=shelf)).rows
+        return numbered(self.rows).through(partial(tasks.shelve, shelf, self.outbox))
 
 
 @dataclass
 class SparkMessages(Messages):
-    rows: DataFrame
+    spark: SparkSession
+    flows: tuple[Flow, ...] = ()
+    files: tuple[Kept, ...] = ()
     saved: str | None = None  # the name that they are saved under
     from_scan: bool = False  # so each message is one row, however large
-    scan_bytes: int = 0  # of those that are saved
-    tags: frozenset[str] | None = None  # that they may have, where that is known
-    parts: tuple["SparkMessages", ...] = ()  # of a sum
-    sent: Callable[[Shelf | None], DataFrame] | None = None  # plans them anew, for another shelf
+    scan_bytes: int = 0  # of those that are saved as rows
+
+    @classmethod
+    def of_rows(cls, rows: DataFrame, saved: str | None = None) -> "SparkMessages":
+        return cls(rows.sparkSession, (Flow(Feed(rows), None, Outbox(new_salt())),), saved=saved)
 
     def only(self, *kinds: type) -> "SparkMessages":
-        """Spark would run the steps of every part of a sum, only to filter out what they send."""
-        if self.parts:
-            parts = [part.only(*kinds) for part in self.parts]
-            return total([part for part in parts if part.tags] or parts[:1])
+        """Spark would run the steps of every flow, only to filter out what they send."""
         tags = frozenset(kind.__name__ for kind in kinds)
-        if self.tags is not None:
-            tags &= self.tags
-        if tags == self.tags:
-            return self
-        return replace(self, rows=_with_tags(tags, self.rows), saved=None, tags=tags)
-
-    def onto(self, shelf: Shelf) -> DataFrame:
-        """The rows, with every large message on this shelf."""
-        parts = self.parts or (self,)
-        frames = [_with_tags(part.tags, part.sent(shelf)) for part in parts if part.sent]
-        if at_rest := [part for part in parts if not part.sent]:
-            rows = total(at_rest).rows.select(*COLUMNS.names)
-            frames.append(rows.mapInArrow(shelf.relinked, COLUMNS))
-        return reduce(lambda one, other: one.unionByName(other), frames)
+        flows = (flow.only(tags) for flow in self.flows)
+        return replace(
+            self,
+            flows=tuple(flow for flow in flows if flow.outbox.tags),
+            files=tuple(file for file in self.files if file.tag in tags),
+            saved=None,
+        )
 
     def __add__(self, other: "SparkMessages") -> "SparkMessages":
-        rows, size = self.rows.unionByName(other.rows), self.scan_bytes + other.scan_bytes
-        parts = *(self.parts or [self]), *(other.parts or [other])
-        return SparkMessages(rows, None, self.from_scan or other.from_scan, size, None, parts)
+        return SparkMessages(
+            self.spark,
+            self.flows + other.flows,
+            self.files + other.files,
+            from_scan=self.from_scan or other.from_scan,
+            scan_bytes=self.scan_bytes + other.scan_bytes,
+        )
+
+    @property
+    def rows(self) -> DataFrame:
+        """All of them, wherever they lie."""
+        frames = [flow.rows for flow in self.flows]
+        if self.files:
+            listing = jobs(self.spark, ceil(len(self.files) / FEW_FILES))
+            frames.append(listing.through(partial(tasks.listed, self.files, FEW_FILES)))
+        return union(frames or [self._calls(0, 1)])
+
+    def shuffled(self, partitions: int) -> DataFrame:
+        """With each of our partitions in one of Spark's. A higher number wraps round."""
+        return _shuffled(self.rows, partitions)
+
+    def delivered(self, partitions: int) -> Feed:
+        """Likewise, but tasks fetch what is in a few files. If that is all, there is no shuffle."""
+        if len(self.files) > FEW_FILES or (self.flows and not self.files):
+            return Feed(self.shuffled(partitions))
+        if not self.flows:
+            return Feed(
+                self._calls(partitions if self.files else 0, partitions), self.files, partitions
+            )
+        rows = union([*(flow.rows for flow in self.flows), self._calls(partitions, 1)])
+        return Feed(_shuffled(rows, partitions), self.files, partitions)
+
+    def gathered(self) -> Feed:
+        """For one task, which also runs whatever sends them."""
+        if not self.files:
+            return Feed(self.rows.coalesce(1))
+        rows = union([*(flow.rows for flow in self.flows), self._calls(1, 1)])
+        return Feed(rows.coalesce(1) if self.flows else rows, self.files)
+
+    def _calls(self, partitions: int, in_tasks: int) -> DataFrame:
+        """A row for each partition, which tells a task to fetch that partition's messages."""
+        row = "int(id) `to`", "'' tag", "0 sender", "0L letter", f"{tasks.CALL} piece", "X'' data"
+        return self.spark.range(partitions, numPartitions=in_tasks).selectExpr(*row)
 
 
 def new_salt() -> int:
@@ -63,30 +141,35 @@ def new_salt() -> int:
 
 
 def sent_through(
-    task: Any, rows: DataFrame, work: Step | None = None, shelf: Shelf | None = None
+    task: Any, feed: Feed, work: Step | None = None, shelf: Shelf | None = None
 ) -> SparkMessages:
-    """What a task sends, given these rows.
+    """What a task sends, given this feed.
 
     Knowing the types that its `work` sends spares it whenever only other messages are read.
     """
-    kinds, salt = work and sent_by(work), new_salt()
+    kinds = work and sent_by(work)
     tags = frozenset(kind.__name__ for kind in kinds) if kinds else None
-
-    def sent(shelf: Shelf | None) -> DataFrame:
-        return rows.mapInArrow(partial(task, Outbox(salt, shelf)), COLUMNS)
-
-    return SparkMessages(sent(shelf), tags=tags, sent=sent)
+    flow = Flow(feed, task, Outbox(new_salt(), shelf, tags))
+    return SparkMessages(feed.rows.sparkSession, (flow,))
 
 
-def _with_tags(tags: frozenset[str] | None, rows: DataFrame) -> DataFrame:
-    return rows if tags is None else rows.where(F.col("tag").isin(sorted(tags)))
+def jobs(spark: SparkSession, count: int) -> Feed:
+    """So many tasks, each of which is given its number."""
+    return Feed(spark.range(count, numPartitions=max(count, 1)))
 
 
-def delivered(messages: SparkMessages, partitions: int) -> DataFrame:
-    """The messages, with each of our partitions in one of Spark's. A higher number wraps round."""
-    key = F.expr(f"array({','.join(map(str, partition_keys(partitions)))})[`to` % {partitions}]")
-    rows = messages.rows.where(F.col("to") != DRIVER)
-    return rows.withColumn("key", key).repartition(partitions, "key")
+def numbered(rows: DataFrame) -> Feed:
+    """The rows where they lie, each with the number of the task that reads it."""
+    return Feed(rows.withColumn(tasks.TASK, F.spark_partition_id()))
+
+
+def union(frames: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda one, other: one.unionByName(other), frames)
+
+
+def _shuffled(rows: DataFrame, partitions: int) -> DataFrame:
+    key = f"array({','.join(map(str, partition_keys(partitions)))})[`to` % {partitions}] key"
+    return rows.where(f"`to` != {DRIVER}").selectExpr("*", key).repartition(partitions, "key")
 
 
 @cache

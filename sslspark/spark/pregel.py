@@ -112,7 +112,7 @@ class Pregel(Operator):
                 updated.unpersist()
             state = runtime.read(runtime.folder / saved, state.schema)
             changes += [seen.get[str(turn)] for turn in range(count)]
-            runtime.checkpoint(name, SparkMessages(state, saved), changes)
+            runtime.checkpoint(name, SparkMessages.of_rows(state, saved), changes)
             runtime.drop(f"{name}-{done}")
             stopping.log_rounds(changes, done, method.tolerance)
 

@@ -7,24 +7,38 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from math import ceil
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sslspark.runtime import files, wire
+from sslspark.runtime.arrow_tables import ArrowTable
 from sslspark.runtime.base import Algorithm, Facts, Rows, Runtime, Scan, Step, total
 from sslspark.runtime.embedded import PARTITION_BYTES
 from sslspark.runtime.messages import DRIVER, Inbox
 from sslspark.runtime.tables import Dataset
-from sslspark.spark import places, shelf, shipping, single_task, tables, tasks
+from sslspark.spark import disk_tables, places, shelf, shipping, single_task, tables, tasks
 from sslspark.spark.cluster import capacity, maps_files, prepare
-from sslspark.spark.messages import COLUMNS, SparkMessages, delivered, new_salt, sent_through
-from sslspark.spark.shelf import Shelf
+from sslspark.spark.disk_tables import DiskTable
+from sslspark.spark.messages import (
+    COLUMNS,
+    Feed,
+    SparkMessages,
+    jobs,
+    new_salt,
+    numbered,
+    sent_through,
+    union,
+)
+from sslspark.spark.shelf import Kept, Shelf
 from sslspark.spark.tables import SparkTable, column, literal, quoted, spark_schema
 from sslspark.spark.tasks import Outbox
 from sslspark.store.format import MESSAGE_FOLDERS
@@ -50,11 +64,10 @@ TABLE_OPTIONS = {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}
 # Spark 3.5 bounds an Arrow batch by rows alone, so all of a scan's messages may reach a single
 # task in one. A batch must stay under 2 GiB.
 SINGLE_TASK_SCAN_BYTES = 2**30
-TICKETS_AT_ONCE = 16  # partitions whose cached tickets one task hands out
 SHELF = "_shelf"  # readers of Parquet skip a name that begins so
 
 
-class SparkRuntime(Runtime[SparkMessages, SparkTable]):
+class SparkRuntime(Runtime[SparkMessages, SparkTable | DiskTable]):
     """Steps are lazy. Saved messages are files: that cuts the lineage, and outlives executors."""
 
     NAME = "spark"
@@ -98,59 +111,74 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
     ) -> SparkMessages:
         if cogrouped is None or self.shelf:
             inbox = (messages + cogrouped if cogrouped else messages).for_step(work)
-            rows = delivered(inbox, partitions)
-            return sent_through(partial(tasks.step, work), rows, work, self.shelf)
+            feed = inbox.delivered(partitions)
+            return sent_through(partial(tasks.step, work), feed, work, self.shelf)
         task = partial(tasks.cogrouped, work, Outbox(new_salt()))
-        rows = delivered(messages.for_step(work), partitions)
+        rows = messages.for_step(work).shuffled(partitions)
         both = cogrouped.rows.groupBy("key").cogroup(rows.groupBy("key"))
-        return SparkMessages(both.applyInPandas(lambda one, other: task(one, other), COLUMNS))
+        sent = both.applyInPandas(lambda one, other: task(one, other), COLUMNS)
+        return SparkMessages.of_rows(sent)
 
     def map(self, work: Step, messages: SparkMessages) -> SparkMessages:
-        rows = messages.for_step(work).rows.withColumn(tasks.TASK, F.spark_partition_id())
-        return sent_through(partial(tasks.each, work), rows, work)
+        read = messages.for_step(work)
+        if read.flows:
+            return sent_through(partial(tasks.each, work), numbered(read.rows), work)
+        task = partial(tasks.each_in_file, work, read.files)
+        return sent_through(task, jobs(self.spark, len(read.files)), work)
 
     @contextmanager
     def cached(self, messages: SparkMessages, partitions: int) -> Iterator[SparkMessages]:
-        """Tickets are shuffled anew at each step. Whole messages are cogrouped where they lie."""
+        """Files are mapped anew at each step. Rows are cogrouped where they lie."""
         if self.shelf:
-            rows = messages.rows.coalesce(ceil(partitions / TICKETS_AT_ONCE)).persist()
-        else:
-            rows = delivered(messages, partitions).sortWithinPartitions("key").persist()
+            yield messages
+            return
+        rows = messages.shuffled(partitions).sortWithinPartitions("key").persist()
         try:
             rows.count()  # only a filled cache tells the planner how it is partitioned
-            yield SparkMessages(rows)
+            yield SparkMessages.of_rows(rows)
         finally:
             rows.unpersist()
 
     def collect(self, messages: SparkMessages) -> Inbox:
-        rows = messages.rows.select(*COLUMNS.names).collect()
+        return self._collected([flow.rows for flow in messages.flows], messages.files)
+
+    def _collected(self, frames: list[DataFrame], kept: Sequence[Kept] = ()) -> Inbox:
+        found = union(frames).collect() if frames else []
+        rows = chain(map(itemgetter(*COLUMNS.names), found), *(file.rows() for file in kept))
         inbox = Inbox[Any](DRIVER, wire.from_rows(shelf.redeemed(rows)))
         self._clear_shelf()
         return inbox
 
     def save(self, messages: SparkMessages, name: str) -> tuple[SparkMessages, Inbox]:
         self.drop(name)
-        rows, folder = messages.rows, self.folder / name
+        folder = self.folder / name
         if self.shelf:
-            rows = messages.onto(Shelf(Path(str(folder / SHELF)), saved=True))
-        rows, reports = _reports_aside(rows)
-        writer = rows.write
-        writer = writer if self.shelf else writer.partitionBy("tag")  # tickets need no more files
-        writer.options(**PARQUET_OPTIONS).parquet(folder.url)
-        self._clear_shelf()
-
+            return self._shelve(messages, name)
+        rows, reports = _reports_aside(messages.rows)
+        rows.write.partitionBy("tag").options(**PARQUET_OPTIONS).parquet(folder.url)
         saved = self._saved(name)
-        if messages.from_scan and not self.shelf:
+        if messages.from_scan:
             saved.scan_bytes = sum(file.size for file in folder.files())
         return saved, reports()
+
+    def _shelve(self, messages: SparkMessages, name: str) -> tuple[SparkMessages, Inbox]:
+        """Only the files that tasks report count, so a stray try of a task does no harm."""
+        onto = Shelf(Path(str(self.folder / name)), saved=True)
+        onto.folder.mkdir(parents=True)
+        reports = self._collected([flow.onto(onto) for flow in messages.flows])
+        kept = [Kept(str(path), str(tag), int(to)) for path, tag, to in reports.all(Kept)]
+        kept += [file.linked(onto.folder) for file in messages.files]
+        return self._saved(name, kept), reports
 
     def _clear_shelf(self) -> None:
         """Steps that are read again are run again, and so fill it again."""
         if self.shelf:
             self.drop(SHELF)
 
-    def _saved(self, name: str) -> SparkMessages:
-        return SparkMessages(self.read(self.folder / name, COLUMNS), name)
+    def _saved(self, name: str, kept: Sequence[Kept] = ()) -> SparkMessages:
+        if self.shelf:
+            return SparkMessages(self.spark, files=tuple(kept), saved=name)
+        return SparkMessages.of_rows(self.read(self.folder / name, COLUMNS), name)
 
     def read(self, folder: Location, schema: T.StructType) -> DataFrame:
         """A known schema saves a job."""
@@ -160,7 +188,8 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         (self.folder / name).delete()
 
     def checkpoint(self, key: str, saved: SparkMessages, facts: Any, force: bool = False) -> None:
-        recorded = {"saved": saved.saved, "mapped": bool(self.shelf), "facts": to_plain(facts)}
+        kept = saved.files if self.shelf else None
+        recorded = {"saved": saved.saved, "kept": kept, "facts": to_plain(facts)}
         (self.folder / f"{key}.json").write(json.dumps(recorded))
 
     def restore(self, key: str, kind: type[Facts]) -> tuple[SparkMessages, Facts] | None:
@@ -168,10 +197,12 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         if not file.exists():
             return None
         recorded = json.loads(file.read())
-        is_alike = recorded.get("mapped") == bool(self.shelf)
-        if not (is_alike and (self.folder / recorded["saved"]).exists()):
+        name, kept = recorded["saved"], recorded.get("kept")
+        is_alike = (kept is None) == (self.shelf is None)
+        if not (is_alike and (self.folder / name).exists()):
             return None
-        return self._saved(recorded["saved"]), from_plain(recorded["facts"], kind)
+        saved = self._saved(name, [Kept(*each) for each in kept or ()])
+        return saved, from_plain(recorded["facts"], kind)
 
     def run(
         self,
@@ -189,7 +220,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             live = Path(str(self.folder / f"{name}.log")) if is_mounted else None
             task = partial(single_task.task, algorithm, self.task_cores, live)
             with single_task.following(live):
-                saved, reports = self.save(sent_through(task, messages.rows.coalesce(1)), name)
+                saved, reports = self.save(sent_through(task, messages.gathered()), name)
             facts = single_task.facts_of(reports)
         else:
             result, typed = algorithm(self.within(self.folder / f"{name}-steps"), messages)
@@ -211,49 +242,48 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             for tag, place in targets.items():
                 (self.folder / saved.saved / f"tag={tag}").move_to(place)
             return
-        self._write_by_tasks(tasks.store, delivered(saved.only(*kinds), self.cores), targets)
+        self._write_by_tasks(tasks.store, saved.only(*kinds).delivered(self.cores), targets)
 
-    def _write_by_tasks(self, task: Any, rows: DataFrame, targets: dict[str, Location]) -> None:
+    def _write_by_tasks(self, task: Any, feed: Feed, targets: dict[str, Location]) -> None:
         """A task may be tried twice, so it writes a draft. The one that it reports is kept."""
         drafts = self.folder / "drafts"
-        written = rows.mapInArrow(partial(task, Path(str(drafts))), COLUMNS)
-        for tag, draft in self.collect(SparkMessages(written)).all(tasks.Written):
+        written = feed.through(partial(task, Path(str(drafts))))
+        for tag, draft in self._collected([written]).all(tasks.Written):
             for file in (drafts / Path(draft).name).children():
                 file.move_to(targets[tag] / file.name)
         drafts.delete()
 
     def load(self, folder: Location, *kinds: type) -> SparkMessages:
         def of(kind: type) -> SparkMessages:
-            place = folder / MESSAGE_FOLDERS[kind]
-            rows = self._tickets(place) or self.read(place, COLUMNS)
-            rows = rows.withColumn("tag", F.lit(kind.__name__)).select(*COLUMNS.names)
-            return SparkMessages(rows, tags=frozenset([kind.__name__]))
+            place, tag = folder / MESSAGE_FOLDERS[kind], kind.__name__
+            is_in_reach = self.shelf and shelf.can_be_in(place)
+            if is_in_reach and (kept := shelf.stored(Path(str(place)), tag)):
+                return SparkMessages(self.spark, files=kept)
+            rows = self.read(place, COLUMNS).withColumn("tag", F.lit(tag))
+            return SparkMessages.of_rows(rows).only(kind)
 
         return total([of(kind) for kind in kinds])
 
-    def _tickets(self, place: Location) -> DataFrame | None:
-        """Tickets to stored messages, if tasks can read their files for themselves."""
-        if not (self.shelf and shelf.can_be_in(place)):
-            return None
-        if not (tickets := shelf.stored_tickets(Path(str(place)))):
-            return None
-        listed = F.lit(json.dumps([{"to": to, "path": path} for to, path in tickets]))
-        rows = self.spark.range(1, numPartitions=1).select(
-            F.inline(F.from_json(listed, "array<struct<to: int, path: string>>"))
-        )
-        ticket = "0 sender", "0L letter", f"{shelf.IN_STORE} piece", "binary(path) data"
-        return rows.selectExpr("`to`", *ticket)
+    def open(self, dataset: Dataset) -> SparkTable | DiskTable:
+        in_jvm = cache(partial(tables.read, self.spark, dataset))
+        if maps_files(self.spark) and disk_tables.is_on_disk(dataset):
+            return DiskTable(ArrowTable(dataset, {n: n for n in dataset.schema.names}), in_jvm)
+        return in_jvm()
 
-    def open(self, dataset: Dataset) -> SparkTable:
-        return tables.read(self.spark, dataset)
-
-    def scan(self, work: Scan, table: SparkTable) -> SparkMessages:
-        rows = table.frame.select(*table.for_python(), F.spark_partition_id().alias(tasks.TASK))
-        return replace(sent_through(partial(tasks.scan, work, table.schema), rows), from_scan=True)
+    def scan(self, work: Scan, table: SparkTable | DiskTable) -> SparkMessages:
+        if on_disk := disk_tables.for_tasks(table):
+            pieces = disk_tables.shares(on_disk.pieces(), self.cores)
+            task = partial(disk_tables.scan, work, on_disk, pieces)
+            feed = jobs(self.spark, len(pieces))
+        else:
+            table = table.in_jvm()
+            task = partial(tasks.scan, work, table.schema)
+            feed = numbered(table.frame.select(*table.for_python()))
+        return replace(sent_through(task, feed), from_scan=True)
 
     def to_frame(self, rows: Rows) -> DataFrame:
-        task: Any = partial(tasks.table, rows._replace(messages=None))
-        return _inboxes(rows).mapInArrow(task, spark_schema(rows.schema))
+        task = partial(tasks.table, rows._replace(messages=None))
+        return _inboxes(rows).through(task, spark_schema(rows.schema))
 
     def write(self, rows: Rows, folder: Location) -> None:
         if self.shelf and isinstance(folder, LocalLocation):
@@ -265,17 +295,33 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
             writer.parquet(folder.url)
 
     def attach(
-        self, rows: Rows, table: SparkTable, columns: Sequence[str], folder: Location
+        self, rows: Rows, table: SparkTable | DiskTable, columns: Sequence[str], folder: Location
     ) -> None:
+        on_disk = disk_tables.for_tasks(table)
+        if on_disk and self.shelf and isinstance(folder, LocalLocation):
+            size = disk_tables.size(on_disk.pieces())
+            return self.write(self._joined(rows, table, size, columns), folder)
         key, joined = rows.schema.names[0], self.to_frame(rows)
         if table.names != [key]:
             other = "_sslspark_key"
-            carried = table.for_writing().withColumnRenamed(key, other)
+            carried = self.frame(table).withColumnRenamed(key, other)
             joined = joined.join(carried, column(key) == F.col(other), "left")
         joined.select(*map(quoted, columns)).write.options(**TABLE_OPTIONS).parquet(folder.url)
 
-    def frame(self, table: SparkTable) -> DataFrame:
-        return table.for_writing()
+    def _joined(self, rows: Rows, table: Any, size: float, columns: Sequence[str]) -> Rows:
+        """New rows meet those of a table of this size in partitions, by a hash of their key."""
+        partitions = max(rows.partitions, ceil(2 * size / self.partition_bytes))
+        deal_new = partial(disk_tables.deal_new, rows._replace(messages=None), partitions)
+        new = self.step(deal_new, rows.partitions, rows.messages.for_step(rows.work))
+        old = self.scan(partial(disk_tables.deal_old, rows.schema.names[0], partitions), table)
+        fields = {field.name: field for field in (*table.schema, *rows.schema)}
+        schema = pa.schema([fields[name] for name in columns])
+        return Rows(
+            partial(disk_tables.joined, table.schema, columns), partitions, new + old, schema
+        )
+
+    def frame(self, table: SparkTable | DiskTable) -> DataFrame:
+        return table.in_jvm().for_writing()
 
     def snapshot(self, frame: DataFrame, folder: Location) -> None:
         """Parquet has no type for a column of nothing but nulls."""
@@ -286,8 +332,8 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable]):
         frame.write.options(**options).parquet(folder.url)
 
 
-def _inboxes(rows: Rows) -> DataFrame:
-    return delivered(rows.messages.for_step(rows.work), rows.partitions)
+def _inboxes(rows: Rows) -> Feed:
+    return rows.messages.for_step(rows.work).delivered(rows.partitions)
 
 
 def _reports_aside(rows: DataFrame) -> tuple[DataFrame, Callable[[], Inbox]]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -89,9 +90,12 @@ class SparkTable(Table):
         matches = self.frame[quoted(name)] == wanted[quoted(name)]
         return replace(self, frame=self.frame.join(F.broadcast(wanted), matches, "semi"))
 
-    def followed_by(self, other: "SparkTable", key: str, schema: pa.Schema) -> "SparkTable":
+    def in_jvm(self) -> "SparkTable":
+        return self
+
+    def followed_by(self, other: Any, key: str, schema: pa.Schema) -> "SparkTable":
         first = self._conformed(schema)
-        rest = other._conformed(schema).join(first.select(key), key, "anti")
+        rest = other.in_jvm()._conformed(schema).join(first.select(key), key, "anti")
         both = first.union(rest.select(*map(quoted, schema.names)))  # the join put the key first
         return SparkTable(both, schema, self.rows + other.rows)
 

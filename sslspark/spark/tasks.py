@@ -2,11 +2,11 @@
 
 import gc
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -15,13 +15,14 @@ from sslspark.runtime.attach import as_batch
 from sslspark.runtime.base import Batches, Rows, Scan, Step
 from sslspark.runtime.embedded import deliver
 from sslspark.runtime.messages import Inbox, Message, to_driver
-from sslspark.spark.shelf import Shelf, redeemed
+from sslspark.spark.shelf import Kept, Shelf, as_batches, redeemed
 from sslspark.store.format import MESSAGE_ROWS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TASK = "_sslspark_task"  # a last column, with the number of the task that reads the row
+CALL = -3  # the `piece` of a row that stands for a partition's messages in some files
 
 
 class Outbox(NamedTuple):
@@ -32,13 +33,16 @@ class Outbox(NamedTuple):
 
     salt: int
     shelf: Shelf | None = None
+    tags: frozenset[str] | None = None  # of the messages that will be read, where that is known
 
     def rows(self, task: int, messages: Iterable[Message], whole: bool = False) -> Batches:
         _freeze_imports()
-        first_mark = self.salt + (task << 32)
-        if self.shelf:
-            return self.shelf.rows(messages, first_mark)
-        return wire.to_rows(messages, first_mark, whole)
+        marked = wire.streams(messages, first_mark := self.first_mark(task))
+        read = (each for each in marked if self.tags is None or each[1].tag in self.tags)
+        return self.shelf.rows(read, first_mark) if self.shelf else wire.as_rows(read, whole)
+
+    def first_mark(self, task: int) -> int:
+        return self.salt + (task << 32)
 
 
 class Written(NamedTuple):
@@ -56,6 +60,31 @@ def _freeze_imports() -> None:
 
 def received(batches: Batches) -> list[Message]:
     return wire.from_rows(redeemed(wire.rows_of(batches)))
+
+
+def with_files(task: Callable, kept: Sequence[Kept], partitions: int, batches: Batches) -> Batches:
+    """Run a task with each CALL replaced by what it stands for."""
+
+    def answered() -> Batches:
+        for batch in batches:
+            is_call = batch["piece"].to_numpy() == CALL
+            yield batch.filter(~is_call) if is_call.any() else batch
+            for partition in batch["to"].filter(is_call).to_pylist():
+                for file in kept:
+                    yield from as_batches(file.rows(partition, partitions))
+
+    return task(answered())
+
+
+def numbers(batches: Batches) -> Iterator[int]:
+    """Of the jobs that a task is given."""
+    return (number for batch in batches for number in batch[0].to_pylist())
+
+
+def listed(kept: Sequence[Kept], at_once: int, batches: Batches) -> Batches:
+    for job in numbers(batches):
+        for file in kept[job * at_once : (job + 1) * at_once]:
+            yield from as_batches(file.rows())
 
 
 def _by_task(batches: Batches) -> Iterator[tuple[int, Batches]]:
@@ -85,9 +114,22 @@ def _as_planned(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 def each(work: Step, outbox: Outbox, batches: Batches) -> Batches:
     for task, own in _by_task(batches):
-        rows = redeemed(wire.rows_of(own))
-        inboxes = (Inbox[Any](row[0], wire.from_rows([row])) for row in rows)
-        yield from outbox.rows(task, chain.from_iterable(map(work, inboxes)))
+        yield from outbox.rows(task, _one_by_one(work, wire.rows_of(own)))
+
+
+def each_in_file(work: Step, kept: Sequence[Kept], outbox: Outbox, batches: Batches) -> Batches:
+    for job in numbers(batches):
+        yield from outbox.rows(job, _one_by_one(work, kept[job].rows()))
+
+
+def _one_by_one(work: Step, rows: Iterable[tuple]) -> Iterator[Message]:
+    for row in redeemed(rows):
+        yield from work(Inbox(row[0], wire.from_rows([row])))
+
+
+def shelve(shelf: Shelf, outbox: Outbox, batches: Batches) -> Batches:
+    for task, own in _by_task(batches):
+        yield from shelf.pieces(own, outbox.first_mark(task))
 
 
 def step(work: Step, outbox: Outbox, batches: Batches) -> Batches:

@@ -4,10 +4,11 @@ import pytest
 from pyspark.sql import functions as F
 
 import sslspark
+from sslspark.runtime.files import write_messages
 from sslspark.runtime.messages import send, to_driver
 from sslspark.spark import runtime as spark_runtime
 from sslspark.spark.messages import partition_keys
-from sslspark.store.format import Points, Scale, Top
+from sslspark.store.format import MESSAGE_FOLDERS, Points, Scale, Top
 
 from support import clusters, load, opener, save, table
 
@@ -42,8 +43,10 @@ def test_a_scan_too_large_for_one_batch_does_not_go_to_one_task(spark, tmp_path,
     assert (ran_on(100), ran_on(100_000)) == ("embedded", "spark")
 
 
-@pytest.mark.portable
-def test_large_messages_outlast_the_shelves_that_they_came_from(spark, tmp_path):
+@pytest.mark.parametrize("few", [pytest.param(512, marks=pytest.mark.portable), 2])
+def test_large_messages_outlast_the_shelves_that_they_came_from(spark, tmp_path, monkeypatch, few):
+    monkeypatch.setattr("sslspark.spark.messages.FEW_FILES", few)
+
     def added(inbox):
         yield send(inbox.partition, Scale(inbox.one(Scale).row + 1, 0, 0))
 
@@ -55,11 +58,30 @@ def test_large_messages_outlast_the_shelves_that_they_came_from(spark, tmp_path)
     first, _ = runtime.save(runtime.step(added, 3, runtime.step(added, 3, messages)), "first")
     second, _ = runtime.save(first, "second")
     runtime.drop("first")
-    assert len(list((tmp_path / "scratch").rglob("_shelf/*"))) == 3
+    assert len(list((tmp_path / "scratch").rglob("*-Scale"))) == 3
     runtime.store(second, folder := runtime.locate(tmp_path / "stored"), Scale)
     runtime.drop("second")
     found = runtime.collect(runtime.step(seen, 3, runtime.load(folder, Scale)))
     assert found.all(Scale) == [Scale(150_000, to, 0) for to in range(3)]
+
+
+def test_messages_that_only_spark_can_load_are_saved_too(spark, tmp_path):
+    sent = [send(to, Scale(np.full(50_000, to), 0, 0)) for to in range(3)]
+    runtime, _ = scan(spark, tmp_path, list)
+    write_messages(tmp_path / "stored" / MESSAGE_FOLDERS[Scale], 0, sent)
+    loaded = runtime.load(runtime.locate(tmp_path / "stored"), Scale)
+    found = runtime.collect(runtime.save(loaded, "saved")[0]).all(Scale)
+    assert [each.row.sum() for each in found] == [0, 50_000, 100_000]
+
+
+@pytest.mark.classic
+def test_a_step_on_saved_messages_takes_no_shuffle(spark, tmp_path):
+    runtime, messages = scan(spark, tmp_path, lambda _: [send(1, Scale(1, 2, 3))])
+    for given, shuffles in (messages, 1), (runtime.save(messages, "saved")[0], 0):
+        stepped = runtime.step(lambda inbox: map(to_driver, inbox.all(Scale)), 3, given)
+        plan = stepped.rows._jdf.queryExecution().executedPlan().toString()
+        assert plan.count("Exchange") == shuffles
+        assert runtime.collect(stepped).all(Scale) == [Scale(1, 2, 3)]
 
 
 def test_equal_messages_stay_apart_and_a_repeated_task_writes_the_same_bytes(spark, tmp_path):

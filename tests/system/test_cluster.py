@@ -95,10 +95,30 @@ def until_a_write_has_partly_committed(work, job):
     pytest.fail("no write was seen")
 
 
-def test_executors_die_in_the_search_and_during_a_write(submit, cluster, tmp_path, out):
+def until_a_task_has_saved_its_state(work, job):
+    """In a folder of the next stride, which stays until the one after that is saved."""
+
+    def folders():
+        found = (at for at, _, names in os.walk(work) if any(n.endswith("-State") for n in names))
+        return {folder for folder in found if not folder.endswith("_shelf")}
+
+    earlier = folders()
+    while job.process.poll() is None:
+        if folders() - earlier:
+            return
+        time.sleep(0.005)
+    pytest.fail("no write was seen")
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+def test_executors_die_in_the_search_and_during_a_write(submit, cluster, tmp_path, out, mapped):
     features = save(tmp_path / "in.parquet", table(X, TRUTH, KNOWN))
     solve = ["--alpha", 0.7, "--blocks", 6, "--priors", "none"]
     in_stages = ["--conf", "spark.sslspark.taskMemoryMb=0", "--verbose"]
+    in_stages += ["--conf", f"spark.sslspark.mapFiles={mapped}"]
+    until_a_write = (
+        until_a_task_has_saved_its_state if mapped else until_a_write_has_partly_committed
+    )
     job = submit("run.py", features, out, *solve, *in_stages)
     job.until("indexed")
     executor_of(cluster[1][0]).kill()
@@ -106,11 +126,12 @@ def test_executors_die_in_the_search_and_during_a_write(submit, cluster, tmp_pat
     job.until("round 8:")
     with ThreadPoolExecutor(1) as reader:
         rest = reader.submit(job.finish)
-        until_a_write_has_partly_committed(tmp_path / ".out.sslspark", job)
+        until_a_write(tmp_path / ".out.sslspark", job)
         second.kill()
         log = rest.result()
     assert log.count("Lost executor") >= 2
-    assert "FetchFailed" in log.split("round 8:")[1], "no shuffle was computed again"
+    if not mapped:  # or else the stride may be over before the executor is dead
+        assert "FetchFailed" in log.split("round 8:")[1], "no shuffle was computed again"
 
     command(None, "run", features, tmp_path / "calm", *solve)
     assert load(out)["prediction"] == load(tmp_path / "calm")["prediction"]
