@@ -1,7 +1,6 @@
 """Lines of text cells, and what spreadsheets and NumPy do to the text in them."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from sslspark.inputs.types import EXACT_IN_FLOAT
 
 PADDING = " \t\n\r\x0b\x0c\x1a\xa0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 PLAIN_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
-NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"  # which may have a decimal comma
 NOT_A_MEASURE = r"[+-]?(0\d|\d{16,}$)"  # a code such as 007, or too long for a float
 # What is typed in place of a value.
 MISSING = pa.array(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"])
@@ -37,34 +35,33 @@ Mask = NDArray[np.bool_]
 class Cells(NamedTuple):
     """Lines of text, as a column for each name in their header. A missing cell is empty."""
 
-    columns: list[pa.Array]
-    rest: pa.Array  # whatever a line has past those
-    counts: NDArray[np.int64]  # of the cells that each line was written with
-    written: Sequence[pa.Array]  # the columns, with their outer spaces
+    written: list[pa.Array]  # with their outer spaces, and last whatever a line has past the names
+    counts: NDArray[np.int32]  # of the cells that each line was written with
 
     @classmethod
     def of_columns(cls, columns: Sequence[pa.Array]) -> "Cells":
         rows = len(columns[0])
-        counts = np.full(rows, len(columns))
-        return cls(list(map(trimmed, columns)), pa.repeat("", rows), counts, columns)
+        return cls([*columns, pa.repeat("", rows)], np.full(rows, len(columns), np.int32))
 
     @classmethod
     def of_lines(cls, lines: Sequence[Line], width: int) -> "Cells":
-        cut = [[*line[:width], " ".join(line[width:])] for line in lines]
-        padded = zip_longest([""] * (width + 1), *cut, fillvalue="")
-        *written, rest = (pa.array(column[1:], pa.string()) for column in padded)
-        counts = np.fromiter(map(len, lines), np.int64)
-        return cls(list(map(trimmed, written)), trimmed(rest), counts, written)
+        lists = pa.array(lines, pa.list_(pa.string()))
+        text = pc.list_slice(lists, 0, width, return_fixed_size_list=True).flatten().fill_null("")
+        rest = pc.binary_join(pc.list_slice(lists, width), " ")
+        columns = [text[place::width] for place in range(width)]
+        return cls([*columns, rest], lists.value_lengths().to_numpy())
+
+    def column(self, place: int) -> pa.Array:
+        return trimmed(self.written[place])
 
     def where(self, keep: Mask) -> "Cells":
         if keep.all():
             return self
-        *columns, rest = (column.filter(keep) for column in (*self.columns, self.rest))
-        return Cells(columns, rest, self.counts[keep], [each.filter(keep) for each in self.written])
+        return Cells([column.filter(keep) for column in self.written], self.counts[keep])
 
     def refuse(self, wrong: Mask, source: str, rule: str, fix: str = "Mend it") -> None:
         if wrong.any():
-            line = [column[np.argmax(wrong)].as_py()[:40] for column in (*self.columns, self.rest)]
+            line = (column[np.argmax(wrong)].as_py().strip()[:40] for column in self.written)
             shown = some([cell for cell in line if cell])
             raise InputError(f"{source} needs {rule}, but a line has {shown}. {fix}.")
 
@@ -95,6 +92,11 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, f"^(?:{pattern})"), text, None)
 
 
+def may_hold(text: pa.Array, mark: bytes) -> bool:
+    """One search of all its bytes, which is many times quicker than a search of each value."""
+    return mark in bytes(text.buffers()[2] or b"")
+
+
 def without_missing(text: pa.Array) -> pa.Array:
     is_missing = pc.is_in(text, MISSING)
     return pc.if_else(is_missing, None, text) if pc.any(is_missing).as_py() else text
@@ -105,7 +107,7 @@ def guarded(text: pa.Array, pattern: str = FORMULA) -> pa.Array:
 
 
 def unguarded(text: pa.Array) -> pa.Array:
-    if not pc.any(pc.starts_with(text, "'")).as_py():
+    if not may_hold(text, b"'"):
         return text
     return pc.replace_substring_regex(text, f"^{GUARDED}", r"\1", max_replacements=1)
 
@@ -117,7 +119,7 @@ def with_decimal_points(text: pa.Array) -> pa.Array:
 
 def plain_integers(text: pa.Array) -> pa.Array:
     """With 7 for 7.000000000000000000e+00, unless digits may have been lost."""
-    if not pc.any(pc.match_substring(text, "e+")).as_py():
+    if not may_hold(text, b"+"):
         return text
     parts = pc.extract_regex(text, SCIENTIFIC)
     decimals = pc.utf8_length(pc.struct_field(parts, "decimals")).fill_null(0).to_numpy()
@@ -132,14 +134,14 @@ def plain_integers(text: pa.Array) -> pa.Array:
 def as_ids(text: pa.Array, source: str) -> pa.Array:
     """Ids as they were before they were written down, or a refusal if that cannot be known."""
     text = plain_integers(text)
-    if pc.any(pc.match_substring(text, "+")).as_py():
+    if may_hold(text, b"+"):
         for rounded in text.filter(matches(text, f"(?i:{ROUNDED})$"))[:1].to_pylist():
             raise InputError(
                 f"{source} needs whole ids, but one has been rounded to {rounded}. In a "
                 "spreadsheet, import the ids as text. In NumPy, save them with fmt='%d'."
             )
-    if not pc.any(pc.starts_with(text, "'[")).as_py():
-        return unguarded(text)
+    if not may_hold(text, b"'"):
+        return text
     inner = pc.replace_substring_regex(text, f"^{FENCED}", r"\1", max_replacements=1)
     return pc.if_else(matches(text, FENCED), inner, unguarded(text))
 

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -46,9 +46,10 @@ def read_grids(
     is_from_r = bool(FROM_R.fullmatch(start))
 
     def read(header: Header) -> Iterator[Cells]:
-        pieces = map(rewrite, text.pieces(file, encoding, header.start))
+        pieces: Iterator[str] = map(rewrite, text.pieces(file, encoding, header.start))
         if is_from_r:
-            pieces = map(partial(_without_na, delimiter), pieces)
+            quoted_or_na = re.compile(rf'"([^"]*)"|(?<![^{delimiter}\n])NA(?=[{delimiter}\n])')
+            pieces = (quoted_or_na.sub(r'"\1"', each) if "NA" in each else each for each in pieces)
         return _parse(pieces, delimiter, header, name)
 
     header = headers.find_header(first_lines, sought, name)
@@ -105,19 +106,25 @@ def _records(lines: Sequence[str], delimiter: str) -> Iterator[Line]:
 
 
 def _parse(pieces: Iterator[str], delimiter: str, header: Header, name: str) -> Iterator[Cells]:
-    """Arrow parses regular CSV. Python's slower parser forgives what a typist does."""
+    """Arrow parses regular CSV. The csv module, which is slower, forgives what a typist does."""
     done, width = header.start, len(header.names)
     for piece in pieces:
-        lines = piece.count("\n")
-        batch_lines = min(lines, BATCH_CELLS // width)
-        as_typed = partial(_as_typed, name, delimiter, width, done, batch_lines)
-        if '"' in piece and not _has_regular_quotes(piece, delimiter):
-            yield from as_typed(chain([piece], pieces))  # they may no longer end between cells
-        elif (table := _as_regular(piece, delimiter, width)) is None:
-            yield from as_typed([piece])
-        else:
+        is_regular = '"' not in piece or _has_regular_quotes(piece, delimiter)
+        if is_regular and (table := _as_regular(piece, delimiter, width)) is not None:
             yield from (Cells.of_columns(batch.columns) for batch in table.to_batches())
-        done += lines
+        else:  # after a stray quote, pieces may no longer end between cells
+            typed = [piece] if is_regular else chain([piece], pieces)
+            lines = chain.from_iterable(io.StringIO(_tidied(each, delimiter)) for each in typed)
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                while batch := list(islice(reader, BATCH_CELLS // width)):
+                    yield Cells.of_lines(batch, width)
+            except csv.Error as error:
+                raise InputError(
+                    f"{name} must be well-formed CSV, but by line {done + reader.line_num:,} it is "
+                    f"not ({error}). Look for a quote that is not closed."
+                ) from None
+        done += piece.count("\n")
 
 
 def _has_regular_quotes(piece: str, delimiter: str) -> bool:
@@ -136,25 +143,11 @@ def _as_regular(piece: str, delimiter: str, width: int) -> pa.Table | None:
     types = {str(place): pa.string() for place in range(width)}
     reading = ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(types))
     parsing = ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
+    as_text = ConvertOptions(column_types=types, check_utf8=False)
     try:
-        return read_csv(pa.BufferReader(data), reading, parsing, ConvertOptions(column_types=types))
+        return read_csv(pa.BufferReader(data), reading, parsing, as_text)
     except pa.ArrowInvalid:
         return None
-
-
-def _as_typed(
-    name: str, delimiter: str, width: int, done: int, batch_lines: int, pieces: Iterable[str]
-) -> Iterator[Cells]:
-    lines = chain.from_iterable(io.StringIO(_tidied(piece, delimiter)) for piece in pieces)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for _, batch in groupby(reader, lambda _: reader.line_num // batch_lines):
-            yield Cells.of_lines(list(batch), width)
-    except csv.Error as error:
-        raise InputError(
-            f"{name} must be well-formed CSV, but by line {done + reader.line_num:,} it is not "
-            f"({error}). Look for a quote that is not closed."
-        ) from None
 
 
 def _tidied(piece: str, delimiter: str) -> str:
@@ -172,10 +165,3 @@ def _single_spaced(lines: bytes) -> bytes:
             while padded in lines:
                 lines = lines.replace(padded, plain)
     return lines
-
-
-def _without_na(delimiter: str, piece: str) -> str:
-    if "NA" not in piece:
-        return piece
-    bare = rf"(?<![^{delimiter}\n])NA(?=[{delimiter}\n])"
-    return re.sub(f"({QUOTED})|{bare}", lambda found: found[1] or '""', piece)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sslspark.errors import InputError, some
 from sslspark.inputs import cells, headers, text, workbook
-from sslspark.inputs.cells import Cells, Line, mask
+from sslspark.inputs.cells import Cells, Line
 from sslspark.inputs.columns import folded
 from sslspark.inputs.delimited import read_grids
 from sslspark.inputs.edge_columns import NO_WEIGHT, WEIGHT, edge_columns, named_ends
@@ -57,8 +56,7 @@ def read_edge_text(
             f"an edge list needs edges, but {files[0].location} has none. Check the path."
         )
     is_weighted = any(part.weight is not None for part in parts)
-    columns = ["src", "dst", "weight"] if is_weighted else ["src", "dst"]
-    batches = (batch.select(columns) for part in parts for batch in _edges(part))
+    batches = (batch for part in parts for batch in _edges(part, is_weighted))
     return batches, "; ".join(dict.fromkeys(map(str, parts)))
 
 
@@ -79,8 +77,8 @@ def _edge_files(file: File, settings: EdgeSettings, encoding: str | None) -> lis
 
 def _attribute_alone(key: str, lines: str) -> str:
     """With one value in place of each edge's dict, or else 1."""
-    value = re.compile(rf"""['"]{re.escape(key)}['"]: (?:np\.\w+\()?([^,)}}]*)""")
-    return ATTRIBUTES.sub(lambda found: next(iter(value.findall(found[0])), "1"), lines)
+    with_key = rf"""\{{(?<=[\s,;|]\{{).*?['"]{re.escape(key)}['"]: (?:np\.\w+\()?([^,)}}]*).*"""
+    return ATTRIBUTES.sub("1", re.sub(with_key, r"\1", lines))
 
 
 def _names_ends(settings: EdgeSettings, line: Line) -> bool:
@@ -136,27 +134,30 @@ def _by_place(grid: Grid, settings: EdgeSettings) -> EdgeSettings:
     return replace(settings, weight_col=rest[0])
 
 
-def _edges(part: EdgeFile) -> Iterator[pa.RecordBatch]:
-    grid, ends = part.grid, (part.src, part.dst)
+def _edges(part: EdgeFile, is_weighted: bool) -> Iterator[pa.RecordBatch]:
+    grid, ends = part.grid, [part.src, part.dst]
     sample = [line for line in grid.sample if line != grid.header.names]
     first_ids = pa.array([id_ for end in ends for id_ in headers.column(sample, end)], pa.string())
     are_whole = cells.whole_numbers(first_ids) is not None
+    used = ends if part.weight is None else [*ends, part.weight]
     for lines in grid.lines(starts_with_id=0 in ends):
-        # Joined files repeat their header. It is an edge only if it could be one.
-        if grid.header.line and (are_whole or part.weight is not None):
-            used = ends if part.weight is None else (*ends, part.weight)
-            same = [mask(pc.equal(lines.columns[at], grid.header.names[at])) for at in used]
-            lines = lines.where(~np.all(same, axis=0))
-        ids = [_ids(lines, end, are_whole, grid.name) for end in ends]
-        yield pa.record_batch([*ids, _weights(part, lines)], ["src", "dst", "weight"])
+        if are_whole or part.weight is not None:  # or else the header's names may be an edge too
+            lines = grid.without_headers(lines, used)
+        workbook.refuse_unsaved(grid, lines, used)
+        src, dst = (_ids(lines, end, are_whole, grid.name) for end in ends)
+        weights = {"weight": _weights(part, lines)} if is_weighted else {}
+        yield pa.record_batch({"src": src, "dst": dst} | weights)
 
 
 def _ids(lines: Cells, place: int, are_whole: bool, source: str) -> pa.Array:
-    written = lines.columns[place]
+    if are_whole and (numbers := cells.integers(lines.written[place])) is not None:
+        return numbers
+    written = lines.column(place)
     if are_whole and (numbers := cells.whole_numbers(written)) is not None:
         return numbers
     lines.refuse(cells.is_empty(written), source, "two ends for every edge")
-    lines.refuse(mask(pc.match_substring(written, "\n")), source, "each quote closed on its line")
+    if cells.may_hold(written, b"\n"):
+        lines.refuse(cells.matches(written, ".*\n"), source, "each quote closed on its line")
     ids = cells.as_ids(written, source)
     return cells.without_point(ids) if are_whole else ids
 
@@ -164,9 +165,9 @@ def _ids(lines: Cells, place: int, are_whole: bool, source: str) -> pa.Array:
 def _weights(part: EdgeFile, lines: Cells) -> pa.Array:
     if part.weight is None:
         return pa.array(np.ones(len(lines.counts)))
-    written, grid = lines.columns[part.weight], part.grid
-    if (weights := cells.cast(written, pa.float64())) is not None:
+    if (weights := cells.cast(lines.written[part.weight], pa.float64())) is not None:
         return weights
+    written, grid = lines.column(part.weight), part.grid
     if grid.delimiter != ",":
         is_unclear = cells.matches(written, r"[1-9]\d{0,2},\d{3}$") & (grid.delimiter != ";")
         lines.refuse(is_unclear, grid.name, "weights with no comma that may mark thousands")

@@ -1,12 +1,11 @@
 """Rows from files that are not Parquet: NumPy arrays, Arrow, JSON and delimited text."""
 
-import io
-import math
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from sslspark.inputs import text
 from sslspark.inputs.json_rows import read_json
 from sslspark.inputs.table_text import Names, read_table_text
 from sslspark.inputs.workbook import is_workbook
+from sslspark.maths.arrays import spans
 from sslspark.store.local import LocalLocation
 from sslspark.store.location import File
 
@@ -23,6 +23,7 @@ NUMPY, ARROW, JSON, TEXT = "a NumPy array", "Arrow", "JSON", "delimited text"
 ARROW_FILE, ARROW_STREAM = b"ARROW1", b"\xff\xff\xff\xff"
 NUMBERS = "biuf"  # NumPy's kinds
 BATCH_BYTES = 2**24
+SAVE_PLAIN = "Save features as numpy.stack(rows).astype('float32'), and names with astype(str)."
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -57,9 +58,7 @@ def format_of(files: Sequence[File], encoding: str | None) -> str:
 
 def read_array(files: Sequence[File]) -> np.ndarray:
     """Of ids, labels or edges, which may be text."""
-    arrays = [_array(file, kinds=NUMBERS + "US") for file in files]
-    _refuse_unlike(arrays)
-    return np.concatenate([np.load(io.BytesIO(file.location.read())) for file in files])
+    return np.concatenate(_arrays(files, kinds=NUMBERS + "US"))
 
 
 def _format(file: File, encoding: str | None) -> str:
@@ -75,84 +74,46 @@ def _format(file: File, encoding: str | None) -> str:
     return JSON if re.match(r'((```|//).*)?\s*(\[?\s*\{\s*"|\[\s*\[)', first) else TEXT
 
 
-class Array(NamedTuple):
-    """The header of a .npy file. Whatever follows the first axis is one row's features."""
-
-    file: File
-    shape: tuple[int, ...]
-    is_fortran: bool
-    dtype: np.dtype
-    offset: int
-
-    @property
-    def width(self) -> int:
-        return math.prod(self.shape[1:])
-
-    def mapped(self) -> np.ndarray:
-        assert isinstance(self.file.location, LocalLocation)
-        return np.load(self.file.location.path, mmap_mode="r")
-
-    def batches(self) -> Batches:
-        row_bytes = self.width * self.dtype.itemsize
-        step = max(1, BATCH_BYTES // row_bytes)
-        for start in range(0, self.shape[0], step):
-            if self.is_fortran:
-                yield _as_batch(self.mapped()[start : start + step])
-            else:
-                size = min(step, self.shape[0] - start) * row_bytes
-                data = self.file.location.read(self.offset + start * row_bytes, size)
-                yield _as_batch(np.frombuffer(data, self.dtype).reshape(-1, self.width))
-
-
 def _read_arrays(files: Sequence[File]) -> pa.Table | Batches:
-    arrays = [_array(file, NUMBERS) for file in files]
-    _refuse_unlike(arrays)
-    if all(
-        isinstance(array.file.location, LocalLocation)
-        and (array.dtype.isnative and array.dtype == arrays[0].dtype and not array.is_fortran)
-        for array in arrays
-    ):
-        return pa.Table.from_batches([_as_batch(array.mapped()) for array in arrays])
-    return chain.from_iterable(array.batches() for array in arrays)
+    """Whatever follows an array's first axis is one row's features."""
+    arrays = _arrays(files, NUMBERS)
+    if all(X.flags.c_contiguous and X.dtype == arrays[0].dtype.newbyteorder("=") for X in arrays):
+        return pa.Table.from_batches(map(_as_batch, arrays))
+    most = max(1, BATCH_BYTES // arrays[0][:1].nbytes)
+    return (_as_batch(X[rows]) for X in arrays for rows in spans(len(X), most))
 
 
-def _refuse_unlike(arrays: list[Array]) -> None:
-    for other in (array for array in arrays if array.width != arrays[0].width):
-        raise InputError(
-            f"every row needs the same number of values, but {arrays[0].file.location} has "
-            f"{arrays[0].width:,} and {other.file.location} has {other.width:,}. Name one of them."
-        )
+def _arrays(files: Sequence[File], kinds: str) -> list[np.ndarray]:
+    arrays = list(map(_mapped, files))
+    for file, array in zip(files, arrays, strict=True):
+        is_known = array.dtype.kind in kinds and array.dtype.char != "g"  # Arrow has no long double
+        if not (is_known and array.ndim and array.size):
+            raise InputError(
+                f"an array needs rows of plain values, but {file.location} has the shape "
+                f"{array.shape} and the type {array.dtype}. {SAVE_PLAIN}"
+            )
+        if (width := array[:1].size) != arrays[0][:1].size:
+            raise InputError(
+                f"every row needs the same number of values, but {files[0].location} has "
+                f"{arrays[0][:1].size:,} and {file.location} has {width:,}. Name one of them."
+            )
+    return arrays
 
 
-def _array(file: File, kinds: str) -> Array:
-    npy = np.lib.format
+def _mapped(file: File) -> np.ndarray:
+    """A remote file is copied to a local one, which lasts as long as its mapping."""
     try:
-        with file.location.open() as stream:
-            is_first = npy.read_magic(stream) == (1, 0)
-            read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-            array = Array(file, *read_header(stream), stream.tell())
+        if isinstance(file.location, LocalLocation):
+            return np.load(file.location.path, mmap_mode="r")
+        with file.location.open() as stream, tempfile.NamedTemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy, BATCH_BYTES)
+            copy.flush()
+            return np.load(copy.name, mmap_mode="r")
     except ValueError as error:
         raise InputError(
-            f"{file.location} must be a NumPy array, but it is damaged ({error}). Save it again."
+            f"{file.location} must be a whole array of plain values, but it is cut short or holds "
+            f"Python objects ({error}). {SAVE_PLAIN}"
         ) from None
-    is_known = array.dtype.kind in kinds and array.dtype.char != "g"  # Arrow has no long double
-    if not (is_known and array.shape and 0 not in array.shape):
-        raise InputError(
-            f"an array needs rows of plain values, but {file.location} has the shape "
-            f"{array.shape} and the type {array.dtype}. Save features as "
-            "numpy.stack(rows).astype('float32'), and names with astype(str)."
-        )
-    if array.offset + math.prod(array.shape) * array.dtype.itemsize > file.size:
-        raise InputError(
-            f"{file.location} must hold an array of the shape {array.shape}, but it is cut short. "
-            "Fetch or save it again."
-        )
-    if array.is_fortran and not isinstance(file.location, LocalLocation):
-        raise InputError(
-            f"a remote array must be stored row by row, but {file.location} is in Fortran order. "
-            "Save numpy.ascontiguousarray(it)."
-        )
-    return array
 
 
 def _as_batch(rows: np.ndarray) -> pa.RecordBatch:

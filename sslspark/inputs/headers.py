@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sslspark.errors import InputError
-from sslspark.inputs.cells import COMMENT, NUMBER, Cells, Line, Mask, is_empty, mask, matches
+from sslspark.inputs.cells import COMMENT, PADDING, Cells, Line, Mask, is_empty, mask, matches
 
 SPACES = " "  # as a delimiter, any run of spaces and tabs
-IS_NUMBER = re.compile(NUMBER)
+IS_NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")  # or with a decimal comma
 SAMPLE_LINES = 1_000
 MOST_TITLE_LINES = 50
 MOST_NOTES = 3  # lines such as "Exported by, Ann" that are shaped like the table under them
@@ -76,28 +76,38 @@ class Grid(NamedTuple):
     def lines(
         self, starts_with_id: bool, blanks: bool = False, comments: bool = True
     ) -> Iterator[Cells]:
-        """The data, less any `comments` that it may have, and with `blanks` its blank lines too.
-
-        A line of text may not run past the header, but a worksheet may have notes beside it.
-        """
+        """The data, less any `comments` that it may have, and with `blanks` its blank lines too."""
+        width = len(self.header.names)
         for lines in self.read(self.header):
-            # A quick test first: an empty cell sorts before &, and so do the marks # and %.
-            if pc.less(lines.columns[0], "&").true_count:
+            # Quick tests first: an empty cell sorts before &, and so do the marks # and %.
+            are_digits = not pc.ascii_is_decimal(lines.written[0]).false_count
+            if not are_digits and pc.less(lines.column(0), "&").true_count:
                 lines = lines.where(~self._are_idle(lines, starts_with_id, blanks, comments))
-            if self.delimiter:
-                rule = f"{len(self.header.names):,} cells a line"
-                lines.refuse(~is_empty(lines.rest), self.name, rule, QUOTE_IT)
+            if lines.counts.max(initial=0) > width:
+                runs_on = ~is_empty(lines.column(width))
+                lines.refuse(runs_on, self.name, f"{width:,} cells a line", QUOTE_IT)
             if len(lines.counts):
                 yield lines
 
+    def without_headers(self, lines: Cells, places: Iterable[int]) -> Cells:
+        """Joined files repeat their header. It is known by its names in these places."""
+        same = np.full(len(lines.counts), bool(self.header.line))
+        for place in places:
+            name, written = self.header.names[place], lines.written[place]
+            if is_number(name) or not (same.any() and pc.ascii_is_decimal(written).false_count):
+                return lines
+            bare = pc.utf8_trim(written, f'{PADDING}"')  # quotes stay after a byte-order mark
+            same &= mask(pc.equal(pc.utf8_lower(bare), name.lower()))
+        return lines.where(~same)
+
     def _are_idle(self, lines: Cells, starts_with_id: bool, blanks: bool, comments: bool) -> Mask:
         """Blank lines and comments. A mark begins one only where it cannot begin an id or text."""
-        first, *others = lines.columns
-        is_alone = np.all([is_empty(each) for each in (*others, lines.rest)], axis=0)
+        first, *others = map(lines.column, range(len(lines.written)))
+        is_alone = np.all(list(map(is_empty, others)), axis=0)
         is_blank = is_alone & is_empty(first) & (not blanks)
         if not (self.delimiter and comments):
             return is_blank
-        is_marked = mask(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "%")))
+        is_marked = matches(first, "[#%]")
         if not self.header.line and are_numbers(column(self.sample, 0)):
             return is_blank | is_marked
         is_sentence = matches(first, COMMENT) & starts_with_id

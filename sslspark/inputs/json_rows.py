@@ -1,38 +1,40 @@
-"""Rows from JSON: an object on each line, or one array of objects or of vectors."""
+"""Rows from JSON: an object on each line, an array of objects or vectors, or pandas' columns."""
 
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sslspark.errors import InputError
 from sslspark.inputs import text
+from sslspark.inputs.columns import UNNAMED
 from sslspark.inputs.staging import column_of
 from sslspark.store.location import File
 
-# As pandas writes a table unless it is told otherwise.
-BY_COLUMN = re.compile(r'\{"[^"]*":\{"\d+":')
-STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
+BY_COLUMN = re.compile(r'\{\s*"[^"]*":\s*\{\s*"\d+":')  # as pandas writes unless told otherwise
+NEXT_OBJECT = re.compile(r"\}\s*\n\s*\{")
+# Arrow makes a float of the NaN that Python writes for a gap, and of an integer past int64.
+MADE_A_FLOAT = r"NaN|Infinity|[:,\[ ]-?(\d{20}|9\d{18})"
 
 
 def read_json(file: File, encoding: str | None) -> Iterator[pa.RecordBatch]:
     """The batches' schemas may differ, since a key may first appear on the last line."""
     with text.opened(file, encoding) as stream:
-        is_array = stream.read(2**12).lstrip().startswith("[")
-    text.check_size(file, text.MOST_HELD if is_array else None)
+        start = stream.read(text.START).lstrip()
+    is_array = start.startswith("[")
+    is_whole = is_array or (BY_COLUMN.match(start) and not NEXT_OBJECT.search(start))
+    text.check_size(file, text.MOST_HELD if is_whole else None)
     try:
-        if is_array:
+        if is_whole:
             with text.opened(file, encoding) as stream:
-                rows = json.loads(_with_nulls(stream.read()))
-            yield _of_objects([{"features": r} if isinstance(r, list) else r for r in rows])
+                rows = stream.read()
+            yield _of_array(rows) if is_array else _of_columns(_parsed(rows))
         else:
-            for piece in filter(str.strip, text.pieces(file, encoding)):
-                if piece.count("\n") == 1 and BY_COLUMN.match(piece):
-                    raise TypeError("a whole table is one object")
-                yield from _of_lines(_with_nulls(piece))
+            yield from map(_of_lines, filter(str.strip, text.pieces(file, encoding)))
     except (json.JSONDecodeError, RecursionError, TypeError) as error:
         at = getattr(error, "pos", 0)
         near = getattr(error, "doc", "")[max(0, at - 30) : at + 10]
@@ -43,42 +45,46 @@ def read_json(file: File, encoding: str | None) -> Iterator[pa.RecordBatch]:
         ) from None
 
 
-def _of_lines(lines: str) -> list[pa.RecordBatch]:
-    """Arrow is the faster, but takes only one type for each key."""
-    from pyarrow import json as arrow_json
+def _of_lines(lines: str) -> pa.RecordBatch:
+    return _by_arrow(lines) or _of_objects(_parsed(f"[{NEXT_OBJECT.sub('},{', lines)}]"))
 
-    data = pa.py_buffer(lines.encode())
 
-    def read(schema: pa.Schema | None) -> pa.Table:
-        whole = arrow_json.ReadOptions(use_threads=False, block_size=data.size + 1)
-        return arrow_json.read_json(
-            pa.BufferReader(data), whole, arrow_json.ParseOptions(explicit_schema=schema)
-        )
+def _of_array(array: str) -> pa.RecordBatch:
+    batch = _by_arrow(f'{{"rows": {array}}}')
+    entries = batch[0].flatten() if batch else pa.nulls(0)
+    if pa.types.is_struct(entries.type):
+        return pa.record_batch(entries.flatten(), [key.name for key in entries.type])
+    if not re.match(r"\s*\[\s*\[", array):
+        return _of_objects(_parsed(array))
+    return pa.record_batch({"features": entries if batch else column_of(_parsed(array))})
 
+
+def _by_arrow(objects: str) -> pa.RecordBatch | None:
+    """The faster parser. None where a key has several types, or where it would change a value."""
+    from pyarrow.json import ReadOptions, read_json
+
+    data = objects.encode()
+    if pc.match_substring_regex(pa.scalar(data), MADE_A_FLOAT).as_py():
+        return None
     try:
-        table = read(None)
-        schema = pa.schema(_dates_as_text(pa.struct(table.schema)))
-        return (table if schema == table.schema else read(schema)).to_batches()
+        table = read_json(pa.BufferReader(data), ReadOptions(False, block_size=len(data) + 1))
     except pa.ArrowInvalid:
-        return [_of_objects([json.loads(line) for line in lines.split("\n") if line.strip()])]
+        return None
+    has_dates = "timestamp[" in str(table.schema.types)  # which must stay as they are written
+    return None if has_dates else next(iter(table.combine_chunks().to_batches()), None)
+
+
+def _parsed(value: str) -> Any:
+    return json.loads(value, parse_constant=lambda _: None)
 
 
 def _of_objects(objects: list[dict[str, Any]]) -> pa.RecordBatch:
     keys = dict.fromkeys(chain.from_iterable(map(dict.keys, objects)))
-    return pa.record_batch({key: column_of([each.get(key) for each in objects]) for key in keys})
+    return pa.record_batch({key: column_of([*map(dict.get, objects, repeat(key))]) for key in keys})
 
 
-def _with_nulls(lines: str) -> str:
-    """Python writes a missing value as NaN, which is not JSON."""
-    if "NaN" not in lines and "Infinity" not in lines:
-        return lines
-    return STRING_OR_NAN.sub(lambda found: found[1] or "null", lines)
-
-
-def _dates_as_text(kind: pa.DataType) -> pa.DataType:
-    """Arrow takes a string such as "2024-03-04" for a time, but text stays as it is written."""
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_dates_as_text(field.type)) for field in kind])
-    if pa.types.is_list(kind):
-        return pa.list_(_dates_as_text(kind.value_type))
-    return pa.string() if pa.types.is_timestamp(kind) else kind
+def _of_columns(columns: dict[str, dict[str, Any]]) -> pa.RecordBatch:
+    """Each maps the frame's index to its values."""
+    index = list(next(iter(columns.values())))
+    values = {key: column_of([*map(dict.get, repeat(own), index)]) for key, own in columns.items()}
+    return pa.record_batch({UNNAMED.format(0): index} | values)

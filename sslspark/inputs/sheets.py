@@ -22,7 +22,7 @@ from sslspark.inputs.columns import (
     same_column,
 )
 from sslspark.inputs.delimited import read_grids
-from sslspark.inputs.headers import QUOTE_IT, SPACES, Grid, Sought
+from sslspark.inputs.headers import QUOTE_IT, SPACES, Grid, Header, Sought
 from sslspark.store.location import File
 
 FINGERPRINT_HEADING = "row_fingerprint"
@@ -153,13 +153,14 @@ def _has_any(wanted: Wanted, shared: Sequence[str], line: Line) -> bool:
 
 
 def _answers(
-    rows: pa.Table, names: Sequence[str], places: dict[str, int], wanted: Wanted, form: object
+    rows: pa.Table, header: Header, places: dict[str, int], wanted: Wanted, form: object
 ) -> Answers:
-    id_col, label_col = names[places["id"]], names[places["label"]]
-    reading = f"{form}, ids from column {id_col!r}, labels from column {label_col!r}"
+    id_, label = places["id"], places["label"]
+    columns = f"ids from column {header.shown(id_)}, labels from column {header.shown(label)}"
     _, label_names = wanted.values()
-    matched = (name for name in label_names if _place([label_col], [name]) is not None)
-    return Answers(rows, next(matched, label_col), reading, id_column=id_col)
+    matched = (name for name in label_names if _place([header.names[label]], [name]) is not None)
+    label_column = next(matched, header.names[label]) if header.line else None
+    return Answers(rows, label_column, f"{form}, {columns}", id_column=header.names[id_])
 
 
 def _of_batches(
@@ -183,7 +184,7 @@ def _of_batches(
                 f"an id or a label must be one value, but {name!r} in {source} is {kinds}. "
                 "Convert it."
             )
-    return _answers(pa.table(columns), names, places, wanted, form)
+    return _answers(pa.table(columns), Header(names, 1, 1), places, wanted, form)
 
 
 def _of_array(array: np.ndarray, name: str) -> Answers:
@@ -200,38 +201,32 @@ def _of_array(array: np.ndarray, name: str) -> Answers:
 
 
 def _of_grid(grid: Grid, wanted: Wanted, shared: Sequence[str]) -> Answers:
-    header = grid.header
-    if header.line:
-        places = label_columns(header.names, wanted, shared, grid.name, in_text=True)
-        rows = _without_headers(_rows(grid, places), header.names, places)
-        return _answers(rows, header.names, places, wanted, header)
-    if len(header.names) == 1 and (numbered := _one_a_line(grid)):
+    header, shared = grid.header, shared if grid.header.line else ()
+    if not header.line and len(header.names) == 1 and (numbered := _one_a_line(grid)):
         return numbered
     try:
-        places = label_columns(header.names, wanted, (), grid.name, in_text=True)
+        places = label_columns(header.names, wanted, shared, grid.name, in_text=True)
     except InputError:
+        if header.line:
+            raise
         raise InputError(
             f"{grid.name} needs an id and a label, but it has no header, and begins "
             f"{some(grid.sample[0])}. Name their places, from 1, with {' and '.join(wanted)}."
         ) from None
-    id_col, label_col = header.names[places["id"]], header.names[places["label"]]
-    reading = f"{header}, ids from column {id_col}, labels from column {label_col}"
-    return Answers(_rows(grid, places), None, reading, id_column=id_col)
-
-
-def _rows(grid: Grid, places: dict[str, int]) -> pa.Table:
     schema = pa.schema(dict.fromkeys(places, pa.string()))
-    return pa.Table.from_batches(_batches(grid, places), schema)
+    rows = pa.Table.from_batches(_batches(grid, places), schema)
+    return _answers(rows, header, places, wanted, header)
 
 
 def _batches(grid: Grid, places: dict[str, int]) -> Iterator[pa.RecordBatch]:
-    width, name = len(grid.header.names), grid.name
+    width, name, used = len(grid.header.names), grid.name, (places["id"], places["label"])
     usual = max(width, min(map(len, grid.sample), default=0))
     for lines in grid.lines(starts_with_id=places["id"] == 0):
-        workbook.refuse_unsaved(grid, lines, [places["id"], places["label"]])
-        labels = lines.columns[places["label"]]
-        has_id, has_label = ~is_empty(lines.columns[places["id"]]), ~is_empty(labels)
-        if width > 2 and grid.delimiter not in (None, SPACES):
+        lines = grid.without_headers(lines, used)
+        workbook.refuse_unsaved(grid, lines, used)
+        ids, labels = map(lines.column, used)
+        has_id, has_label = ~is_empty(ids), ~is_empty(labels)
+        if width > 2 and grid.delimiter != SPACES:
             # Empty cells past the header's are harmless, unless text has pushed this line's along.
             is_pushed = has_label & (lines.counts > usual)
             lines.refuse(is_pushed, name, f"{width} cells a line", QUOTE_IT)
@@ -239,23 +234,12 @@ def _batches(grid: Grid, places: dict[str, int]) -> Iterator[pa.RecordBatch]:
         runs_on = mask(pc.match_substring(labels, "\n"))
         lines.refuse(runs_on, name, "each label on one line", "Close its quote")
 
-        columns = lines.where(has_id).columns
-        found = {role: columns[place] for role, place in places.items()}
+        found = {role: lines.column(place).filter(has_id) for role, place in places.items()}
         found["id"] = cells.as_ids(found["id"], name)
         found["label"] = cells.or_null(cells.unguarded(cells.plain_integers(found["label"])))
         if "weight" in found and grid.delimiter != ",":
             found["weight"] = cells.with_decimal_points(found["weight"])
         yield pa.record_batch(found)
-
-
-def _without_headers(rows: pa.Table, names: Line, places: dict[str, int]) -> pa.Table:
-    """Joined files repeat their header. It is a row only if other rows have its label too."""
-    as_id, as_label = (
-        pc.equal(pc.utf8_lower(rows[role]), names[places[role]].lower()).fill_null(False)
-        for role in ("id", "label")
-    )
-    is_class = pc.any(pc.and_not(as_label, as_id)).as_py()
-    return rows if is_class else rows.filter(pc.invert(pc.and_(as_id, as_label)))
 
 
 def _one_a_line(grid: Grid) -> Answers | None:
@@ -264,7 +248,7 @@ def _one_a_line(grid: Grid) -> Answers | None:
     values = [cell for cell in headers.column(grid.sample, 0) if cell != "nan"]
     if not (is_konect or all(map(headers.is_number, values))):
         return None
-    parts = [lines.columns[0] for lines in grid.lines(starts_with_id=True, blanks=True)]
+    parts = [lines.column(0) for lines in grid.lines(starts_with_id=True, blanks=True)]
     return _numbered(cells.plain_integers(pa.concat_arrays(parts)), first=int(is_konect))
 
 

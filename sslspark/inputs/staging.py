@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import combinations
 from typing import Any
 
 import pyarrow as pa
@@ -60,15 +61,11 @@ def _where_they_clash(schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:
     for field in (field for schema in schemas for field in schema):
         if not is_void(field.type):
             kinds.setdefault(field.name, set()).add(field.type)
-    return {name: _unified(own) for name, own in kinds.items() if _widest(own) is None}
+    return {name: _unified(own) for name, own in kinds.items() if not _have_wider(own)}
 
 
-def _widest(kinds: set[pa.DataType]) -> pa.DataType | None:
-    widest, *others = map(carried, kinds)
-    for other in others:
-        if (widest := wider(widest, other)) is None:
-            return None
-    return widest
+def _have_wider(kinds: set[pa.DataType]) -> bool:
+    return all(wider(*pair) is not None for pair in combinations(map(carried, kinds), 2))
 
 
 def _unified(kinds: set[pa.DataType]) -> pa.DataType:

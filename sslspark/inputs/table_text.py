@@ -105,14 +105,14 @@ def _columns(grid: Grid, texts: set[str]) -> Iterator[Columns]:
     names = _names(grid)
     is_numbered = headers.are_numbers(headers.column(grid.sample[:-1], 0))
     for lines in grid.lines(starts_with_id=not grid.header.line, comments=names[0] not in texts):
-        if grid.delimiter:
-            lines.refuse(2 * lines.counts < len(names), grid.name, f"{len(names):,} cells a line")
+        lines = grid.without_headers(lines, range(len(names))) if len(names) > 1 else lines
+        lines.refuse(2 * lines.counts < len(names), grid.name, f"{len(names):,} cells a line")
         workbook.refuse_unsaved(grid, lines, range(len(names)))
         if is_numbered:
-            totals = cells.matches(lines.columns[0], TOTAL)
+            totals = cells.matches(lines.column(0), TOTAL)
             lines.refuse(totals, grid.name, "rows with no totals", "Remove it")
-        both = zip(names, lines.columns, lines.written, strict=False)
-        yield {name: written if name in texts else tidy for name, tidy, written in both}
+        written = zip(names, lines.written, strict=False)
+        yield {name: text if name in texts else cells.trimmed(text) for name, text in written}
 
 
 def _settle(kinds: dict[str, list[Kind]], batches: Callable[[], Iterator[Columns]]) -> None:

@@ -1,7 +1,7 @@
 """A file's text, unpacked and decoded, a piece at a time."""
 
-import codecs
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,13 +23,6 @@ COMPRESSIONS = {
     rb"BZh\d1AY&SY": "bz2",
     rb"\x28\xb5\x2f\xfd": "zstd",
 }
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive, as .npz and .pt files are. Unpack it, or use numpy.save",
     rb"\xfd7zXZ": "packed with xz. Unpack it",
@@ -43,7 +36,6 @@ NOT_TEXT = {
     rb"SQLite format": "a SQLite database. Save its table as CSV or Parquet",
     rb"(?i)(%.*\n|\s)*@relation\s": "Weka's ARFF. Save it as CSV",
     rb"(?i)\s*<(\?xml|!doctype|html)": "XML or a web page. Save its table as CSV",
-    rb"[^\0]?\0[^\0]?\0": "binary, or UTF-16 with no mark. If so, say --encoding utf-16-le",
     rb"version https://git-lfs": "a pointer of Git LFS. Run `git lfs pull`",
 }
 
@@ -74,17 +66,17 @@ def opened(file: File, encoding: str | None) -> Iterator[TextIO]:
     """With every line end as a line feed. A byte-order mark overrules `encoding`."""
     with _unpacked(file) as stream:
         first = stream.read(START)
-    marked = (name for mark, name in BYTE_ORDER_MARKS.items() if first.startswith(mark))
-    encoding = next(marked, encoding or "UTF-8")
+    for pattern, cause in NOT_TEXT.items():
+        if re.match(pattern, first):
+            raise InputError(f"{file.location} must be a table in text, but it is {cause}.")
+    marked = json.detect_encoding(first)
+    encoding = (encoding or "UTF-8") if marked == "utf-8" else marked
     try:
-        has_zero_bytes = b"\0" in "a".encode(encoding)
+        "".encode(encoding)
     except LookupError:
         raise InputError(
             f"--encoding must name an encoding, such as cp1252 or utf-16, but it is {encoding!r}."
         ) from None
-    for pattern, cause in NOT_TEXT.items():
-        if re.match(pattern, first) and not has_zero_bytes:
-            raise InputError(f"{file.location} must be a table in text, but it is {cause}.")
     try:
         with _unpacked(file) as stream:
             yield io.TextIOWrapper(stream, encoding)
@@ -112,7 +104,7 @@ def pieces(file: File, encoding: str | None, skipped_lines: int = 0) -> Iterator
 def _piece(text: TextIO, size: int, file: File) -> str:
     """Whole lines. It does not end between two quotes, unless the second is far off."""
     parts = [text.read(size)]
-    quotes, room = parts[0].count('"'), LONGEST_LINE
+    quotes, room = parts[0].count('"') if '"' in parts[0] else 0, LONGEST_LINE  # `in` is quicker
     while line := text.readline(LONGEST_LINE):
         if len(line) == LONGEST_LINE:
             raise InputError(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from sslspark.inputs.cells import cast
+from sslspark.inputs.cells import cast, may_hold
 from sslspark.inputs.types import is_numeric
 from sslspark.maths.arrays import Matrix, Vector, rank_in_run
 
@@ -34,6 +34,8 @@ def of_text(text: pa.Array) -> pa.Array | None:
     if pc.and_(pc.starts_with(text, "["), pc.ends_with(text, "]")).false_count:
         return None
     inner = pc.ascii_trim(text, "[] \n")
+    if may_hold(inner, b"np."):  # a list of NumPy's numbers prints as [np.float32(0.1), …]
+        inner = pc.replace_substring_regex(inner, r"np\.\w+\(|\)", "")
     has_commas = pc.match_substring(inner, ",").true_count
     lists = pc.split_pattern(inner, ",") if has_commas else pc.ascii_split_whitespace(inner)
     numbers = cast(pc.ascii_trim_whitespace(lists.values), pa.float64())

@@ -1,32 +1,35 @@
-"""The worksheets of an .xlsx workbook, as the text that a person sees in them."""
+"""The worksheets of an .xlsx workbook, as columns of text."""
 
-import datetime
 import io
 import re
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, BinaryIO
+from itertools import chain, dropwhile, repeat
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.errors import InputError
 from sslspark.inputs import headers
-from sslspark.inputs.cells import PADDING, Cells, Line
+from sslspark.inputs.cells import Cells, Line, is_empty, trimmed
 from sslspark.inputs.headers import SAMPLE_LINES, Grid, Header, Sought
 from sslspark.store.location import File
 
-MAX_WORKBOOK_BYTES = 2**27  # unpacked: about two million cells, which take half a minute to read
-MAX_WORKBOOK_CELLS = 2**23  # rows times columns, filled or not
+MAX_WORKBOOK_BYTES = 2**27  # unpacked: about two million cells
+MAX_WORKBOOK_CELLS = 2**23  # rows times columns, since the reader holds the empty cells too
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
 UNSAVED = "\N{OBJECT REPLACEMENT CHARACTER}"  # stands for a formula that was never worked out
 # A program that writes a formula leaves its value empty, or makes it 0 and asks for a calculation.
-FORMULA = rb'<c ((?![^>]*t="str")[^>]*)><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
-# The Strict kind of workbook differs in its namespaces, of which openpyxl knows only the usual.
-STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
-USUAL = rb"http://schemas.openxmlformats.org/\1/2006/"
+FORMULA = (
+    rb'<c (?=[^>]*\b(r="\w+"))(?![^>]*t="str")[^>]*>'
+    rb"<f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>"
+)
+STYLED_NUMBER = rb'<c (r="\w+") s="(%s)"(?: t="n")?>(?:<f[^<]*(?:</f>)?)?<v>(\d{1,15})</v>'
+FILLED_CELL = rb' r="%s"[^>/]*>'
 
 
 def is_workbook(file: File) -> bool:
@@ -36,105 +39,102 @@ def is_workbook(file: File) -> bool:
 
 def read_workbook(file: File, sought: Sought) -> list[Grid]:
     """Each visible worksheet that best has the wanted names, or else the first that has a table."""
-    try:
-        with file.location.open() as stream, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of styles and extensions that openpyxl lacks
-            tabs = _worksheets(stream, str(file.location))
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, OSError, KeyError, SyntaxError, ValueError) as error:
-        raise InputError(
-            f"{file.location} must be an .xlsx workbook, but it cannot be read as one ({error}). "
-            "Save it again as .xlsx or CSV."
-        ) from None
-    fits = {name: headers.best_fit(lines, sought) for name, lines in tabs.items()}
-    best = max((fit.score for fit in fits.values() if fit), default=0)
-    chosen = [name for name, fit in fits.items() if fit and fit.score == best]
-    if tabs and not chosen:
-        chosen = [max(tabs, key=lambda name: any(len(line) > 1 for line in tabs[name]))]
-    grids = []
-    for name in chosen:
-        first_lines = tabs[name][:SAMPLE_LINES]
-        header = headers.find_header(first_lines, sought, name)
-        grids.append(Grid(name, header, first_lines, None, partial(_read, tabs[name])))
-    return grids
+    tabs = _worksheets(file)
+    tops = {name: _first_lines(columns) for name, columns in tabs.items()}
+    fits = {name: fit for name in tabs if (fit := headers.best_fit(tops[name], sought))}
+    chosen = [name for name in fits if fits[name].score == max(fits.values()).score]
+    chosen = chosen or sorted(tabs, key=lambda name: len(tabs[name]) == 1)[:1]
+    found = {name: headers.find_header(tops[name], sought, name) for name in chosen}
+    return [Grid(name, found[name], tops[name], None, partial(_read, tabs[name])) for name in found]
 
 
 def refuse_unsaved(grid: Grid, lines: Cells, places: Iterable[int]) -> None:
     """A formula with no value is no blank."""
     for place in places if grid.delimiter is None else ():
-        if pc.equal(lines.columns[place], UNSAVED).true_count:
+        if pc.equal(lines.written[place], UNSAVED).true_count:
             raise InputError(
                 f"a formula needs its value saved beside it, but in {grid.name} one in the column "
                 f"{grid.header.shown(place)} has none. Open it in a spreadsheet, and save it."
             )
 
 
-def _read(lines: list[Line], header: Header) -> Iterator[Cells]:
-    yield Cells.of_lines(lines[header.start :], len(header.names))
+def _first_lines(columns: list[pa.Array]) -> list[Line]:
+    return list(map(list, zip(*(each[:SAMPLE_LINES].to_pylist() for each in columns), strict=True)))
 
 
-def _worksheets(stream: BinaryIO, name: str) -> dict[str, list[Line]]:
-    import openpyxl
-
-    too_large = InputError(
-        f"a workbook may unpack to at most {MAX_WORKBOOK_BYTES:,} bytes and span "
-        f"{MAX_WORKBOOK_CELLS:,} cells, but {name} is larger. Save it as CSV or Parquet."
-    )
-    archive = zipfile.ZipFile(stream)
-    if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
-        raise too_large
-    book = openpyxl.load_workbook(_plain(archive), read_only=True, data_only=True, keep_links=False)
-    tabs, spanned = {}, 0
-    for tab in (tab for tab in book.worksheets if tab.sheet_state == "visible"):
-        tab.reset_dimensions()  # some writers state them wrongly
-        lines, widest = [], 1
-        for row in tab.iter_rows():
-            widest = max(widest, len(row))
-            if (spanned := spanned + widest) > MAX_WORKBOOK_CELLS:
-                raise too_large
-            lines.append(["" if cell.value is None else _shown(cell) for cell in row])
-        margin = min((_indent(line) for line in lines if any(line)), default=None)
-        if margin is not None:
-            tabs[f"{name} [{tab.title}]"] = [line[margin:] for line in lines]
-    return tabs
+def _read(columns: list[pa.Array], header: Header) -> Iterator[Cells]:
+    yield Cells.of_columns([column[header.start :] for column in columns[: len(header.names)]])
 
 
-def _plain(archive: zipfile.ZipFile) -> BinaryIO:
-    """The workbook with the usual namespaces, and with UNSAVED for each formula that is so."""
-    parts = {name: archive.read(name) for name in archive.namelist()}
-    is_stale = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
-    unsaved = re.compile(FORMULA % (b"0?" if is_stale else b""))
+def _worksheets(file: File) -> dict[str, list[pa.Array]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    def marked(cell: re.Match[bytes]) -> bytes:
-        place = b"".join(re.findall(rb'\br="\w+"', cell[1]))
-        return b'<c %s t="str"><v>%s</v></c>' % (place, UNSAVED.encode())
-
-    with zipfile.ZipFile(plain := io.BytesIO(), "w") as copy:
-        for name, part in parts.items():
-            copy.writestr(name, unsaved.sub(marked, STRICT.sub(USUAL, part)))
-    return plain
-
-
-def _indent(line: Line) -> int:
-    return next(place for place, cell in enumerate(line) if cell)
+    try:
+        book = CalamineWorkbook.from_filelike(_checked(file))
+        names = [
+            tab.name for tab in book.sheets_metadata if tab.visible == SheetVisibleEnum.Visible
+        ]
+        tabs = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
+        raise InputError(
+            f"{file.location} must be an .xlsx workbook, but it cannot be read as one ({error}). "
+            "Save it again as .xlsx or CSV."
+        ) from None
+    return {f"{file.location} [{tab.name}]": own for tab in tabs if (own := _columns(tab))}
 
 
-def _shown(cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
+def _checked(file: File) -> io.BytesIO:
+    """A copy within the limits, with text for what the reader would miss, such as UNSAVED."""
+    with file.location.open() as stream, zipfile.ZipFile(stream) as archive:
+        is_small = sum(part.file_size for part in archive.infolist()) <= MAX_WORKBOOK_BYTES
+        parts = {name: archive.read(name) for name in archive.namelist() if is_small}
+    if not is_small or sum(map(_span, parts.values())) > MAX_WORKBOOK_CELLS:
+        raise InputError(
+            f"a workbook may unpack to at most {MAX_WORKBOOK_BYTES:,} bytes and span "
+            f"{MAX_WORKBOOK_CELLS:,} cells, but {file.location} is larger. Save it as CSV."
+        )
+    if "xl/workbook.xml" not in parts:
+        raise zipfile.BadZipFile("it is another kind of archive, such as .ods or .zip")
+    is_stale = b'fullCalcOnLoad="1"' in parts["xl/workbook.xml"]
+    unsaved = FORMULA % (b"0?" if is_stale else b"")
+    marked = rb'<c \1 t="str"><v>%s</v></c>' % UNSAVED.encode()
+    with zipfile.ZipFile(checked := io.BytesIO(), "w") as copy:
+        for name, xml in parts.items():
+            xml = re.sub(unsaved, marked, xml) if b"<f" in xml else xml
+            copy.writestr(name, _with_leading_zeros(xml, parts.get("xl/styles.xml", b"")))
+    checked.seek(0)
+    return checked
 
-    value, style = cell.value, cell.number_format or ""
-    if isinstance(value, str):
-        return unescape(value).strip(PADDING)
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if not isinstance(value, int | float):
-        return str(value)
-    if style.endswith("%"):
-        return f"{100 * value:.10g}%"
-    if abs(value) >= 10**EXACT_DIGITS:
-        return f"{value:E}"  # which is refused as an id
-    digits = len(style) if re.fullmatch("0+", style) else 1
-    return f"{int(value):0{digits}}" if value == int(value) else repr(value)
+
+def _with_leading_zeros(xml: bytes, styles: bytes) -> bytes:
+    """A number in a format such as 00000 is a code, and so becomes the text that it shows."""
+    zeros = dict(re.findall(rb'numFmtId="(\d+)" formatCode="(00+)"', styles))
+    formats = re.findall(rb'<xf [^>]*numFmtId="(\d+)"', styles.partition(b"<cellXfs")[2])
+    widths = {b"%d" % style: len(zeros[own]) for style, own in enumerate(formats) if own in zeros}
+
+    def as_text(cell: re.Match[bytes]) -> bytes:
+        return b'<c %s t="str"><v>%s</v>' % (cell[1], cell[3].zfill(widths[cell[2]]))
+
+    return re.sub(STYLED_NUMBER % b"|".join(widths), as_text, xml) if widths else xml
+
+
+def _span(xml: bytes) -> int:
+    """How many cells lie between A1 and the last filled row and column."""
+    rows = set(re.findall(FILLED_CELL % rb"[A-Z]+(\d{1,12})", xml))
+    columns = set(re.findall(FILLED_CELL % rb"([A-Z]{1,12})\d+", xml))
+    widths = (np.polyval(np.frombuffer(letters, np.uint8) - 64.0, 26) for letters in columns)
+    return max(map(int, rows), default=0) * int(max(widths, default=0))
+
+
+def _columns(tab: Any) -> list[pa.Array]:
+    """From the first that is filled. A number of too many digits is written as a rounded one."""
+    rows = tab.to_python(skip_empty_area=False, preserve_errors=True)
+    values = list(chain.from_iterable(rows))
+    written = pa.array(list(map(str, values)), pa.string())
+    numbers = pc.replace_substring_regex(written, rf"^(-?\d{{1,{EXACT_DIGITS}}})\.0$", r"\1")
+    numbers = pc.replace_substring_regex(numbers, rf"^(\d)(\d{{{EXACT_DIGITS}}})\.0$", r"\1.\2E+15")
+    is_text = np.fromiter(map(isinstance, values, repeat(str)), bool)
+    text = pc.if_else(is_text, trimmed(written), pc.ascii_upper(numbers))
+    width = len(values) // max(len(rows), 1)
+    columns = [text[place::width] for place in range(width)]
+    return list(dropwhile(lambda column: is_empty(column).all(), columns))

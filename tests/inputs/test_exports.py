@@ -55,7 +55,11 @@ def test_the_header_decides_the_delimiter(tmp_path, form):
     assert run(path, "--features-col", "x*")["prediction"].to_pylist() == NAMES.tolist()
 
 
-@pytest.mark.parametrize("written", [json.dumps, lambda x: str(np.tile(x, 9))])
+def as_numpy_2(vector):
+    return "[" + ", ".join(f"np.float64({value})" for value in vector) + "]"
+
+
+@pytest.mark.parametrize("written", [json.dumps, lambda x: str(np.tile(x, 9)), as_numpy_2])
 def test_one_column_of_vectors(tmp_path, written):
     pd.DataFrame({"features": map(written, X.tolist())}).to_csv(tmp_path / "rows", index=False)
     np.save(tmp_path / "y.npy", np.where(KNOWN, TRUTH, -1))
@@ -198,7 +202,12 @@ def test_a_formula_counts_only_with_a_saved_value(tmp_path, out, saved):
         assert "formula needs its value" in refusal(None, *arguments)
 
 
-def test_json_by_column_is_refused_with_what_to_write(tmp_path):
-    table(*clusters()).to_pandas().to_json(tmp_path / "rows.json")
-    with pytest.raises(sslspark.InputError, match="orient='records'"):
-        sslspark.run(tmp_path / "rows.json")
+@pytest.mark.parametrize("options", [{}, {"indent": 1}, {"orient": "records"}])
+def test_json_as_pandas_writes_it(tmp_path, options):
+    ids = np.arange(30, dtype=np.uint64) + np.uint64(2**63)
+    frame = COLUMNS.assign(id=ids, label=FEW, day="2024-03-04")
+    frame.to_json(tmp_path / "rows", **options)
+    rows = run(tmp_path / "rows", "--features-col", "x*")
+    assert list(map(int, rows["id"].to_pylist())) == ids.tolist()
+    assert rows["prediction"].to_pylist() == NAMES.tolist()
+    assert rows["day"].to_pylist() == ["2024-03-04"] * 30

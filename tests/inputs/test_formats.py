@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -77,11 +78,22 @@ def test_an_array_is_mapped_and_not_loaded(read):
         FRAME.to_csv(index=False),
         gzip.compress(FRAME.to_csv(index=False, sep=";", decimal=",").encode()),
         "A title\n\n" + FRAME.to_csv(index=False, sep="\t"),
+        FRAME[:9].to_csv(index=False) + FRAME[9:].to_csv(index=False),
         "\n".join(map(json.dumps, pa.table(FRAME).to_pylist())),
+        json.dumps(pa.table(FRAME).to_pylist()),
         saved(lambda sink: feather.write_feather(FRAME, sink)),
         saved(arrow_stream, pa.table(FRAME)),
     ],
-    ids=["CSV", "semicolons in gzip", "tabs", "JSON Lines", "Feather", "an Arrow stream"],
+    ids=[
+        "CSV",
+        "semicolons in gzip",
+        "tabs",
+        "joined",
+        "JSON Lines",
+        "JSON",
+        "Feather",
+        "a stream",
+    ],
 )
 def test_every_value_is_kept(read, data):
     assert read(data).to_pylist() == pa.table(FRAME).to_pylist()
@@ -123,6 +135,21 @@ def test_nan_as_python_writes_it_in_json(read):
     assert rows.to_pydict() == {"label": [None, '" NaN'], "x": [[None], [0.5]]}
 
 
+@pytest.mark.parametrize("form", ["{}\n{}", "[{}, {}]"])
+@pytest.mark.parametrize("value", [7, 2**64 - 1, "2024-03-04", [0.5], {"a": "b"}])
+def test_either_json_parser_keeps_a_value(read, form, value):
+    rows = read(form.format(json.dumps({"x": value}, indent=1), '{"y": "é"}')).to_pydict()
+    assert rows == {"x": [str(value) if value == 2**64 - 1 else value, None], "y": [None, "é"]}
+
+
+def test_a_remote_array(tmp_path):
+    np.save(tmp_path / "X.npy", np.asfortranarray(X))
+    (file,) = LocalLocation(tmp_path / "X.npy").files()
+    remote = SimpleNamespace(read=file.location.read, open=file.location.open)
+    (batch,) = read_rows([file._replace(location=remote)], None)
+    assert batch["features"].to_pylist() == X.tolist()
+
+
 def test_bare_numbers_are_features(read):
     assert read(saved(np.savetxt, X))["features"].to_pylist() == X.tolist()
     assert read("1.5,2,0\n3,4,1\n", label_col="3").column_names == ["1", "2", "3"]
@@ -131,12 +158,12 @@ def test_bare_numbers_are_features(read):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ([saved(np.save, np.array([[1], [2, 3]], object))], "type object"),
+        ([saved(np.save, np.array([[1], [2, 3]], object))], "holds Python objects"),
         ([saved(np.save, X)[:-8]], "cut short"),
         ([saved(np.save, X), saved(np.save, X[:, 0])], "has 3 and .* has 1"),
         ([saved(np.save, X), "a,b\n1,2"], "one format"),
         (['[{"id": 1}, 2]'], "has other values"),
-        (['{"id": 1}\n{"id": 2,}'], "not JSON near '{\"id\": 2,}'"),
+        (['{"id": 1}\n{"id": 2,}'], "not JSON near .*2,}"),
         (["% Weka\n\n@RELATION iris\n@attribute x numeric\n@data\n1\n"], "ARFF"),
         ([b"\x89HDF\r\n"], "HDF5"),
         ([b"\x80\x04\x95"], "pickle"),

@@ -30,7 +30,8 @@ def workbook(rewrite):
 
 
 def wide_rows(sheet):
-    rows = b"".join(b'<row r="%d"><c r="XFD%d"/></row>' % (n, n) for n in range(2, 50_000))
+    row = b'<row r="%d"><c r="XFD%d"><v>1</v></c></row>'
+    rows = b"".join(row % (n, n) for n in range(2, 50_000))
     return sheet.replace(b"</sheetData>", rows + b"</sheetData>")
 
 

@@ -19,6 +19,7 @@ FORMS = {
     "semicolons, a mark and CRLF": "\ufeff" + PLAIN.replace(",", ";").replace("\n", "\r\n"),
     "tabs": PLAIN.replace(",", "\t"),
     "UTF-16": PLAIN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 with no mark": PLAIN.encode("utf-16-le"),
     "gzip": gzip.compress(PLAIN.encode()),
     "old Mac line ends": PLAIN.replace("\n", "\r"),
     "a title": 'Batch 3; cats, "mostly\n,,\n\n' + PLAIN,
@@ -28,6 +29,7 @@ FORMS = {
     "quoted": '"id","note","label"\n"007","a,\n""b""","NA"\n"8","","café"',
     "trailing delimiters": "id,note,label\n007,x,NA,,\n8,,café,,\n",
     "two files joined": "id,note,label\n007,x,NA\nid,note,label\n8,,café\n",
+    "joined with marks and quotes": 2 * '\ufeff"ID","label"\n' + '"007","NA"\n"8","café"\n',
     "text that begins like a comment": "note,id,label\n# of cats,007,NA\n%,8,café\n",
     "a column of line numbers": "#,id,label\n1,007,NA\n2,8,café\n",
     "no header": "007,NA\n8,café\n9,\n10,\n11,\n",
@@ -53,7 +55,6 @@ WRONG = {
     b"id,label\n1.23457E+15,a": "rounded",
     b"1.23457e+06 1": "rounded",
     "id,label\n1,café".encode("cp1252"): "encoding=",
-    "id,label\n1,a".encode("utf-16-le"): "encoding=",
     gzip.compress(PLAIN.encode(), mtime=0)[:-12]: "must be whole",
     b"PK\x03\x04 cut short": "cannot be read as one",
 }
@@ -168,6 +169,29 @@ def test_a_workbook(read):
     ]
     with pytest.raises(InputError, match="rounded"):
         read(workbook(labels=[[1234567890123456789, "a"]]), "a.xlsx")
+
+
+def test_a_format_keeps_its_leading_zeros(read):
+    book = openpyxl.Workbook()
+    for id_, label, styles in (7, 0.5, ["000", "0%"]), (8, 2134, ["0.00", "00000"]):
+        book.active.append([id_, label])
+        for cell, style in zip(book.active[book.active.max_row], styles, strict=True):
+            cell.number_format = style
+    book.save(saved := io.BytesIO())
+    assert pairs(read(saved.getvalue(), "a.xlsx")) == [("007", "0.5"), ("8", "02134")]
+
+
+def test_only_filled_cells_count_toward_a_workbooks_size(read):
+    book = openpyxl.Workbook()
+    book.active.append([1, "a"])
+    far = book.active.cell(2**20, 30)
+    far.number_format = "0.0"
+    book.save(saved := io.BytesIO())
+    assert pairs(read(saved.getvalue(), "a.xlsx")) == [("1", "a")]
+    far.value = 1
+    book.save(saved := io.BytesIO())
+    with pytest.raises(InputError, match="8,388,608 cells"):
+        read(saved.getvalue(), "a.xlsx")
 
 
 def test_a_workbook_that_unpacks_to_too_much(read):
