@@ -24,7 +24,7 @@ SKIP, SKIPPED = "?", -2  # what a person writes to take a label back, and its pl
 Texts = dict[str, str]  # from a source's values to the classes that they name, or "" for a skip
 
 
-class Values(NamedTuple):
+class ValueCounts(NamedTuple):
     """A source's distinct values as text, with the rows that have each. A sheet has no `kind`."""
 
     name: str
@@ -37,8 +37,8 @@ class Values(NamedTuple):
     is_typed: bool = False  # numbers or lists, and not text as a person writes them
 
 
-class Classes(NamedTuple):
-    """`meaning[i]` maps source i's text to a position in `names`, or to SKIPPED."""
+class Vocabulary(NamedTuple):
+    """The distinct labels. `meaning[i]` maps source i's text to a place in `names`, or SKIPPED."""
 
     kind: str
     names: list[Any]
@@ -50,13 +50,13 @@ class Classes(NamedTuple):
 
 
 def resolve(
-    sources: Sequence[Values],
+    sources: Sequence[ValueCounts],
     rows: int,
     settings: LabelSettings,
     retired: Mapping[str, str] | None = None,
     open_world: bool = False,
     by_name: bool = False,
-) -> Classes:
+) -> Vocabulary:
     """The classes that the sources mean, or a refusal where that is in doubt.
 
     Where rows can get a class `by_name`, it is enough that one is declared.
@@ -109,11 +109,11 @@ def resolve(
     _refuse_too_large(len(names), rows)
 
     meaning = meanings(sources, texts, parsed, names)
-    return Classes(kind, names, meaning, allowed, unlabeled, is_matched, renaming)
+    return Vocabulary(kind, names, meaning, allowed, unlabeled, is_matched, renaming)
 
 
 def meanings(
-    sources: Sequence[Values],
+    sources: Sequence[ValueCounts],
     answers: Sequence[Iterable[str]],
     parsed: Sequence[Mapping[str, Any]],
     names: list[Any],
@@ -141,7 +141,7 @@ def parse(text: str, kind: str, source: str) -> Any:
     )
 
 
-def _written(source: Values, listed: Set[str], settled: Set[str]) -> Texts:
+def _written(source: ValueCounts, listed: Set[str], settled: Set[str]) -> Texts:
     """The values that say something, cleaned. A number is spelled as the user has listed it."""
     texts = {raw: clean(raw) for raw in source.counts}
     if not source.settled:
@@ -165,7 +165,7 @@ def _only(text: str, known: Set[str], source: str) -> str:
 
 
 def _without_placeholders(
-    sources: Sequence[Values],
+    sources: Sequence[ValueCounts],
     texts: list[Texts],
     rows: int,
     unlabeled: Any,
@@ -176,7 +176,7 @@ def _without_placeholders(
     """Also gives the value that means no label: the user's, or -1 where the data shows that."""
     known = set(map(plain, [*listed, *own]))
 
-    def census(source: Values, labels: Texts) -> Census:
+    def census(source: ValueCounts, labels: Texts) -> Census:
         counts = _counted(source, {raw: plain(text) for raw, text in labels.items()})
         return Census(counts, sum(source.counts.values()) + source.nulls, rows)
 
@@ -217,14 +217,14 @@ def _refuse_skipping_most(census: Census, source: str) -> None:
         )
 
 
-def _respelt(source: Values, labels: Texts, own: Set[str]) -> Texts:
+def _respelt(source: ValueCounts, labels: Texts, own: Set[str]) -> Texts:
     if not source.is_aside or all(map(_is_number, own)):
         return labels
     meant = mistakes.respelt(set(labels.values()) - {""}, own, source.name)
     return {raw: meant.get(text, text) for raw, text in labels.items()}
 
 
-def _counted(source: Values, labels: Texts) -> Counter[str]:
+def _counted(source: ValueCounts, labels: Texts) -> Counter[str]:
     counts: Counter[str] = Counter()
     for raw, text in labels.items():
         if text:
@@ -232,7 +232,7 @@ def _counted(source: Values, labels: Texts) -> Counter[str]:
     return counts
 
 
-def _kind(sources: Sequence[Values], texts: list[Texts], declared: list[str]) -> str:
+def _kind(sources: Sequence[ValueCounts], texts: list[Texts], declared: list[str]) -> str:
     """That of the first typed source with labels. Sheets alone are text unless they all agree.
 
     Decimals are classes only where they are declared, and then they are names like any other.
@@ -249,7 +249,7 @@ def _kind(sources: Sequence[Values], texts: list[Texts], declared: list[str]) ->
 
 
 def _refuse_mistakes(
-    sources: Sequence[Values],
+    sources: Sequence[ValueCounts],
     texts: list[Texts],
     listed: list[str],
     own: Set[str],

@@ -165,7 +165,7 @@ def _plan(
     sources: Sequence[Source],
     replaced: Source | None,
     scanned: reading.Contents,
-    found: classes.Classes,
+    found: classes.Vocabulary,
     partitions: int,
 ) -> tuple[merge.Plan, list[LabelSource], list[str]]:
     """Also gives the run's list of sources, and the text of each label."""
@@ -197,7 +197,7 @@ def _plan(
 def _meanings(
     sources: Sequence[Source],
     scanned: reading.Contents,
-    found: classes.Classes,
+    found: classes.Vocabulary,
     origins: list[Vector],
     rows: int,
 ) -> tuple[Meanings, list[str]]:
@@ -232,7 +232,9 @@ def _meanings(
     return Meanings(meanings, scanned.id_format), list(places)
 
 
-def _class_type(sources: list[Source], found: classes.Classes, notation: Notation) -> pa.DataType:
+def _class_type(
+    sources: list[Source], found: classes.Vocabulary, notation: Notation
+) -> pa.DataType:
     """The first source's own type, unless a sheet has added a class that does not fit it."""
     used = (source for source, meaning in zip(sources, found.meaning, strict=True) if meaning)
     typed = (source.type for source in used if source.kind == found.kind)

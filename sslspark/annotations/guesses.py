@@ -60,7 +60,7 @@ class Guessed(NamedTuple):
 class Guesses:
     messages: Messages
     sources: list[str]
-    values: list[classes.Values]  # for each table
+    values: list[classes.ValueCounts]  # for each table
 
 
 def of_run(run: StoredRun) -> list[Source]:

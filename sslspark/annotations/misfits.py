@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 def refuse_for_task(
-    task: str, sources: Sequence[Source], values: list[classes.Values], guesses: Sequence[Source]
+    task: str,
+    sources: Sequence[Source],
+    values: list[classes.ValueCounts],
+    guesses: Sequence[Source],
 ) -> None:
     if guesses and not NOTATIONS[task].is_one_class:
         raise InputError(
@@ -36,7 +39,7 @@ def refuse_for_task(
 
 def refuse_strangers(
     sources: Sequence[Source],
-    found: classes.Classes,
+    found: classes.Vocabulary,
     guessed: list[dict[str, int]],
     notation: Notation,
 ) -> None:
@@ -58,7 +61,7 @@ def refuse_strangers(
 
 
 def warn_of_idle_inputs(
-    sources: Sequence[Source], found: classes.Classes, settings: LabelSettings
+    sources: Sequence[Source], found: classes.Vocabulary, settings: LabelSettings
 ) -> None:
     for source, meaning in zip(sources, found.meaning, strict=True):
         if not meaning and not (source.is_column or source.origins):

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from sslspark.annotations import classes, tags, values
-from sslspark.annotations.classes import Classes, Values
+from sslspark.annotations.classes import ValueCounts, Vocabulary
 from sslspark.annotations.spelling import class_text
 from sslspark.settings import CLASSES, MAX_CLASSES, MAX_LABELS, TAGS, TASKS, VALUES
 from sslspark.store.format import RunManifest
@@ -24,7 +24,7 @@ class Notation:
     may_become: Sequence[str] = TASKS  # the tasks for which a run's labels may be read again
 
     # From the sources' cells to the distinct labels, or a refusal where those are in doubt.
-    resolve: Callable[..., Classes] = staticmethod(classes.resolve)
+    resolve: Callable[..., Vocabulary] = staticmethod(classes.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
         """From `class_text`."""
@@ -96,7 +96,7 @@ class ValueNotation(Notation):
 NOTATIONS = {CLASSES: Notation(), TAGS: TagNotation(), VALUES: ValueNotation()}
 
 
-def task_of(sources: Sequence[Values]) -> str:
+def task_of(sources: Sequence[ValueCounts]) -> str:
     """Where none is named: tags, if some row has a list of several."""
     cells = (text.strip() for source in sources for text in source.counts)
     return TAGS if any(len(set(tags.in_list(text, []))) > 1 for text in cells) else CLASSES

@@ -78,7 +78,7 @@ class Contents:
     """For each source, its distinct values now and in the past, a digest, and one of its ids."""
 
     messages: Messages
-    values: list[classes.Values]
+    values: list[classes.ValueCounts]
     past: list[Counter[str]]
     digests: list[str]
     examples: list[str]

@@ -71,13 +71,13 @@ class Source:
     def kind(self) -> str | None:
         return None if self.type is None else kind_of(self.type)
 
-    def with_counts(self, scanned: Counter[str]) -> classes.Values:
+    def with_counts(self, scanned: Counter[str]) -> classes.ValueCounts:
         nulls = self.table.rows - scanned.total() if self.table else 0
         counts = dict(scanned) | self.values
         flags = bool(self.origins), self.is_column, self.is_aside
         has_lists = self.in_lists or (self.task is not None and NOTATIONS[self.task].is_list)
         is_typed = has_lists or self.kind == classes.WHOLE
-        return classes.Values(self.name, self.kind, counts, nulls, *flags, is_typed)
+        return classes.ValueCounts(self.name, self.kind, counts, nulls, *flags, is_typed)
 
     @property
     def in_lists(self) -> bool:

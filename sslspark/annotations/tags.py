@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from sslspark.annotations import classes
-from sslspark.annotations.classes import SKIP, Classes, Values
+from sslspark.annotations.classes import SKIP, ValueCounts, Vocabulary
 from sslspark.annotations.placeholders import MINUS_ONE
 from sslspark.annotations.renaming import Renaming
 from sslspark.annotations.spelling import LIST, PLACEHOLDER, class_text, clean, entries, means
@@ -37,13 +37,13 @@ class SetRenaming(Renaming):
 
 
 def resolve(
-    sources: Sequence[Values],
+    sources: Sequence[ValueCounts],
     rows: int,
     settings: LabelSettings,
     retired: Mapping[str, str] | None = None,
     open_world: bool = False,
     by_name: bool = False,
-) -> Classes:
+) -> Vocabulary:
     """Where rows can get a tag `by_name`, it is enough that one is declared."""
     new = [tag for name in map(clean, settings.new_class) for tag in in_list(name, [name])]
     settled = (text for source in sources if source.settled for text in source.counts)
@@ -90,7 +90,7 @@ def written(tags: Sequence[Any]) -> str:
     return "; ".join(texts) or NO_TAG
 
 
-def _cells(source: Values, known: Set[str], unlabeled: Any) -> Cells:
+def _cells(source: ValueCounts, known: Set[str], unlabeled: Any) -> Cells:
     """Without the blanks."""
     texts = {raw: clean(raw) for raw in source.counts}
     if not source.settled:
@@ -106,7 +106,7 @@ def _cells(source: Values, known: Set[str], unlabeled: Any) -> Cells:
     return cells if source.settled or unlabeled == "none" else _meant(source, cells, known)
 
 
-def _warn_of_empty_lists(source: Values) -> None:
+def _warn_of_empty_lists(source: ValueCounts) -> None:
     if 2 * (empty := source.counts.get("[]", 0)) > sum(source.counts.values()):
         message = "an empty list means no tag, as on %s rows of %s. If they are unlabelled, say %s"
         log.warning(message, f"{empty:,}", source.name, "--unlabeled '[]'")
@@ -128,7 +128,7 @@ def _cut(text: str, separator: str, known: Set[str]) -> list[str] | None:
     return in_list(text, otherwise=[part for part in parts if part not in DASHES])
 
 
-def _meant(source: Values, cells: Cells, known: Set[str]) -> Cells:
+def _meant(source: ValueCounts, cells: Cells, known: Set[str]) -> Cells:
     """`none` may mean no tag, or no answer. It is a tag only if it is ever beside another."""
     beside = {tag for tags in cells.values() if tags and len(tags) > 1 for tag in tags}
     for raw, tags in cells.items():
@@ -144,14 +144,14 @@ def _meant(source: Values, cells: Cells, known: Set[str]) -> Cells:
     return cells
 
 
-def _by_tag(source: Values, cells: Cells) -> Values:
+def _by_tag(source: ValueCounts, cells: Cells) -> ValueCounts:
     counts = Counter[str]()
     for raw, tags in cells.items():
         counts.update(dict.fromkeys(tags or (), source.counts[raw]))
     return source._replace(counts=counts, is_column=True)
 
 
-def _refuse_run_together(by_tag: Sequence[Values], known: Set[str]) -> None:
+def _refuse_run_together(by_tag: Sequence[ValueCounts], known: Set[str]) -> None:
     """A new tag that is typed, and is only commoner tags with spaces between them."""
     counts = sum((Counter(source.counts) for source in by_tag), Counter[str]())
     for source in (each for each in by_tag if not (each.is_typed or each.is_aside)):

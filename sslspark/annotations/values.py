@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from sslspark.annotations import placeholders
-from sslspark.annotations.classes import SKIP, WHOLE, Classes, Values, meanings
+from sslspark.annotations.classes import SKIP, WHOLE, ValueCounts, Vocabulary, meanings
 from sslspark.annotations.placeholders import Census
 from sslspark.annotations.renaming import Renaming
 from sslspark.annotations.spelling import CURRENCY, PLACEHOLDER, clean, means, number, plain
@@ -59,7 +59,9 @@ class ValueRenaming(Renaming):
         return text if (value := number(text)) is None else str(value)
 
 
-def resolve(sources: Sequence[Values], rows: int, settings: LabelSettings, *_: Any) -> Classes:
+def resolve(
+    sources: Sequence[ValueCounts], rows: int, settings: LabelSettings, *_: Any
+) -> Vocabulary:
     """Values have no names to retire or to guess by."""
     for option in ("classes", "rename"):
         if getattr(settings, option):
@@ -73,10 +75,10 @@ def resolve(sources: Sequence[Values], rows: int, settings: LabelSettings, *_: A
         parsed.append(_numbers(source, texts, [v for own in parsed for v in own.values()]))
     names = sorted({value for own in parsed for value in own.values()})
     meaning = meanings(sources, skipped, parsed, names)
-    return Classes(WHOLE, names, meaning, [], settings.unlabeled, True, ValueRenaming({}, {}))
+    return Vocabulary(WHOLE, names, meaning, [], settings.unlabeled, True, ValueRenaming({}, {}))
 
 
-def _without_blanks(source: Values, rows: int, unlabeled: Any) -> dict[str, str]:
+def _without_blanks(source: ValueCounts, rows: int, unlabeled: Any) -> dict[str, str]:
     """NA can only be a blank. A code such as -999 may be a value."""
     if source.settled:
         return {raw: raw for raw in source.counts}
@@ -109,7 +111,7 @@ def _codes(census: Census) -> list[str]:
     return [text for text in found if counts[text] > 1]
 
 
-def _numbers(source: Values, texts: dict[str, str], others: list[float]) -> dict[str, float]:
+def _numbers(source: ValueCounts, texts: dict[str, str], others: list[float]) -> dict[str, float]:
     """`others` are the values of the sources before this one."""
     if source.is_typed or source.settled:
         found = {raw: number(text) for raw, text in texts.items()}

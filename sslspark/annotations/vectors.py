@@ -54,8 +54,10 @@ def resolved(y: Known, rows: int, settings: LabelSettings, fitted: Sequence[Any]
     kind = None if y.labels.dtype.kind in "biuf" else classes.TEXT
     values = dict(zip(texts, counts.tolist(), strict=True))
     sources = [
-        classes.Values("the model", kind, dict.fromkeys(own, 0), settled=True),
-        classes.Values("y", kind, values, rows - len(code), is_column=True, is_aside=bool(own)),
+        classes.ValueCounts("the model", kind, dict.fromkeys(own, 0), settled=True),
+        classes.ValueCounts(
+            "y", kind, values, rows - len(code), is_column=True, is_aside=bool(own)
+        ),
     ]
     found = classes.resolve(sources, rows, settings)
     place = np.array([found.meaning[1].get(text, -1) for text in texts], int)

@@ -16,7 +16,7 @@ from sslspark.api.browsing import Browsing
 from sslspark.api.graphs import Graph
 from sslspark.api.results import Result
 from sslspark.api.runtimes import needs_spark
-from sslspark.api.sources import graph_and_run, require_run
+from sslspark.api.sources import require_graph
 from sslspark.api.stored import Stored, index_of
 from sslspark.errors import InputError
 from sslspark.inputs import objects, upgrade
@@ -85,8 +85,7 @@ class Session(Browsing):
     def _begin(self, source: Any, given: Options) -> StoredRun:
         """The run at the destination. It is published first, if it is new or its options are."""
         runtime, out = self._runtime, self._to.out
-        graph, run = graph_and_run(runtime, source)
-        graph = graph or require_run(runtime, source).graph
+        graph, run = require_graph(runtime, source)
         if there := manifests.find(RunManifest, out):
             if there.graph.uid != graph.manifest.uid or (run and run.folder != out):
                 raise InputError(

@@ -12,7 +12,6 @@ from sslspark.maths.arrays import Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Sends, to_driver
-from sslspark.settings import CLASSES
 from sslspark.store.encoding import SINGLE_VALUES
 from sslspark.store.format import DECISIONS, GraphManifest, RunManifest
 from sslspark.store.location import Location
@@ -34,7 +33,7 @@ class Labelled(NamedTuple):
 def warn(runtime: Runtime, graph: GraphManifest, run: RunManifest, folder: Location) -> None:
     """From the run's table, which has the labels of every source beside the columns."""
     labels, names = sum(run.label_counts), graph.encoding.names(*SINGLE_VALUES)
-    if not (names and graph.encoding.is_mixed) or labels < LEAST_TELLING or run.task != CLASSES:
+    if not (names and graph.encoding.is_mixed) or labels < LEAST_TELLING:
         return
     table = open_written(runtime, folder)
     carried = set(table.names) - set(DECISIONS)

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from sslspark.annotations import journal
 from sslspark.annotations.answers import GIVEN, MARKS, RANDOM, TEST, UNDONE, roles_of
-from sslspark.annotations.classes import SKIPPED, Classes, Values
-from sslspark.annotations.gather import INFERRED, Labels
+from sslspark.annotations.classes import SKIPPED, ValueCounts, Vocabulary
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.merge import Merged
 from sslspark.annotations.notations import as_written
 from sslspark.annotations.rows import INVALID
-from sslspark.annotations.sources import class_array
+from sslspark.annotations.sources import INFERRED, class_array
 from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError
 from sslspark.inputs.folders import StoredRun
@@ -115,8 +115,7 @@ class Book:
 
     def classes_in(self, labels: Vector) -> list[Any]:
         """The classes or the tags that these labels have, in order."""
-        parts = map(self.model.labels.notation.classes_in, map(self.name_of, labels.tolist()))
-        return sorted({each for own in parts for each in own})
+        return self.model.labels.notation.classes_among(map(self.name_of, labels.tolist()))
 
     def column(self, labels: Vector) -> pa.Array:
         """Of these labels, with null for NONE and SKIPPED."""
@@ -165,7 +164,7 @@ class Book:
         written = list(map(as_written, answers))
         is_typed = not any(isinstance(answer, str) for answer in answers)
         meant = self._meanings(
-            Values("your answer", None, Counter(written), is_typed=is_typed), new
+            ValueCounts("your answer", None, Counter(written), is_typed=is_typed), new
         )
         labels = [meant[text] for text in written]
         if len(np.unique(rows)) < len(rows):
@@ -216,7 +215,7 @@ class Book:
             for change in self.history
         ]
 
-    def _meanings(self, answers: Values, new: Sequence[Any]) -> Mapping[str, str]:
+    def _meanings(self, answers: ValueCounts, new: Sequence[Any]) -> Mapping[str, str]:
         """By the rules for a sheet: each answer's class as text, or "" if it takes a label back."""
         saved, counts = self.model.labels, answers.counts
         in_use = np.bincount(self.label[self.label >= 0], minlength=len(self.texts)).tolist()
@@ -236,11 +235,11 @@ class Book:
             )
         return meant
 
-    def _resolved(self, known: dict[str, int], answers: Values, new: list[str]) -> Classes:
+    def _resolved(self, known: dict[str, int], answers: ValueCounts, new: list[str]) -> Vocabulary:
         """As `gather` will read the run's ledger and then the journal."""
         model, saved = self.model, self.model.labels
         kind = saved.kind if saved.names else None
-        own = Values("the run", kind, known, settled=True, is_typed=True)
+        own = ValueCounts("the run", kind, known, settled=True, is_typed=True)
         unsaved = set(self.texts) - set(saved.texts)
         settings = replace(model.options.settings(LabelSettings), new_class=[*new, *unsaved])
         rows, is_open = len(self.ids), model.plan.settings.open
@@ -272,7 +271,9 @@ class Book:
     def _learn_classes(self, texts: list[str]) -> None:
         if new := [text for text in texts if text and text not in self.texts]:
             self.texts += new
-            self.kind = self._resolved(dict.fromkeys(self.texts, 1), Values("", None, {}), new).kind
+            self.kind = self._resolved(
+                dict.fromkeys(self.texts, 1), ValueCounts("", None, {}), new
+            ).kind
 
     def _set(self, rows: Vector, label: Vector | int, role: Vector | int) -> None:
         self.label[rows], self.role[rows] = label, role

@@ -4,41 +4,34 @@ A new label is some way from what the fit said of its row. Every other row moves
 that: the part of all that spreads to it which comes from this label.
 """
 
-from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from sslspark.field.nearby import Patch, WholeGraph
-from sslspark.live.answers import FEW_LABELS, FEW_SHARE, LastFit
+from sslspark.live.answers import FEW_LABELS, FEW_SHARE, LastFit, LiveAnswers
 from sslspark.live.book import Book, Seeds
 from sslspark.maths import methods
 from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit
+from sslspark.model.model import Model
 from sslspark.runtime.messages import Inbox, take
-from sslspark.store.format import Top
+from sslspark.store.format import Field, Top
 from sslspark.tasks.estimates.task import Estimates
 
 MOST_FOLLOWED = 16  # new labels, each of which takes a column. Any more wait for the next fit
 
 
-@dataclass
-class LiveEstimates:
-    graph: WholeGraph
-    alpha: float
-    fit: LastFit
-    task: Estimates  # that fit's
-    top: Top | None = field(init=False)
-    seeds: Seeds = field(init=False)
-    _reach: dict[int, Vector] = field(default_factory=dict)  # of each new pair, over the vertices
-
-    def __post_init__(self) -> None:
-        fit = self.fit
-        self.top, self.seeds = fit.pages.joined(Top) if Top in fit.pages else None, fit.seeds
-        self.fit, labelled = fit._replace(pages=Inbox(0, [])), Seeds.split(fit.seeds.pairs)[0]
-        self._support = self._spread(self.graph.whole, np.unique(labelled))
+class LiveEstimates(LiveAnswers):
+    def __init__(
+        self, graph: WholeGraph, book: Book, model: Model, fit: LastFit, pages: Inbox[Top | Field]
+    ) -> None:
+        super().__init__(graph, model, fit, pages)
+        self.task = cast(Estimates, model.task)
+        self._support = self._spread(graph.whole, np.unique(Seeds.split(fit.seeds.pairs)[0]))
+        self._reach: dict[int, Vector] = {}  # of each new pair, over the vertices
 
     def update(self, seeds: Seeds) -> None:
-        """It changes nothing in place, so a shallow copy keeps the answers as they were."""
         new = np.setdiff1d(seeds.pairs, self.fit.seeds.pairs).tolist() if self.top else []
         reach = {pair: own for pair, own in self._reach.items() if pair in new}
         for pair in [pair for pair in new if pair not in reach][: MOST_FOLLOWED - len(reach)]:
@@ -53,11 +46,6 @@ class LiveEstimates:
         G = np.zeros(len(self.graph.degree), np.float32)
         G[patch.vertices] = patch.solve(system)[:, 0]
         return np.maximum(G, 0)
-
-    @property
-    def labels(self) -> Vector:
-        """The book's, that some row has."""
-        return np.unique(Seeds.split(self.seeds.pairs)[1])
 
     def predicts(self, book: Book) -> bool:
         return self.top is not None and len(self.labels) > 1
@@ -74,14 +62,13 @@ class LiveEstimates:
         return self.task.doubt(take(self.top, vertices)) if self.top else np.ones(len(vertices))
 
     def decisions(self, book: Book, rows: Vector, invalid: Vector) -> dict[str, pa.Array]:
-        label, vertex = book.spreading(rows), book.vertex[rows]
+        label = book.spreading(rows)
         given, settings = book.column(label), book.model.plan.settings
         tags, calibration = self.task.classes.to_pylist(), self.fit.figures.calibration
         output = self.task.OUTPUT.of(given, tags, calibration, vars(settings))
 
-        top, place = None, np.full(len(rows), NONE)
-        if self.top and self.predicts(book) and (vertex != NONE).any():
-            vertices, place[vertex != NONE] = np.unique(vertex[vertex != NONE], return_inverse=True)
+        (vertices, place), top = self._to_predict(book, rows), None
+        if self.top and len(vertices):
             top = take(self.top, vertices)
             if self._reach:
                 at, labels = Seeds.split(np.array(list(self._reach)))

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.annotations import journal
-from sslspark.annotations.spelling import class_text
 from sslspark.errors import InputError
 from sslspark.field.nearby import WholeGraph
 from sslspark.inputs import datasets
@@ -20,6 +19,7 @@ from sslspark.live.answers import LastFit, LiveAnswers
 from sslspark.live.background import Background
 from sslspark.live.book import Book, Seeds
 from sslspark.live.chooser import Chooser
+from sslspark.live.classes import LiveClasses
 from sslspark.live.estimates import LiveEstimates
 from sslspark.maths.arrays import NONE, Vector
 from sslspark.maths.decisions import KEPT
@@ -33,7 +33,6 @@ from sslspark.settings import Options
 from sslspark.store.format import VERTICES, Adjacency, Field, Top
 from sslspark.store.local import LocalLocation
 from sslspark.tasks.base import Figures
-from sslspark.tasks.estimates.task import Estimates
 
 BYTES_PER_EDGE, BYTES_PER_ROW, UNPACKED = 8, 100, 3  # the last is for Parquet
 
@@ -41,7 +40,7 @@ BYTES_PER_EDGE, BYTES_PER_ROW, UNPACKED = 8, 100, 3  # the last is for Parquet
 class Live(NamedTuple):
     """All that rests on one fit."""
 
-    answers: LiveAnswers | LiveEstimates
+    answers: LiveAnswers
     chooser: Chooser
 
     def follow(self, seeds: Seeds) -> None:
@@ -180,26 +179,16 @@ class HeldRun:
             self.live = live
 
     def _live(self, model: Model, seeds: Seeds, pages: Messages | None, figures: Figures) -> Live:
-        alpha, task = model.plan.method.alpha, model.task
-        # With no fit, every label is one that came since.
-        fitted, inbox = Seeds(seeds.pairs[:0], seeds.taken), Inbox[Any](0, [])
         if pages:
-            fitted, inbox = seeds, model.runtime.collect(pages)
-        answers: LiveAnswers | LiveEstimates
-        if isinstance(task, Estimates):
-            fit = LastFit(fitted, np.empty(0, int), inbox, figures, has_guesses=False)
-            answers = LiveEstimates(self.graph, alpha, fit, task)
-        else:
-            names = map(class_text, model.labels.classes if pages else ())
-            labels = np.array([self.book.texts.index(name) for name in names], int)
-            guesses = bool(model.labels.guess_sources) or model.rests_on_names
-            answers = LiveAnswers(
-                self.graph, alpha, LastFit(fitted, labels, inbox, figures, guesses)
-            )
+            fit, inbox = LastFit(seeds, figures), model.runtime.collect(pages)
+        else:  # every label is one that came since
+            fit, inbox = LastFit(seeds._replace(pairs=seeds.pairs[:0]), figures), Inbox(0, [])
+        kind = LiveClasses if model.task.COLUMNS_COMPETE else LiveEstimates
+        answers = kind(self.graph, self.book, model, fit, inbox)
         answers.update(seeds)
-        chooser = Chooser(self.graph, alpha, seeds.taken, answers.doubt)
+        chooser = Chooser(self.graph, answers.alpha, seeds.taken, answers.doubt)
         if answers.top:
-            chooser.remember_doubt(task.doubt(answers.top))
+            chooser.remember_doubt(model.task.doubt(answers.top))
         return Live(answers, chooser)
 
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 from msgspec import structs
 
 from sslspark.annotations import ledger
-from sslspark.annotations.gather import Labels
 from sslspark.annotations.guesses import Guessed
+from sslspark.annotations.labels import Labels
 from sslspark.annotations.spelling import class_text
 from sslspark.encoder import leaks
 from sslspark.errors import InputError, some
@@ -91,7 +91,8 @@ def stage(
     manifest = _manifest(model, answers.fit, graph=link, seconds=watch.seconds, **written)
     manifests.seal(manifest, to.staged)
     _warn(manifest)
-    leaks.warn(model.runtime, graph.manifest, manifest, to.staged)
+    if labels.notation.is_one_class:
+        leaks.warn(model.runtime, graph.manifest, manifest, to.staged)
     if is_new:
         graph.folder.move_to(to.staged / INNER_GRAPH)
     elif link.path == INNER_GRAPH and not stays:
@@ -129,7 +130,7 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
 def _manifest(model: Model, fit: Fit, **more: Any) -> RunManifest:
     graph, labels, settings = model.graph.manifest, model.labels, model.plan.settings
     found = {"unlabeled": labels.unlabeled, "classes": labels.declared or None}
-    if labels.task != CLASSES:  # which lists may have settled
+    if labels.task != CLASSES:  # the default, which lists of tags may have overruled
         found["task"] = labels.task
     if model.engine is not Operator:  # which is not remembered, though it settled the method
         found["method"] = settings.method
@@ -196,13 +197,14 @@ def _page_rows(
     output: Output, page_rows: int, from_features: bool, inbox: Inbox[Top | PageRows]
 ) -> Iterator[list]:
     """A row with no vertex has invalid features, or in an edge list has a label and no edges."""
-    top = inbox.one(Top) if Top in inbox else None
-    for page in [inbox.joined(PageRows)] if PageRows in inbox else []:
-        for span in output.spans(len(page.id)):
-            ids, vertex, label = take(page, span)
-            place = np.where((vertex == NONE) | (top is None), NONE, vertex % page_rows)
-            invalid = (vertex == NONE) & from_features
-            yield [ids, output.names(label), *output.decisions(top, place, label, invalid)]
+    if PageRows not in inbox:
+        return
+    page, top = inbox.joined(PageRows), inbox.one(Top) if Top in inbox else None
+    for span in output.spans(len(page.id)):
+        ids, vertex, label = take(page, span)
+        place = np.where((vertex == NONE) | (top is None), NONE, vertex % page_rows)
+        invalid = (vertex == NONE) & from_features
+        yield [ids, output.names(label), *output.decisions(top, place, label, invalid)]
 
 
 def _write_guesses(runtime: Runtime, labels: Labels, messages: Messages, folder: Location) -> None:

@@ -1,20 +1,20 @@
 import pytest
 
-from sslspark.annotations.classes import SKIPPED, TEXT, TRUTH, WHOLE, Values, resolve
+from sslspark.annotations.classes import SKIPPED, TEXT, TRUTH, WHOLE, ValueCounts, resolve
 from sslspark.errors import InputError
 from sslspark.settings import LabelSettings
 
 
 def source(kind, *values, counts=None):
-    return Values("it", kind, dict.fromkeys(values, 1) | (counts or {}))
+    return ValueCounts("it", kind, dict.fromkeys(values, 1) | (counts or {}))
 
 
 def column(kind, counts, rows=100):
-    return Values("the column", kind, counts, rows - sum(counts.values()), is_column=True)
+    return ValueCounts("the column", kind, counts, rows - sum(counts.values()), is_column=True)
 
 
 def run(kind, *classes):
-    return Values("the run", kind, dict.fromkeys(classes, 2), settled=True)
+    return ValueCounts("the run", kind, dict.fromkeys(classes, 2), settled=True)
 
 
 def names(*sources, rows=100, declared=None, new_classes=(), open_world=False, **options):

@@ -8,7 +8,7 @@ import pytest
 
 import sslspark
 from sslspark.annotations import tags
-from sslspark.annotations.classes import SKIPPED, Values
+from sslspark.annotations.classes import SKIPPED, ValueCounts
 from sslspark.annotations.notations import NOTATIONS
 from sslspark.errors import InputError, as_typed
 from sslspark.settings import LabelSettings
@@ -20,7 +20,7 @@ SKIP = "skipped"
 
 def read(task, *cells, rows=10_000, **settings):
     """Each cell's label, as a sheet's. None for a blank."""
-    source = Values("the sheet", None, Counter(map(str, cells)))
+    source = ValueCounts("the sheet", None, Counter(map(str, cells)))
     notation = NOTATIONS[task or "classes"]
     found = notation.resolve([source], rows, LabelSettings(task=task, **settings), {}, False)
     places = (found.meaning[0].get(str(cell)) for cell in cells)
