@@ -24,10 +24,11 @@ def faults(column: Column, values: pa.Array) -> Mask:
     return np.zeros(len(values), bool)
 
 
-def encode(column: Column, values: pa.Array) -> Matrix:
+def encode(column: Column, values: pa.Array, out: Matrix) -> None:
     values, of_row = gaps.distinct(values)
     places = pc.index_in(_read(column, values), pa.array(column.values)).fill_null(-1).to_numpy()
-    return (places[:, None] == np.arange(column.width)).take(of_row, axis=0)
+    rows = np.flatnonzero((places >= 0)[of_row])
+    out[rows, places[of_row[rows]]] = 1
 
 
 def _read(column: Column, values: pa.Array) -> pa.Array:

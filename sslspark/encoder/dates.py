@@ -54,8 +54,8 @@ def faults(column: Column, values: pa.Array) -> Mask:
     return cells.mask(gaps.written(values).is_valid()) & np.isnan(_read(column.pattern, values))
 
 
-def encode(column: Column, values: pa.Array) -> Matrix:
-    return numbers.on_one_scale(column, _read(column.pattern, values))
+def encode(column: Column, values: pa.Array, out: Matrix) -> None:
+    numbers.on_one_scale(column, _read(column.pattern, values), out)
 
 
 def _read(pattern: str, values: pa.Array) -> Vector:

@@ -24,8 +24,8 @@ def faults(column: Column, values: pa.Array) -> Mask:
     return ~np.isfinite(_read(column, values).sum(axis=1))
 
 
-def encode(column: Column, values: pa.Array) -> Matrix:
-    return _read(column, values) / (column.spread or 1)
+def encode(column: Column, values: pa.Array, out: Matrix) -> None:
+    out[:] = _read(column, values) / (column.spread or 1)
 
 
 def _read(column: Column, values: pa.Array) -> Matrix:

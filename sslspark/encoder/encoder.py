@@ -1,5 +1,6 @@
 """The step that turns batches of rows into vectors, all but their text."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import ceil
@@ -20,8 +21,8 @@ from sslspark.store import encoding as kinds
 from sslspark.store.encoding import Axes, Column, Encoding
 from sslspark.store.format import FINGERPRINT
 
-# The module for each kind of column. Each has `encode`; `faults`, which marks the values that it
-# cannot encode; and HOLDS, which says in words what it can.
+# The module for each kind of column. Each has `encode`, which fills in its places of a matrix of
+# zeros; `faults`, which marks the values that it cannot encode; and HOLDS, which says what it can.
 KINDS: dict[str, Any] = {
     kinds.NUMBER: numbers,
     kinds.DATE: dates,
@@ -72,13 +73,17 @@ class Encoder:
 
     def vectors(self, batch: pa.RecordBatch) -> Matrix:
         """Beside a vector or a text, the single values together have as much say as it has."""
-        singles, parts = len(self.encoding.names(*kinds.SINGLE_VALUES)), []
-        weight = 1 if singles == len(self.encoding.used) else max(1, singles) ** -0.5
+        singles = len(self.encoding.names(*kinds.SINGLE_VALUES))
+        has_others = singles < len(self.encoding.used)
+        X: Matrix = np.zeros((len(batch), self.encoding.width), self.precision)
+        end = 0
         for place, column, values in self._columns(batch, *KINDS):
             more = [self.axes[place]] if column.kind == kinds.SPARSE else []
-            part = KINDS[column.kind].encode(column, values, *more)
-            parts.append(weight * part if column.kind in kinds.SINGLE_VALUES else part)
-        return np.concatenate([np.empty((len(batch), 0)), *parts], axis=1, dtype=self.precision)
+            part, end = X[:, end : end + column.width], end + column.width
+            KINDS[column.kind].encode(column, values, part, *more)
+            if column.kind in kinds.SINGLE_VALUES and has_others:
+                part *= singles**-0.5
+        return X
 
     def texts(self, batch: pa.RecordBatch) -> pa.Array:
         return text.joined([values for *_, values in self._columns(batch, kinds.TEXT)])
@@ -102,11 +107,18 @@ class Encoder:
 
     def misfits(self, batches: Batches) -> Sends[Misfit]:
         """The first that these batches hold."""
+        found: list[Misfit] = []
+        deque(self.until_misfit(batches, found), maxlen=0)
+        return map(to_driver, found)
+
+    def until_misfit(self, batches: Batches, found: list[Misfit]) -> Batches:
+        """The rows, up to a value that its column cannot hold, which is then `found`."""
         for batch in self.pieces(batches):
-            for place, column, values in self._columns(batch, *KINDS):
-                for misfit in misfits_in(place, column, batch["id"], values):
-                    yield to_driver(misfit)
+            for place, column, values in () if self.skip_invalid else self._columns(batch, *KINDS):
+                found += misfits_in(place, column, batch["id"], values)
+                if found:
                     return
+            yield batch
 
     def _columns(self, batch: pa.RecordBatch, *of: str) -> Iterator[tuple[int, Column, pa.Array]]:
         """Those of these kinds, or with none given all. One that the batch lacks is null."""

@@ -8,7 +8,8 @@ import pyarrow as pa
 from sslspark.encoder import gaps
 from sslspark.inputs import cells, vectors
 from sslspark.inputs.cells import PLAIN_NUMBER, Mask
-from sslspark.maths.arrays import Vector, row_hashes, scramble
+from sslspark.maths.arrays import Vector, scramble
+from sslspark.maths.copies import row_hashes
 from sslspark.runtime import keys
 
 LONGEST = 1e15  # a float may round a longer number, so it is hashed as text, as is 007

@@ -51,17 +51,18 @@ def faults(column: Column, values: pa.Array) -> Mask:
     return cells.mask(gaps.written(values).is_valid()) & ~np.isfinite(_read(values))
 
 
-def encode(column: Column, values: pa.Array) -> Matrix:
-    return on_one_scale(column, _read(values))
+def encode(column: Column, values: pa.Array, out: Matrix) -> None:
+    on_one_scale(column, _read(values), out)
 
 
-def on_one_scale(column: Column, x: Vector) -> Matrix:
+def on_one_scale(column: Column, x: Vector, out: Matrix) -> None:
     """An outlier is drawn in, so that it neither sets a distance alone nor loses its order."""
     is_gap = ~np.isfinite(x)
     x = np.where(is_gap, column.centre, x)
     if column.spread:
         x = LINEAR_SPREADS * np.arcsinh((x - column.centre) / (LINEAR_SPREADS * column.spread))
-    return np.column_stack([x, is_gap][: column.width])
+    out[:, 0] = x
+    out[np.flatnonzero(is_gap), 1:] = 1
 
 
 def _read(values: pa.Array) -> Vector:

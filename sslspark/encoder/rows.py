@@ -14,6 +14,7 @@ from sslspark.inputs.features import FeatureTable, not_a_number, open_features
 from sslspark.inputs.folders import StoredGraph
 from sslspark.inputs.opening import Opener
 from sslspark.runtime.base import Runtime
+from sslspark.runtime.messages import Inbox
 from sslspark.settings import FeatureSettings, Options
 from sslspark.store import encoding as kinds
 from sslspark.store.encoding import AXES, Axes, Column, Encoding
@@ -123,11 +124,15 @@ def encoder_of(rows: FeatureTable) -> Encoder | None:
     return Encoder(rows.encoding, rows.settings.skip_invalid, rows.axes)
 
 
-def refuse_misfits(runtime: Runtime, encoder: Encoder, rows: FeatureTable) -> None:
-    """In a pass of its own, so that it comes before hours of embedding."""
+def check_before_embedding(runtime: Runtime, encoder: Encoder, rows: FeatureTable) -> None:
+    """In a pass of its own, so that a refusal does not come after hours."""
     if not encoder.skip_invalid and len(rows.encoding.used) > len(rows.encoding.text_cols):
-        for misfit in runtime.collect(runtime.scan(encoder.misfits, rows.points)).all(Misfit):
-            raise refusal(rows.encoding, misfit)
+        refuse_misfits(rows.encoding, runtime.collect(runtime.scan(encoder.misfits, rows.points)))
+
+
+def refuse_misfits(encoding: Encoding, reports: Inbox) -> None:
+    for misfit in reports.all(Misfit):
+        raise refusal(encoding, misfit)
 
 
 def store_axes(rows: FeatureTable, folder: Location) -> None:

@@ -40,12 +40,12 @@ def faults(column: Column, values: pa.Array) -> Mask:
     return ~(fits & np.isfinite(_lengths(read(column, values))))
 
 
-def encode(column: Column, values: pa.Array, axes: Axes) -> Matrix:
+def encode(column: Column, values: pa.Array, out: Matrix, axes: Axes) -> None:
     """A row keeps its length, or rows of rare words would crowd near the origin."""
     X = read(column, values)
     Z = _only(X, axes.columns).astype(axes.axes.dtype) @ axes.axes
     stretch = _lengths(X) * per_unit(np.linalg.norm(Z, axis=1)) / (column.spread or 1)
-    return Z * stretch[:, None]
+    out[:] = Z * stretch[:, None]
 
 
 def read(column: Column, values: pa.Array) -> csr_array:

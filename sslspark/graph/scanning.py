@@ -5,14 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 from sslspark.encoder import embedding, models, scaling, summary
-from sslspark.encoder.encoder import Encoder
-from sslspark.encoder.rows import encoder_of, refuse_misfits, with_gaps_filled
+from sslspark.encoder.encoder import Encoder, Misfit
+from sslspark.encoder.rows import (
+    check_before_embedding,
+    encoder_of,
+    refuse_misfits,
+    with_gaps_filled,
+)
 from sslspark.graph import points
 from sslspark.graph.points import InputStats, Invalid, Scanned, ScanReport
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredGraph
 from sslspark.runtime.base import Batches, Messages, Runtime, total
-from sslspark.runtime.messages import Sends
+from sslspark.runtime.messages import Sends, to_driver
 from sslspark.store.format import Scaling
 
 log = logging.getLogger(__name__)
@@ -35,9 +40,8 @@ def scan_features(
     """
     stored, encoder = graph.manifest if graph else None, encoder_of(rows)
     tables, long_texts = [rows.points], 0
-    if encoder:
-        refuse_misfits(runtime, encoder, rows)
     if encoder and (model := rows.encoding.model):
+        check_before_embedding(runtime, encoder, rows)
         files = models.same_as(model, rows.settings.model)
         tables, long_texts = embedding.embed(runtime, encoder, rows.points, files, rows.scratch)
         encoder = None
@@ -46,6 +50,7 @@ def scan_features(
 
     work = partial(_scan, encoder, metric == "cosine", stored.scaling if stored else None)
     scanned, reports = runtime.save(total([runtime.scan(work, each) for each in tables]), "scan")
+    refuse_misfits(rows.encoding, reports)
     if rows.may_hide_gaps and points.have_gaps(reports):
         del scanned
         return scan_features(runtime, with_gaps_filled(runtime, rows, graph), metric, graph)
@@ -56,9 +61,13 @@ def scan_features(
 
 def _scan(
     encoder: Encoder | None, cosine: bool, stored: Scaling | None, batches: Batches
-) -> Sends[Scanned | Invalid | ScanReport]:
-    for message in points.scan_points(cosine, encoder.encoded(batches) if encoder else batches):
+) -> Sends[Scanned | Invalid | ScanReport | Misfit]:
+    misfits: list[Misfit] = []
+    if encoder:
+        batches = encoder.encoded(encoder.until_misfit(batches, misfits))
+    for message in points.scan_points(cosine, batches):
         rows = message.body
         if stored and isinstance(rows, Scanned) and rows.X.shape[1] == len(stored.centre):
             message = message._replace(body=rows._replace(X=scaling.scaled(rows.X, stored, cosine)))
         yield message
+    yield from map(to_driver, misfits)
