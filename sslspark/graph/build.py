@@ -66,6 +66,7 @@ def from_features(
         # Landmarks and Scale serve new rows, which a graph with the user's own edges cannot take.
         kinds = (NeighbourGraph,) if edges else (Landmarks, Scale)
         runtime.store(built, folder, Adjacency, Points, *kinds)
+        runtime.keep(built, folder, Adjacency, Points)
         store_axes(rows, folder)
     manifest = GraphManifest(
         runtime=runtime.NAME,
@@ -114,6 +115,7 @@ def from_edges(runtime: Runtime, edges: EdgeTable, id_col: str, folder: Location
             carried, columns = carrying.of_table(vertices, "id", vertices.names, [])
         write_tables(runtime, built, linked.layout, carried, folder)
         runtime.store(built, folder, Adjacency)
+        runtime.keep(built, folder, Adjacency)
     manifest = GraphManifest(
         runtime=runtime.NAME,
         settings={"id_col": id_col} | asdict(edges.settings),

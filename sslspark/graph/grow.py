@@ -100,6 +100,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         moves, _ = runtime.save(built.only(Moves), "moves")
         build.write_tables(runtime, built, grown.linked.layout, carried.table, folder)
         runtime.store(built, folder, Adjacency, Points, Landmarks, Scale)
+        runtime.keep(built, folder, Adjacency, Points)
         store_axes(rows, folder)
     manifest = structs.replace(
         stored,

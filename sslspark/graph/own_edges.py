@@ -204,7 +204,7 @@ def _vertices(ids: pa.Array, inbox: Inbox) -> Vector:
     if Directory not in inbox:
         return np.full(len(ids), NONE, np.int32)
     known = inbox.joined(Directory)
-    return pa.array(known.vertex).take(pc.index_in(ids, known.id)).fill_null(NONE).to_numpy()
+    return np.append(known.vertex, np.int32(NONE))[keys.places(ids, known.id)]
 
 
 def _find_first_end(inbox: Inbox[Ends | Directory]) -> Sends[Halfway | Stranger]:

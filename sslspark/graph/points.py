@@ -16,7 +16,8 @@ from sslspark.errors import InputError
 from sslspark.inputs import vectors
 from sslspark.inputs.ids import shown
 from sslspark.inputs.vectors import without_negative_zero
-from sslspark.maths.arrays import Matrix, Vector, row_hashes, spans
+from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.copies import row_hashes
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
 from sslspark.runtime.messages import Inbox, Sends, send, take, to_driver

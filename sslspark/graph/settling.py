@@ -11,7 +11,8 @@ from sslspark.graph.recall import Probes
 from sslspark.graph.shards import Dealt, ShardMap
 from sslspark.graph.twins import Calls, Pending
 from sslspark.maths import clumps
-from sslspark.maths.arrays import Matrix, Vector, distinct_rows
+from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.copies import distinct_rows
 from sslspark.maths.index import Index
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, to_driver

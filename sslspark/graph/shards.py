@@ -19,7 +19,8 @@ from sslspark.encoder import scaling
 from sslspark.graph import points
 from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.maths import cells, clumps
-from sslspark.maths.arrays import Matrix, Vector, distinct_rows, groups
+from sslspark.maths.arrays import NONE, Matrix, Vector, groups
+from sslspark.maths.copies import distinct_rows
 from sslspark.maths.distances import nearest
 from sslspark.maths.landmarks import Tree
 from sslspark.runtime import keys
@@ -239,7 +240,19 @@ def deal_points(
 
 
 def deal(shard_map: ShardMap, rows: Dealt) -> Sends[Dealt]:
-    for shard, these in groups(shard_map.home(rows.X)[rows.point]):
-        own = take(rows._replace(X=None), these)  # type: ignore[arg-type]
-        kept, point = np.unique(own.point, return_inverse=True)
-        yield send(shard, own._replace(point=point, X=rows.X[kept]))
+    """The rows are sorted once and then sliced, since pieces are as many as batches × shards."""
+    X, home = rows.X, shard_map.home(rows.X)[rows.point]
+    order = np.argsort(home.astype(np.int64) * len(X) + rows.point)
+    rows = take(rows._replace(X=None), order)  # type: ignore[arg-type]
+    is_first = np.diff(rows.point, prepend=NONE) != 0
+    number = np.cumsum(is_first)
+    for shard, these in groups(home[order]):
+        own = take(rows, span := slice(these[0], these[-1] + 1))
+        kept = _gathered(X, own.point[is_first[span]])
+        yield send(shard, own._replace(point=number[span] - number[span.start], X=kept))
+
+
+def _gathered(X: Matrix, rows: Vector) -> Matrix:
+    """X[rows], in Arrow's memory. That is where the scan is being freed, so no page is new."""
+    room = np.frombuffer(pa.allocate_buffer(len(rows) * X[0].nbytes), X.dtype)
+    return X.take(rows, axis=0, out=room.reshape(len(rows), -1), mode="clip")  # else it buffers

@@ -76,29 +76,6 @@ def scramble(numbers: Vector) -> Vector:
     return (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
 
 
-def row_hashes(X: Matrix) -> Vector:
-    """64 bits for each row of floats. Stored fingerprints depend on this function."""
-    words = np.ascontiguousarray(X).view(np.uint32)
-    return np.einsum("ij,j->i", words, scramble(np.arange(words.shape[1])) | np.uint64(1))
-
-
-def distinct_rows(X: Matrix) -> tuple[Vector, Vector]:
-    """`first` and `copy_of`: X[first] has no repeats and X[first][copy_of] is X.
-
-    X[first] is ordered by content, so it is the same however the rows of X were ordered.
-    """
-    words = np.ascontiguousarray(X).view(np.uint32)
-    # `return_index` would take a stable sort, which is several times slower.
-    distinct, copy_of = np.unique(row_hashes(X), return_inverse=True)
-    first = np.full(len(distinct), len(X))
-    np.minimum.at(first, copy_of, np.arange(len(X)))
-    copies = np.flatnonzero(first[copy_of] != np.arange(len(X)))
-    if (words[copies] != words[first[copy_of[copies]]]).any():  # two rows share a hash
-        as_bytes = words.view(f"V{4 * words.shape[1]}").ravel()
-        _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return first, copy_of
-
-
 def row_maxima(X: Matrix) -> Matrix:
     """Along the last axis, which stays. NumPy is slow over short rows, unless they are columns."""
     return (np.asfortranarray(X) if X.shape[-1] <= SHORT_ROW else X).max(axis=-1, keepdims=True)

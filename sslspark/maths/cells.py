@@ -7,11 +7,14 @@ import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, group_means, groups, middle_and_unit, spans
 from sslspark.maths.distances import nearest
+from sslspark.maths.kernels import kernel
+from sslspark.maths.symbols import Array, Lanes, across, loop
 
 BRANCHES = 1024  # the most cells made by one k-means
 SAMPLE_PER_CELL = 32
 LLOYD_ROUNDS = 3
 NUMBERS_AT_ONCE = 2**20
+LANES = 16
 OVERSIZE = 4  # a cell this many times the wanted size is cut again
 GRID_LENGTH = 2**11  # of a typical point, so that float32 holds its square exactly
 
@@ -37,8 +40,20 @@ def cut(X: Matrix, size: int, least: int, among: Vector | None = None) -> list[V
 
 
 def centres(X: Matrix, cells: list[Vector]) -> Matrix:
-    means = [X[rows].mean(axis=0, dtype=np.float64) for rows in cells]
-    return np.array(means, X.dtype).reshape(len(cells), X.shape[1])
+    """Summed in float64, since a cell may be small beside its distance from the origin."""
+    sizes, features = np.array([len(rows) for rows in cells]), X.shape[1]
+    sums = np.zeros((len(cells), features + -features % LANES))
+    _sum(np.ascontiguousarray(X), np.concatenate(cells), np.r_[0, np.cumsum(sizes)], sums)
+    return (sums[:, :features] / sizes[:, None]).astype(X.dtype)
+
+
+@kernel
+def _sum(X: Array, rows: Array, starts: Array, sums: Array) -> None:
+    for cell in loop(0, sums.shape[0]):
+        own = sums.row(cell)
+        for i in loop(starts[cell], starts[cell + 1]):
+            for first, read in across(X.shape[1], LANES):
+                own[Lanes(first, LANES)] += read(X.row(rows[i]))
 
 
 def bisect(X: Matrix, weight: Vector, parts: int) -> Vector:

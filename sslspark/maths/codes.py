@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sslspark.maths.symbols import Array, Lanes, Value, Variable, filled, loop, most, when, where
+from sslspark.maths.symbols import Array, Lanes, Value, Variable, across, filled, most, when, where
 
 AT_ONCE = 32  # features. It is the same on every processor, and so is the order of a sum
 LENGTH = 32_000  # of a code, so that a feature fits 16 bits and a product of two codes 32
@@ -78,14 +78,9 @@ def summed_squares(a: Array, b: Array, dtype: Any) -> Value:
 
 
 def _differences(a: Array, b: Array, dtype: Any) -> Iterator[tuple[Value, Value]]:
-    """Vectors of a − b, each with its first feature. The last is filled up with zeros."""
-    whole = a.shape[0] & -AT_ONCE
-    for first in loop(0, whole, AT_ONCE):
-        lanes = Lanes(first, AT_ONCE)
-        yield first, a[lanes].astype(dtype) - b[lanes].astype(dtype)
-    with when(whole < a.shape[0]):
-        lanes = Lanes(whole, AT_ONCE)
-        yield whole, a.padded(lanes).astype(dtype) - b.padded(lanes).astype(dtype)
+    """Vectors of a − b, each with its first feature."""
+    for first, read in across(a.shape[0], AT_ONCE):
+        yield first, read(a).astype(dtype) - read(b).astype(dtype)
 
 
 def _epsilon(row: Array) -> Value:

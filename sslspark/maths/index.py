@@ -21,7 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths import cells
-from sslspark.maths.arrays import NONE, Matrix, Vector, distinct_rows, owner, row_hashes, spans
+from sslspark.maths.arrays import NONE, Matrix, Vector, owner, spans
+from sslspark.maths.copies import distinct_rows, row_hashes
 from sslspark.maths.distances import (
     TINY,
     Pairs,
@@ -72,7 +73,7 @@ class Index(NamedTuple):
         by_part = np.argsort(part, kind="stable")
         order = np.concatenate([members[i] for i in by_part])
         starts = np.cumsum([0, *(len(members[i]) for i in by_part)])
-        return cls(X[order], starts, means[by_part]), order
+        return cls(X.take(order, axis=0), starts, means[by_part]), order
 
     def only(self, kept: Vector, k: int) -> tuple["Index", Vector]:
         """The index of some positions, given ascending, and the one at each of its own."""
@@ -81,7 +82,8 @@ class Index(NamedTuple):
         starts = np.searchsorted(kept, self.starts)
         sizes = np.diff(starts)
         if sizes[sizes < k].sum() <= SHORT_SHARE * len(kept):
-            return Index(self.points[kept], np.unique(starts), self.centres[sizes > 0]), kept
+            points = self.points.take(kept, axis=0)
+            return Index(points, np.unique(starts), self.centres[sizes > 0]), kept
         return Index.build(self.points, k, kept)
 
     def with_points(self, X: Matrix, k: int) -> tuple["Index", Vector, Vector]:
@@ -93,11 +95,12 @@ class Index(NamedTuple):
         sizes = np.diff(self.starts) + np.bincount(home, minlength=len(self.centres))
 
         new, ends = new[np.argsort(home, kind="stable")], self.starts[np.sort(home) + 1]
-        points = np.insert(self.points, ends, X[new], axis=0)
         each = np.arange(len(self.points))
         stored = each + np.searchsorted(ends, each, side="right")
         place = stored[same]
         place[new] = ends + np.arange(len(new))
+        points = self.points.take(np.insert(each, ends, 0), axis=0)
+        points[place[new]] = X[new]
         if sizes.max() <= cells.OVERSIZE * _cell_rows(k):
             return Index(points, np.r_[0, np.cumsum(sizes)], self.centres), stored, place
         index, order = Index.build(points, k)

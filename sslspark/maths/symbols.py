@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -292,6 +293,15 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     for _ in repeat(lambda: counter < stop):
         yield Value(counter.code)
         counter.set(counter + step)
+
+
+def across(length: Value, size: int) -> Iterator[tuple[Value, Callable[[Array], Value]]]:
+    """Each vector of a row: its first place, and how to read it. The last is filled with zeros."""
+    whole = length & -size
+    for first in loop(0, whole, size):
+        yield first, itemgetter(Lanes(first, size))
+    with when(whole < length):
+        yield whole, methodcaller("padded", Lanes(whole, size))
 
 
 def _type_of(dtype: Any) -> ir.Type:

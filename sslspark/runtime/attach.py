@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from sslspark.maths.arrays import Vector
+from sslspark.maths.arrays import NONE, Vector
 from sslspark.runtime.base import Rows
-from sslspark.runtime.keys import deal
+from sslspark.runtime.keys import deal, places
 from sslspark.runtime.messages import Inbox, Sends, scatter, send, take
 
 
@@ -59,15 +58,15 @@ def place(chunk_rows: int, last_chunk: int, inbox: Inbox[NewRows | Keys]) -> Sen
     position = np.full(len(new), (last_chunk + 1) * chunk_rows)
     if Keys in inbox:
         keys = inbox.joined(Keys)
-        match = pc.index_in(new.field(0), keys.key).fill_null(-1).to_numpy()
-        position = np.where(match >= 0, keys.position[match], position)
+        match = places(new.field(0), keys.key)
+        position = np.where(match != NONE, keys.position[match], position)
     yield from scatter(position // chunk_rows, Placed(new, position % chunk_rows))
 
 
 def pasted(chunk: pa.Table, inbox: Inbox[Placed], schema: pa.Schema) -> pa.Table:
     """An empty chunk gives nulls."""
     placed = inbox.joined(Placed)
-    placed = take(placed, np.argsort(placed.position, kind="stable"))
+    placed = take(placed, np.argsort(placed.position))
     new = pa.RecordBatch.from_struct_array(placed.rows)
     if len(chunk) != len(new):
         chunk = chunk.take(pa.array(placed.position, mask=placed.position >= len(chunk)))

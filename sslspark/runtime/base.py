@@ -143,6 +143,9 @@ class Runtime(ABC, Generic[M, T]):
     def store(self, saved: M, folder: Location, *kinds: type) -> None:
         """Put away the result of `run`. It must not be read again."""
 
+    def keep(self, saved: M, folder: Location, *kinds: type) -> None:
+        """Say that this command may `load` them next, so that a runtime need not read them back."""
+
     @abstractmethod
     def load(self, folder: Location, *kinds: type) -> M: ...
 

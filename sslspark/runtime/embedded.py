@@ -103,6 +103,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         self._budget, self._task_bytes = spill.Budget(for_messages), spare - for_messages
         self._disk = spill.Disk()
         self._folder: Path | None = None
+        self._kept: dict[Location, EmbeddedMessages] = {}
         self._safe_since = time.monotonic()
         self._libraries: ThreadpoolController | None = None
 
@@ -115,7 +116,8 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
     def within(self, folder: Location) -> "EmbeddedRuntime":
         inner = copy.copy(self)
         inner._folder, inner._safe_since = Path(str(folder)), time.monotonic()
-        inner._disk = self._disk if self._folder else spill.Disk(inner._folder)
+        if not self._folder:  # these last only as long as the command that works there
+            inner._disk, inner._kept = spill.Disk(inner._folder), {}
         return inner
 
     def hold(self, messages: Iterable[Message]) -> EmbeddedMessages:
@@ -221,6 +223,7 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         inner = self.within(LocalLocation(self._folder / f"{name}-steps")) if self._folder else self
         result, facts = algorithm(inner, messages)
         saved, _ = self.save(result, name)  # type: ignore[arg-type]
+        machine.release_freed(above=LIBRARY_BYTES)  # for the files that are written next
         self.checkpoint(name, saved, facts)
         return saved, from_plain(to_plain(facts), kind)
 
@@ -233,13 +236,17 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         inboxes = ((kind, saved.only(kind).by_partition().items()) for kind in kinds)
         self._parallel(write, [(kind, *inbox) for kind, own in inboxes for inbox in own])
 
+    def keep(self, saved: EmbeddedMessages, folder: Location, *kinds: type) -> None:
+        self._kept |= {folder / MESSAGE_FOLDERS[kind]: saved.only(kind) for kind in kinds}
+
     def load(self, folder: Location, *kinds: type) -> EmbeddedMessages:
-        tasks = [
-            (group, kind.__name__)
-            for kind in kinds
-            for group in files.separable(Path(str(folder / MESSAGE_FOLDERS[kind])))
-        ]
-        return self._sent(lambda task: files.read_messages(*task), tasks)
+        kept, tasks = EmbeddedMessages([]), []
+        for kind in kinds:
+            if (place := folder / MESSAGE_FOLDERS[kind]) in self._kept:
+                kept += self._kept.pop(place)
+            else:
+                tasks += [(group, kind.__name__) for group in files.separable(Path(str(place)))]
+        return kept + self._sent(lambda task: files.read_messages(*task), tasks)
 
     def open(self, dataset: Dataset) -> ArrowTable:
         return ArrowTable(dataset, {name: name for name in dataset.schema.names})

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sslspark.maths.arrays import Vector, groups, scramble
+from sslspark.maths.arrays import NONE, Vector, grouped, groups, scramble
 from sslspark.runtime.messages import Body, Sends, scatter, send
+
+IDS_IN_CACHE = 2**14
 
 
 def hashes(values: pa.Array) -> Vector:
@@ -44,6 +47,20 @@ def deal(body: Body, ids: pa.Array, partitions: int) -> Sends[Body]:
         yield send(0, body)
     else:
         yield from scatter(hashes(ids) % partitions, body)
+
+
+def places(ids: pa.Array, among: pa.Array) -> Vector:
+    """Where each id first is among others, or NONE.
+
+    Arrow's hash table is several times slower once it outgrows the cache, so ids meet in buckets.
+    """
+    count, found = 1 + len(among) // IDS_IN_CACHE, np.empty(len(ids), np.int64)
+    buckets = (grouped((hashes(each) >> 32) * count >> 31, count) for each in (ids, among))
+    sought, known = (np.split(order, starts[1:-1]) for order, starts in buckets)
+    for own, others in zip(sought, known, strict=True):
+        place = pc.index_in(ids.take(own), among.take(others)).fill_null(NONE).to_numpy()
+        found[own] = np.append(others, NONE)[place]
+    return found
 
 
 def digest(ids: pa.Array) -> int:

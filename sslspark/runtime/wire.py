@@ -10,6 +10,7 @@ table it is cut into pieces, one a row:
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,12 @@ class Stream:
         self.write(pa.FixedSizeBufferWriter(data))
         return data
 
+    def buffers(self) -> list[pa.Buffer]:
+        """The same bytes in several parts, of which the arrays are not copied."""
+        parts: list[Any] = []
+        self.write(SimpleNamespace(write=parts.append, closed=False))
+        return list(map(pa.py_buffer, parts))
+
 
 def decode(data: bytes | pa.Buffer) -> tuple:
     batch, body = pa.ipc.open_stream(data).read_next_batch(), []
@@ -79,15 +86,20 @@ def streams(messages: Iterable[Message], first_mark: int) -> Iterator[tuple[int,
 def as_rows(marked: Iterable[tuple[int, Message, Stream]], whole: bool) -> Iterator[pa.RecordBatch]:
     batches, size = [], 0
     for mark, each, stream in marked:
-        data = stream.encoded()
-        piece = len(data) if whole or each.to == DRIVER else PIECE
-        for span in spans(len(data), max(piece, BATCH_BYTES)):
-            batches.append(_batch(each, mark, data[span], span.start // piece, piece))
-            size += span.stop - span.start
+        piece, first = stream.size if whole or each.to == DRIVER else PIECE, 0
+        for data in _parts(stream, max(piece, BATCH_BYTES)):
+            batches.append(_batch(each, mark, data, first, piece))
+            first, size = first + len(batches[-1]), size + len(data)
             if size >= BATCH_BYTES:
                 yield from pa.Table.from_batches(batches).combine_chunks().to_batches()
                 batches, size = [], 0
     yield from pa.Table.from_batches(batches, MESSAGE_ROWS).combine_chunks().to_batches()
+
+
+def _parts(stream: Stream, most: int) -> list[pa.Buffer]:
+    if stream.size <= most:
+        return [stream.encoded()]
+    return [data[span] for data in stream.buffers() for span in spans(len(data), most)]
 
 
 def _batch(message: Message, mark: int, data: pa.Buffer, first: int, piece: int) -> pa.RecordBatch:

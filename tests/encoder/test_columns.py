@@ -133,11 +133,15 @@ def test_a_stray_among_numbers_is_refused_by_name(tmp_path, out, monkeypatch, st
 
 def test_dates_as_people_write_them(tmp_path):
     days = pd.Series(pd.to_datetime(["2020-01-02", "2021-03-31", None, "2019-12-05"]))
-    column = dates.fit("day", pa.array(days))
+
+    def encoded(values):
+        dates.encode(dates.fit("day", values), values, out := np.zeros((len(days), 2)))
+        return out
+
+    assert encoded(pa.array(days))[:, 1].tolist() == [0, 0, 1, 0]
     for pattern in ("%Y-%m-%d", "%Y-%m-%dT00:00:00Z", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y %H:%M"):
         written = pa.array(days.dt.strftime(pattern), pa.string())
-        own = dates.encode(dates.fit("day", written), written)
-        np.testing.assert_array_equal(own, dates.encode(column, pa.array(days)))
+        np.testing.assert_array_equal(encoded(written), encoded(pa.array(days)))
     with pytest.raises(InputError, match="which part is its month"):
         dates.fit("day", pa.array(["01/02/2020", "03/04/2020"]))
 
