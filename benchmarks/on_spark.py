@@ -76,7 +76,8 @@ def commands(rows: int = 1_050_000) -> None:
         after_start = staged.seconds - staged.start_seconds
         print(
             f"{name}: {ours.seconds:.1f} s embedded, {staged.seconds:.1f} s in stages, "
-            f"{after_start:.1f} s after Spark's start: {after_start / ours.seconds:.1f}x"
+            f"{after_start:.1f} s after Spark's start: {after_start / ours.seconds:.1f}x. "
+            f"CPU seconds: {ours.cpu_seconds:.1f}, and {staged.cpu_seconds:.1f} with the start"
         )
 
 

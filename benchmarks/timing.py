@@ -33,6 +33,11 @@ class Run:
     status: int | None = None  # None if it was stopped at its time limit
     log: str = ""
     peak_gb: dict[str, float] = field(default_factory=dict)
+    cpu: dict[int, float] = field(default_factory=dict)  # each process's seconds, when last seen
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(self.cpu.values())
 
     def manifest(self, name: str = "_run.json") -> dict:
         return json.loads((self.out / name).read_text())
@@ -71,7 +76,8 @@ def _pairs(tags: pd.Series) -> pd.DataFrame:
 def show(name: str, run: Run, beside: Run | None = None) -> Run:
     ratio = f": {run.seconds / beside.seconds:.2f}x" if beside else ""
     stages = f" {run.manifest()['seconds']}" if (run.out / "_run.json").exists() else ""
-    print(f"{name}: {run.describe()}{ratio}, {run.peak_gb['all']} GB{stages}")
+    used = f"{run.cpu_seconds:.0f} CPU s, {run.peak_gb['all']} GB"
+    print(f"{name}: {run.describe()}{ratio}, {used}{stages}")
     return run
 
 
@@ -145,7 +151,7 @@ def watch(arguments: list, out: Path, limit: float) -> Run:
         process = psutil.Popen(list(map(str, arguments)), stdout=log, stderr=log)
         while run.status is None and time.monotonic() - start < limit:
             with suppress(psutil.Error):
-                _note_memory(run, process, with_children=next(ticks) % 10 == 0)
+                _note_usage(run, process, with_children=next(ticks) % 10 == 0)
             with suppress(psutil.TimeoutExpired):
                 run.status = process.wait(0.05)
             if not run.start_seconds and re.search(
@@ -163,10 +169,12 @@ def watch(arguments: list, out: Path, limit: float) -> Run:
     return run
 
 
-def _note_memory(run: Run, driver: psutil.Process, with_children: bool) -> None:
+def _note_usage(run: Run, driver: psutil.Process, with_children: bool) -> None:
     now = {"driver": driver.memory_info().rss}
     now["all"] = now["driver"]
+    run.cpu[driver.pid] = sum(driver.cpu_times()[:2])
     for child in driver.children(recursive=True) if with_children else ():
+        run.cpu[child.pid] = sum(child.cpu_times()[:2])
         kind, size = "worker", child.memory_info().rss
         if "python" not in child.name():
             if child.name() != "java":  # a JVM's brief fork, which reports the JVM's own size

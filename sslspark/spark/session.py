@@ -21,8 +21,11 @@ from pyspark.sql import SparkSession
 
 from sslspark.runtime import machine
 from sslspark.settings import Options, memory_bytes
-from sslspark.spark.cluster import TASK_MEMORY, is_connect, is_local
+from sslspark.spark import shelf
+from sslspark.spark.cluster import MAP_FILES, TASK_MEMORY, is_connect, is_local
 from sslspark.spark.jars import graphframes_package
+from sslspark.store.local import LocalLocation
+from sslspark.store.location import is_remote
 
 JAVA_HELP = (
     "Install Java 17 or 21: `apt install default-jdk-headless`, `brew install openjdk@21` or "
@@ -62,6 +65,17 @@ JAVA_OPTIONS = (
     "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each feature copied to Arrow
     "-Darrow.enable_null_check_for_get=false",
 )
+# On one machine whose tasks map their files, the JVM only plans stages and moves bytes. So it is
+# spared the optimising compiler, planning each stage twice, and checksums against a lost executor.
+ONLY_MOVING_BYTES = {
+    "spark.driver.defaultJavaOptions": " ".join(
+        [*JAVA_OPTIONS, "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
+    ),
+    "spark.sql.adaptive.enabled": "false",
+    "spark.shuffle.checksum.enabled": "false",
+    "spark.sql.shuffle.orderIndependentChecksum.enabled": "false",
+    "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch": "false",
+}
 SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
 DRIVER_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions")
 
@@ -112,11 +126,19 @@ def _own_settings(options: Options, master: str | None, conf: dict[str, str]) ->
     settings = dict(EVERYWHERE)
     if master is None or is_local(master):
         settings |= local_settings(memory_bytes(options.get("memory")))
+        settings |= ONLY_MOVING_BYTES if _jvm_reads_no_rows(options) else {}
         os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     settings |= conf | ({"spark.master": master} if master else {})
     if options.get("engine") == "pregel":
         settings |= _with_graphframes(settings)
     return settings
+
+
+def _jvm_reads_no_rows(options: Options) -> bool:
+    paths = options.only("features", "graph", "out").values()
+    on_disk = [not is_remote(path) and shelf.can_be_in(LocalLocation.at(path)) for path in paths]
+    maps_files = options.get("conf", {}).get(MAP_FILES, "true").lower() == "true"
+    return bool(paths) and all(on_disk) and maps_files and options.get("engine") != "pregel"
 
 
 def local_settings(memory: int | None = None) -> dict[str, str]:
