@@ -74,7 +74,7 @@ def landmark_work(X: np.ndarray, counts: list[int]) -> None:
         built, facts = knn.build(
             points.input_stats(reports, False), GraphSettings(), runtime, scanned
         )
-        marks = len(shards.ShardMap.read(runtime.collect(built)).shard)
+        marks = len(shards.ShardMap.read(runtime, runtime.collect(built)).shard)
         # A row meets landmarks twice: to be dealt, and to plan its visits.
         each, visits, sent = (tally[name] / len(own) for name in ("compared", "visits", "sent"))
         print(

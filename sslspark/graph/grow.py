@@ -80,7 +80,7 @@ def add_rows(runtime: Runtime, graph: StoredGraph, rows: FeatureTable, folder: L
         rows_in_all = stored.rows + stats.rows
         _refuse_too_many(rows_in_all)
     with watch.stage("neighbours", f"linking {stats.valid:,} new rows to their neighbours"):
-        shard_map = ShardMap.read(runtime.collect(graph.load(runtime, Landmarks)))
+        shard_map = ShardMap.read(runtime, runtime.collect(graph.load(runtime, Landmarks)))
         stats = replace(stats, itemsize=shard_map.landmarks.itemsize)
         size = rows_in_all * BYTES_PER_ID + stats.valid * stats.row_bytes
         partitions, id_type = ceil(size / runtime.partition_bytes), carried.table.type_of("id")
@@ -155,7 +155,7 @@ class Growing:
         slack, found = self.stored.slack, self.stored.recall
         if slack and found and Probes not in reports:
             k, waves = self.settings.neighbors, self.stored.waves
-            search = Search(ShardMap.read(reports), starts, k, slack[0], slack[1], waves)
+            search = Search(ShardMap.read(runtime, reports), starts, k, slack[0], slack[1], waves)
             near = updated(search)
             built, linked = knn.weigh(runtime, self.settings, search, settled, near, found)
         else:

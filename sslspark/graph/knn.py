@@ -84,7 +84,7 @@ def link(
 ) -> tuple[Messages, Linked]:
     """From `count` settled shards. A `quick` way to their neighbours is tried before the search."""
     starts, indexes = adjacency.vertex_starts(reports, count), settled.only(Points)
-    search = Search(ShardMap.read(reports), starts, settings.neighbors, np.inf, np.inf)
+    search = Search(ShardMap.read(runtime, reports), starts, settings.neighbors, np.inf, np.inf)
     if settings.exact or starts[-1] <= EXACT_ROWS:
         search = replace(search, waves=ceil(count / recall.VISITS_PER_WAVE))
         near, found = quick(search) if quick else find_neighbours(runtime, search, indexes), 1.0

@@ -46,8 +46,9 @@ class ShardMap:
         self.landmarks, self.shard, self.tree = landmarks, shard, Tree(landmarks)
 
     @classmethod
-    def read(cls, inbox: Inbox[Landmarks]) -> "ShardMap":
-        return cls(*inbox.joined(Landmarks))
+    def read(cls, runtime: Runtime, reports: Inbox[Landmarks]) -> "ShardMap":
+        """For this runtime's steps."""
+        return runtime.share(cls(*reports.joined(Landmarks)))
 
     def of_shard(self, shard: int) -> Landmarks:
         return take(Landmarks(self.landmarks, self.shard), self.shard == shard)
@@ -172,7 +173,7 @@ def surveyed(
     drawn = sample(Draw(enough / stats.valid, first, settings.metric == "cosine"))
     work = partial(_survey_region, shards * np.arange(regions + 1) // regions, cell_size)
     reports = runtime.collect(runtime.step(work, regions, drawn))
-    return first._replace(shard_map=ShardMap.read(reports))
+    return first._replace(shard_map=ShardMap.read(runtime, reports))
 
 
 def _first_survey(
@@ -187,7 +188,7 @@ def _first_survey(
     reports = runtime.collect(runtime.step(work, partitions, sample))
     points.refuse_repeats(reports)
     scalings = (Scaling(*(field.tolist() for field in each)) for each in reports.all(Spreads))
-    return Survey(ShardMap.read(reports), next(scalings, None), reports.one(Jump).radius)
+    return Survey(ShardMap.read(runtime, reports), next(scalings, None), reports.one(Jump).radius)
 
 
 def _deal_sample(

@@ -92,7 +92,7 @@ def predict(
 ) -> tuple[Messages, None]:
     """From a scan and a run's stored messages to Tops whose keys are ids, dealt by their hash."""
     k, shards = voters.settings.neighbors, len(voters.starts) - 1
-    shard_map = ShardMap.read(runtime.collect(messages.only(Landmarks)))
+    shard_map = ShardMap.read(runtime, runtime.collect(messages.only(Landmarks)))
     scanned = messages.only(Scanned, Invalid)
     lanes = _lanes(runtime, shard_map, shards, stats, shard_rows(runtime, stats, k), scanned)
     slacks = voters.slack or [np.inf, np.inf]

@@ -43,6 +43,7 @@ class Messages(ABC):
 
 M = TypeVar("M", bound=Messages)
 T = TypeVar("T", bound=Table)
+Value = TypeVar("Value")
 Facts = TypeVar("Facts")  # a dataclass of what JSON can hold
 
 Batches: TypeAlias = Iterable[pa.RecordBatch]
@@ -86,6 +87,10 @@ class Runtime(ABC, Generic[M, T]):
     def ship(self, file: Path) -> Callable[[], Path]:
         """Make one of the driver's files readable in every step. Gives how a step finds it."""
         return partial(Path, file)
+
+    def share(self, value: Value) -> Value:
+        """For many steps' work to hold: if it is large, it is not sent again with each."""
+        return value
 
     # Steps
 

@@ -102,6 +102,9 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable | DiskTable]):
     def ship(self, file: Path) -> Callable[[], Path]:
         return shipping.ship(self.spark, file)
 
+    def share(self, value: Any) -> Any:
+        return shipping.share(self.spark, value)
+
     def step(
         self,
         work: Step,

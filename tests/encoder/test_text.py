@@ -52,6 +52,7 @@ def test_a_text_is_the_mean_of_its_words_over_its_first_windows(model):
 @pytest.mark.usefixtures("in_stages")
 def test_from_a_csv_to_new_rows(where, model, csv, out, tmp_path, monkeypatch):
     monkeypatch.setattr("sslspark.spark.shipping.is_one_machine", lambda spark: False)
+    monkeypatch.setattr("sslspark.spark.shipping.CLOSURE_BYTES", 0)  # the landmarks are shipped too
     options = "--text-col", "text", "--model", model, "--method", "spreading", "--alpha", 0.5
     said = "\n".join(command(where, "run", csv, out, *options).lines)
     assert f"read as text, by {model}: 'text'" in said

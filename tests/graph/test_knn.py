@@ -70,7 +70,8 @@ def test_waves_change_no_edge(monkeypatch):
 def test_the_stored_slacks_are_enough_for_new_rows_which_no_point_visits():
     X, new = np.split(np.random.default_rng(0).standard_normal((7000, 8)), [5000])
     graph = LocalGraph.of_points(X)
-    runtime, shard_map = graph.runtime, shards.ShardMap.read(graph.runtime.collect(graph.messages))
+    runtime = graph.runtime
+    shard_map = shards.ShardMap.read(runtime, runtime.collect(graph.messages))
     search = Search(shard_map, np.array(graph.layout.starts), 10, *graph.facts.slack)
     home, tenth = shard_map.home(new), KDTree(X).query(new, [10])[0].ravel()
     dealt = runtime.hold(scatter(home, NewPoints(new)))
