@@ -1,7 +1,8 @@
-"""What Spark would shuffle in a solve: `python benchmarks/traffic.py solve|blocks [ROWS]`.
+"""What Spark shuffles: `python benchmarks/traffic.py run|solve|blocks [ROWS]`.
 
-The steps are planned as for stages, and run on the embedded runtime, where they can be counted.
-`solve` counts the shuffles of a default fit. `blocks` counts an exchange in 8 to 1,024 blocks.
+`run` asks Spark for the shuffles of a default run in stages, with its work folder on a disk. The
+others plan their steps as for stages on S3 or HDFS, and count them on the embedded runtime: `solve`
+the shuffles of a default fit, and `blocks` an exchange in 8 to 1,024 blocks.
 """
 
 import sys
@@ -15,7 +16,9 @@ from sslspark.field.problem import Method
 from sslspark.field.rounds import Halo
 from sslspark.maths.solvers import State
 from sslspark.runtime.embedded import EmbeddedRuntime
-from sslspark.settings import SolveSettings
+from sslspark.settings import Options, SolveSettings
+from sslspark.spark.cluster import TASK_MEMORY
+from sslspark.spark.session import session
 from sslspark.store.format import Adjacency
 
 sent = Counter()
@@ -30,6 +33,13 @@ def counted(runtime, work, partitions, messages, cogrouped=None):
     else:
         sent.update(others=1, other=messages.for_step(work).size)
     return step(runtime, work, partitions, messages, cogrouped)
+
+
+def run(copies: int) -> None:
+    conf = {TASK_MEMORY: str(128 * copies // 15)}
+    with session(Options(master="local[2]", conf=conf)) as spark:
+        sslspark.run(inputs.shifted(copies), spark=spark).close()
+        print(f"{spark.sparkContext._jsc.sc().newShuffleId()} shuffles, from features to output")
 
 
 def solve(graph: sslspark.Graph) -> None:
@@ -58,8 +68,10 @@ def blocks(graph: sslspark.Graph) -> None:
 
 
 if __name__ == "__main__":
-    count = {"solve": solve, "blocks": blocks}[sys.argv[1]]
     copies = round(int(sys.argv[2]) / 70_000) if sys.argv[2:] else 15
+    if sys.argv[1] == "run":
+        sys.exit(run(copies))
+    count = {"solve": solve, "blocks": blocks}[sys.argv[1]]
     with sslspark.knn_graph(inputs.shifted(copies)) as graph:
         EmbeddedRuntime.step, EmbeddedRuntime.takes_stages = counted, lambda *_: True
         count(graph)

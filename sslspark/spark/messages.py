@@ -49,14 +49,22 @@ class Flow:
     def rows(self) -> DataFrame:
         if self.task:
             return self.feed.through(partial(self.task, self.outbox))
-        tags = self.outbox.tags
-        return self.feed.rows.where(F.col("tag").isin(sorted(tags))) if tags else self.feed.rows
+        rows = self.feed.rows
+        return rows.where(F.col("tag").isin(sorted(self.tags))) if self.tags else rows
+
+    @property
+    def tags(self) -> frozenset[str] | None:
+        return self.outbox.tags
 
     def only(self, tags: frozenset[str]) -> "Flow":
-        tags = tags if self.outbox.tags is None else tags & self.outbox.tags
-        if tags == self.outbox.tags:
-            return self
-        return replace(self, outbox=self.outbox._replace(tags=tags))
+        return self._with(tags if self.tags is None else tags & self.tags)
+
+    def together_with(self, other: "Flow") -> "Flow":
+        """Of two shares of what the same tasks send, which then run once for both."""
+        return self._with(self.tags and other.tags and self.tags | other.tags)
+
+    def _with(self, tags: frozenset[str] | None) -> "Flow":
+        return self if tags == self.tags else replace(self, outbox=self.outbox._replace(tags=tags))
 
     def onto(self, shelf: Shelf) -> DataFrame:
         """Its reports, with the rest put on this shelf."""
@@ -84,15 +92,19 @@ class SparkMessages(Messages):
         flows = (flow.only(tags) for flow in self.flows)
         return replace(
             self,
-            flows=tuple(flow for flow in flows if flow.outbox.tags),
+            flows=tuple(flow for flow in flows if flow.tags),
             files=tuple(file for file in self.files if file.tag in tags),
             saved=None,
         )
 
     def __add__(self, other: "SparkMessages") -> "SparkMessages":
+        by_salt: dict[int, Flow] = {}
+        for flow in self.flows + other.flows:
+            salt = flow.outbox.salt
+            by_salt[salt] = flow.together_with(by_salt.get(salt, flow))
         return SparkMessages(
             self.spark,
-            self.flows + other.flows,
+            tuple(by_salt.values()),
             self.files + other.files,
             from_scan=self.from_scan or other.from_scan,
             scan_bytes=self.scan_bytes + other.scan_bytes,

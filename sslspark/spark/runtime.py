@@ -167,7 +167,7 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable | DiskTable]):
     def _shelve(self, messages: SparkMessages, name: str) -> tuple[SparkMessages, Inbox]:
         """Only the files that tasks report count, so a stray try of a task does no harm."""
         onto = Shelf(Path(str(self.folder / name)), saved=True)
-        onto.folder.mkdir(parents=True)
+        onto.folder.mkdir(parents=True, exist_ok=True)
         reports = self._collected([flow.onto(onto) for flow in messages.flows])
         kept = [Kept(str(path), str(tag), int(to)) for path, tag, to in reports.all(Kept)]
         kept += [file.linked(onto.folder) for file in messages.files]

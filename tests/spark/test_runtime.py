@@ -8,7 +8,7 @@ from sslspark.runtime.files import write_messages
 from sslspark.runtime.messages import send, to_driver
 from sslspark.spark import runtime as spark_runtime
 from sslspark.spark.messages import partition_keys
-from sslspark.store.format import MESSAGE_FOLDERS, Points, Scale, Top
+from sslspark.store.format import MESSAGE_FOLDERS, Landmarks, Packed, Points, Scale, Top
 
 from support import clusters, load, opener, save, table
 
@@ -63,6 +63,14 @@ def test_large_messages_outlast_the_shelves_that_they_came_from(spark, tmp_path,
     runtime.drop("second")
     found = runtime.collect(runtime.step(seen, 3, runtime.load(folder, Scale)))
     assert found.all(Scale) == [Scale(150_000, to, 0) for to in range(3)]
+
+
+def test_two_shares_of_one_step_are_both_saved(spark, tmp_path):
+    sent = [send(0, Scale(1, 2, 3)), send(0, Landmarks(4, 5)), send(0, Packed(6))]
+    runtime, messages = scan(spark, tmp_path, lambda _: sent)
+    saved, _ = runtime.save(messages.only(Scale) + messages.only(Landmarks), "saved")
+    found = runtime.collect(saved)
+    assert [found.all(kind) for kind in (Scale, Landmarks, Packed)] == [[(1, 2, 3)], [(4, 5)], []]
 
 
 def test_messages_that_only_spark_can_load_are_saved_too(spark, tmp_path):
