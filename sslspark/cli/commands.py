@@ -98,11 +98,11 @@ def suggest(out: str, sheet: str, **options: Any) -> Outcome:
     written = sslspark.suggest(out, out=sheet, **options)
     facts = {"rows": len(written), "output": str(written.file), "drawn": written.drawn}
     lines, then = [f"{len(written):,} rows written to {written.file}"], _take_in(out, sheet)
-    if written.remaining is not None:
-        facts["remaining"] = written.remaining
+    if span := written.remaining_range:
+        facts |= {"remaining": written.remaining, "remaining_range": list(span)}
         lines.append(
-            f"Roughly {written.remaining:,} unlabelled rows, these among them, look like that "
-            "class. That guess is often out by a factor of two."
+            f"Probably {span[0]:,} to {span[1]:,} unlabelled rows are of that class, counting "
+            f"these. The best guess is {written.remaining:,}."
         )
     if options.get("random") and written.is_of_a_run:
         lines.append("Answer them from the top: a row that you pass over counts as a mistake.")

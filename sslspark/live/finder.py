@@ -26,7 +26,7 @@ class Finder:
 
     def search(
         self, seeds: Seeds, count: int, barred: Vector, fetch: Callable[[Vector], Matrix] | None
-    ) -> tuple[Vector, float]:
+    ) -> tuple[Vector, list[float]]:
         """As `find.search`: the likeliest vertices, and about how many are of the class."""
         changed, _ = Seeds.split(np.setxor1d(seeds.pairs, self._pairs, assume_unique=True))
         if len(changed):
@@ -39,7 +39,7 @@ class Finder:
         free = np.delete(np.arange(len(F)), np.r_[seeds.taken, barred])
         best = Candidates(free, finding.likeness(F)[free]).best(max(count, finding.SHORTLIST))
         vertices = find.in_order(best, self._sources, len(F), fetch)[:count]
-        return vertices, float(finding.chances(F, degree, usual)[free].sum())
+        return vertices, finding.counts(F[free], degree[free], usual).tolist()
 
     def _take(self, seeds: Seeds) -> None:
         self._pairs, labelled = seeds.pairs, Labelled(*Seeds.split(seeds.pairs))

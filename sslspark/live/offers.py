@@ -56,7 +56,7 @@ class Offers:
         fetch = self._features if book.model.plan.dimensions else None
         vertices, remaining = self._finder.search(seeds, n, self._tested, fetch)
         sheet = self._sheet(rows := held.row_of[vertices], self._predictions(rows), None)
-        sheet.remaining = finding.roughly(remaining)
+        sheet.remaining, sheet.remaining_range = finding.roughly(remaining)
         return sheet
 
     @cached_property

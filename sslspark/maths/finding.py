@@ -5,6 +5,9 @@ label, so the rules here hold for a graph of any size. The rows that it ranks fi
 order by their features too, which see past a row's nearest neighbours.
 """
 
+from collections.abc import Sequence
+from math import ceil, floor
+
 import numpy as np
 
 from sslspark.maths.arrays import NONE, Matrix, Vector, rank_in_run, scramble
@@ -14,7 +17,9 @@ HIT, MISS = 0, 1  # the columns
 ALPHA = 0.9
 GUESS = 0.25  # what a guess of the class counts for, beside a label
 ELSEWHERE = 0.3  # of a miss, that every row starts with: most rows are not of a rare class
-EDGE = 0.03  # of the score among the labels: where the class is taken to end
+# Few labels leave open where a class ends, so it is counted narrowly, as is likeliest, and widely.
+EDGES = 0.4, 0.1, 0.01  # of the score among the labels: where it is taken to end
+LEADS = 2, 2, 1  # times over, by which it must outweigh the misses
 SHARPNESS = 3
 
 SHORTLIST, EXAMPLES = 500, 250  # rows that features put in order, and sources of each column
@@ -67,7 +72,7 @@ def with_features(like: Vector, X: Matrix, column: Vector, value: Vector) -> Vec
 
 
 def among_hits(F: Matrix, degree: Vector, value: Vector) -> Vector:
-    """What their neighbours give the sources of the class, in the units of `chances`."""
+    """What their neighbours give the sources of the class, in the units of `counts`."""
     return (F[:, HIT] - value) / (ALPHA * np.sqrt(degree))
 
 
@@ -76,16 +81,18 @@ def usual(among: Vector) -> float:
     return max(float(np.median(among)), 0.0) if len(among) else np.inf
 
 
-def chances(F: Matrix, degree: Vector, usual: float) -> Vector:
-    """Roughly, that each row is of the class.
+def counts(F: Matrix, degree: Vector, usual: float) -> Vector:
+    """How many of these rows are of the class: at least, most likely, and at most.
 
-    A row is, where the class outweighs the misses twice over and has not faded to its EDGE.
+    A row is, roughly, where the class outweighs the misses and has not faded to its edge.
     """
     hit, miss = (F / np.sqrt(degree)[:, None]).T.astype(float)
-    odds = (hit / np.maximum(2 * miss + EDGE * usual, 1e-30)) ** SHARPNESS
-    return odds / (1 + odds)
+    bars = (lead * miss + edge * usual for lead, edge in zip(LEADS, EDGES, strict=True))
+    odds = ((hit / np.maximum(bar, 1e-30)) ** SHARPNESS for bar in bars)
+    return np.array([np.sum(each / (1 + each)) for each in odds])
 
 
-def roughly(rows: float) -> int:
-    """To two digits, which is more than it is known to."""
-    return round(float(f"{rows:.2g}"))
+def roughly(rows: Sequence[float]) -> tuple[int, tuple[int, int]]:
+    """From `counts` to the likeliest and its range. Two digits are more than they are known to."""
+    least, likeliest, most = (float(f"{each:.2g}") for each in rows)
+    return round(likeliest), (floor(least), ceil(most))

@@ -25,7 +25,7 @@ class Choice:
 
     vertices: list[int]
     columns: dict[str, list[float]]
-    remaining: float | None = None
+    remaining: tuple[float, ...] = ()
 
 
 class Chosen(NamedTuple):
@@ -54,7 +54,7 @@ class Draw(NamedTuple):
 class Selection(NamedTuple):
     rows: Chosen
     columns: dict[str, Vector]
-    remaining: float | None
+    remaining: tuple[float, ...]
     drawn: pa.Array  # their ids
 
 

@@ -39,7 +39,7 @@ class AmongHits(NamedTuple):
 
 
 class Remaining(NamedTuple):
-    rows: float
+    counts: Vector
 
 
 def search(
@@ -56,7 +56,7 @@ def search(
     found = runtime.collect(runtime.step(partial(_gather, most), 1, offers))
     fetch = partial(features.fetch, runtime, layout.starts, messages) if has_features else None
     best = in_order(found.one(Candidates), known.one(Sources), layout.vertices, fetch)
-    return Choice(best[:count].tolist(), {}, float(found.one(Remaining).rows))
+    return Choice(best[:count].tolist(), {}, tuple(found.one(Remaining).counts.tolist()))
 
 
 def in_order(
@@ -124,9 +124,9 @@ def _known(inbox: Inbox[AmongHits | Sources]) -> Sends[AmongHits | Sources]:
 def _offer(usual: float, most: int, inbox: Inbox[Reached]) -> Sends[Candidates | Remaining]:
     vertex, F, degree = inbox.one(Reached)
     yield send(0, Candidates(vertex, finding.likeness(F)).best(most))
-    yield send(0, Remaining(finding.chances(F, degree, usual).sum()))
+    yield send(0, Remaining(finding.counts(F, degree, usual)))
 
 
 def _gather(most: int, inbox: Inbox[Candidates | Remaining]) -> Sends[Candidates | Remaining]:
     yield to_driver(inbox.joined(Candidates).best(most))
-    yield to_driver(Remaining(sum(each.rows for each in inbox.all(Remaining))))
+    yield to_driver(Remaining(np.sum([each.counts for each in inbox.all(Remaining)], axis=0)))

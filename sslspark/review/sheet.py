@@ -94,9 +94,9 @@ class Form:
 class Sheet:
     """`rows` has the id first and an empty label column last, most important row first.
 
-    `remaining` is about how many unlabelled rows are of the class that was to be found. For an
-    audit, `blind` counts the first rows, which are for a second look, and `waiting` the
-    disagreements that it had no room for.
+    `remaining` is about how many unlabelled rows are of the class that was to be found, and
+    `remaining_range` how few or many they may be. For an audit, `blind` counts the first rows,
+    which are for a second look, and `waiting` the disagreements that it had no room for.
 
     >>> len(sslspark.suggest(result, n=5))
     5
@@ -108,6 +108,7 @@ class Sheet:
     _labels: Labels
     file: Location | None = None  # where it was last written
     remaining: int | None = None
+    remaining_range: tuple[int, int] | None = None
     blind: int = 0
     waiting: int = 0
 

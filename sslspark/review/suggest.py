@@ -73,7 +73,7 @@ def likeliest(model: Model, n: int, name: Any) -> Sheet:
     stored = model.stored(Adjacency, *[Points] * (plan.dimensions > 0))
     rows, _, remaining, _ = choosing.choose(model, work, size, stored)
     sheet = _sheet(model, rows.id, columns(_predictions(model, rows.id), None))
-    sheet.remaining = finding.roughly(remaining or 0)
+    sheet.remaining, sheet.remaining_range = finding.roughly(remaining)
     return sheet
 
 

@@ -90,6 +90,7 @@ def test_a_rare_class_is_found_from_four_examples_and_counted():
     for _ in range(5):
         sheet = sslspark.suggest(result, 20, find="hit")
         left.append(sheet.remaining)
+        assert sheet.remaining_range[0] <= 76 - found <= sheet.remaining_range[1]
         found += RARE[ids := sheet.rows["id"].to_numpy()].sum()
         result = sslspark.propagate(result, answers(ids, names))
     assert found > 70
