@@ -75,7 +75,8 @@ def certify(
 
     The promise is about the `rows` that have status `predicted` and that confidence or more, which
     are a `share` of the predicted ones. If there is none, `threshold` is None, and `needed` is
-    about how large a sample would do, or None. `truth` is as for `evaluate`, and must be random.
+    about how large a sample is likely to do, and `enough` how large a one is nearly sure to. Either
+    is None if no size is. `truth` is as for `evaluate`, and must be random.
     For tags it is about each predicted tag whose score is that or more, and `rows` counts those.
 
     Angelopoulos, Bates, Candès, Jordan and Lei (2021).

@@ -36,6 +36,10 @@ def certificate(facts: dict[str, Any], out: str) -> Iterator[str]:
     yield from passed_over(facts)
     if needed := facts["needed"]:
         more = min(10 * ceil((needed - facts["sample"]) / 10), MAX_SHEET_ROWS)
-        yield f"About {needed:,} rows in all may do. To draw the rest: {Voice(out).draw(more)}"
+        worst = f"it may take {facts['enough']:,}" if facts["enough"] else "perhaps no sample will"
+        yield (
+            f"About {needed:,} rows in all may do, though {worst}. To draw the rest: "
+            f"{Voice(out).draw(more)}"
+        )
     elif facts["threshold"] is None:
         yield "No larger sample is likely to do. Label more rows, or ask for less."

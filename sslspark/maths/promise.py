@@ -24,6 +24,7 @@ ROOM = 1.3  # times the fewest rows that could pass, for the luck of the draw
 # To find the size of a sample that would do, larger ones are simulated.
 TRIALS, GROWTH = 200, 1.15
 POWER = 0.7  # of the trials in which some level is good enough, the share that must pass
+SURELY = 0.9  # of all the trials, for a size that is nearly sure to do
 SLOPES, SHIFTS = np.geomspace(1 / 8, 4, 16), np.linspace(-5, 3, 25)
 FLOORS = np.r_[0, np.geomspace(0.005, 0.16, 6)]  # of the rows are wrong at any confidence
 USUAL_FLOOR = 0.02
@@ -145,24 +146,30 @@ def _fewest(accuracy: float, risk: float) -> float:
     return np.log(risk) / np.log(accuracy)
 
 
-def needed(levels: Levels, accuracy: float, risk: float) -> float:
-    """About how many sampled predictions would give some promise. Infinite if none is likely to.
+def needed(levels: Levels, accuracy: float, risk: float) -> tuple[float, float]:
+    """How many sampled predictions are likely to give some promise, and how many nearly sure to.
 
-    Each trial takes rates of error that fit the sample so far, adds rows to it, and tests that.
+    Each trial takes rates of error that fit the sample so far, adds rows to it, and tests that. The
+    sizes lie far apart while it leaves open how often the surest rows err. Either may be infinite.
     """
     rng, size = np.random.default_rng(0), levels.sampled[-1]
     rates, mix = _error_rates(levels, rng), shares(np.diff(levels.rows, prepend=0.0))
     is_good = (rates * mix).cumsum(axis=1) < (1 - accuracy) * levels.share
     possible = is_good.any(axis=1).mean()
     sampled, wrong = (np.tile(each, (TRIALS, 1)) for each in (levels.sampled, levels.wrong))
+    likely = np.inf
     while possible > 0.5 and size < levels.rows[-1]:
         more = rng.multinomial(int((GROWTH - 1) * size) + 1, mix, TRIALS)
         sampled += more.cumsum(axis=1)
         wrong += rng.binomial(more, rates).cumsum(axis=1)
         size, passes = sampled[0, -1], _passes(levels, sampled.T, wrong.T, accuracy, risk)
-        if passes.any(axis=0).mean() >= POWER * possible:
-            return float(size)
-    return np.inf
+        if (passed := passes.any(axis=0).mean()) >= POWER * possible:
+            likely = min(likely, float(size))
+            if passed >= SURELY:
+                return likely, float(size)
+            if possible < SURELY:
+                break
+    return likely, np.inf
 
 
 def _error_rates(levels: Levels, rng: np.random.Generator) -> Matrix:

@@ -1,7 +1,8 @@
 """The interface by which a task's answers are measured, and by which a command says how good."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from math import ceil
 from typing import Any, ClassVar, NamedTuple
 
 from sslspark.errors import InputError
@@ -9,7 +10,8 @@ from sslspark.store.format import RunManifest, ScoredManifest
 from sslspark.tasks.truth import Truth
 
 ROUNDED_TO = 50  # rows, in the size of a sample that would do
-NO_PROMISE: dict[str, Any] = {"threshold": None, "rows": 0, "share": 0.0, "needed": None}
+SIZES = "needed", "enough"  # of a sample that is likely to do, and of one that is nearly sure to
+NO_PROMISE: dict[str, Any] = {"threshold": None, "rows": 0, "share": 0.0} | dict.fromkeys(SIZES)
 
 
 class Headline(NamedTuple):
@@ -50,6 +52,15 @@ class Evaluator(ABC):
     @abstractmethod
     def faults(self, run: ScoredManifest) -> list[str]:
         """What makes it unfit to use, and fails `check`."""
+
+
+def larger_samples(sizes: Iterable[float], so_far: int, most: float) -> dict[str, int]:
+    """Those of the SIZES that could be drawn."""
+    return {
+        name: ROUNDED_TO * ceil(max(rows, so_far + 1) / ROUNDED_TO)
+        for name, rows in zip(SIZES, sizes, strict=True)
+        if max(rows, so_far + 1) <= most
+    }
 
 
 def not_random(source: str) -> InputError:

@@ -52,15 +52,23 @@ def test_59_right_rows_promise_95_percent_and_58_do_not():
 def test_the_needed_sample_mostly_does_and_a_quarter_of_it_often_fails(too_sure):
     is_wrong = np.random.default_rng(1).random(len(BINS)) > CONFIDENCE**too_sure
     firsts = (levels_of(first + np.arange(80), is_wrong) for first in (0, 80, 160))
-    size = int(np.median([promise.needed(each, 0.95, 0.05) for each in firsts]))
+    size = int(np.median([promise.needed(each, 0.95, 0.05)[0] for each in firsts]))
     full, quarter = (promises(is_wrong, n, 0.95, 0.05, 40).count(None) for n in (size, size // 4))
     assert full < 12 < quarter
 
 
+@pytest.mark.parametrize("floor", [0.02, 0.04])
+def test_the_larger_sample_does_even_where_the_surest_rows_may_be_wrong(floor):
+    is_wrong = np.random.default_rng(1).random(len(BINS)) > (1 - floor) * CONFIDENCE
+    firsts = (levels_of(first + np.arange(300), is_wrong) for first in (0, 300, 600))
+    size = np.median([promise.needed(each, 0.95, 0.05)[1] for each in firsts])
+    assert size == np.inf or promises(is_wrong, int(size), 0.95, 0.05, 20).count(None) <= 2
+    assert (size == np.inf) == (floor == 0.04)
+
+
 def test_no_sample_does_for_a_poor_run():
-    assert (
-        promise.needed(levels_of(np.arange(900), np.arange(len(BINS)) % 2 == 0), 0.95, 0.05) > 1e9
-    )
+    levels = levels_of(np.arange(900), np.arange(len(BINS)) % 2 == 0)
+    assert promise.needed(levels, 0.95, 0.05) == (np.inf, np.inf)
 
 
 @pytest.mark.parametrize("size", [1, 20, 3000])

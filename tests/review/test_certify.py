@@ -99,6 +99,7 @@ def test_a_small_sample_is_told_how_many_would_do(run, tmp_path):
     said = command(None, "certify", run, "--truth", sample(tmp_path, FREE[:30]), "--accuracy", 0.95)
     assert (said.status, said.facts["threshold"], said.facts["rows"]) == (1, None, 0)
     assert 59 < said.facts["needed"] < 1000
+    assert ("perhaps no sample will" in str(said)) == (said.facts["enough"] is None)
     assert "--random" in said.answer[-1]
     wrong = np.where(np.arange(600) % 4, TRUTH[FREE[:600]], 2 - TRUTH[FREE[:600]])
     truth = pa.table({"id": FREE[:600], "truth": wrong})

@@ -1,13 +1,12 @@
 """`certify`: the predictions of which an accuracy can be promised."""
 
-from math import ceil
 from typing import Any
 
 from sslspark.maths import promise
 from sslspark.maths.calibration import before_sample
 from sslspark.store.format import Calibration
 from sslspark.tasks.classes.comparing import Comparison
-from sslspark.tasks.evaluator import NO_PROMISE, ROUNDED_TO, not_random
+from sslspark.tasks.evaluator import NO_PROMISE, larger_samples, not_random
 
 
 def certificate(
@@ -25,8 +24,6 @@ def certificate(
     levels = promise.Levels.of(counts, before)
     if kept := promise.promise(levels, accuracy, risk):
         return nothing | kept._asdict() | {"share": kept.rows / predicted}
-    sampled = promise.needed(levels, accuracy, risk)
-    if sampled > predicted:
-        return nothing
-    rows = max(sampled * found.census.said.sum() / predicted, size + 1)
-    return nothing | {"needed": ROUNDED_TO * ceil(rows / ROUNDED_TO)}
+    free = found.census.said.sum()
+    sizes = (sampled * free / predicted for sampled in promise.needed(levels, accuracy, risk))
+    return nothing | larger_samples(sizes, size, free)

@@ -1,6 +1,5 @@
 """`certify` for tags: those of which a precision can be promised."""
 
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from sslspark.evidence.plan import SAMPLE_LABELS
 from sslspark.maths import promise
 from sslspark.settings import TAGS
 from sslspark.tasks.estimates.matching import Lines, Matched, Ranks, TagCensus
-from sslspark.tasks.evaluator import NO_PROMISE, ROUNDED_TO, not_random
+from sslspark.tasks.evaluator import NO_PROMISE, larger_samples, not_random
 from sslspark.tasks.tags.output import indicators
 
 
@@ -46,6 +45,5 @@ def certificate(found: Matched, accuracy: float, risk: float) -> dict[str, Any]:
         return nothing | kept._asdict() | {"share": kept.rows / int(tags.sum())}
     sampled, missed = np.round([levels.sampled, levels.wrong] / np.median(widest)).astype(int)
     singles = promise.needed(levels._replace(sampled=sampled, wrong=missed), accuracy, risk)
-    if (rows := max(singles / worth, size + 1)) > min(predicted, SAMPLE_LABELS):
-        return nothing
-    return nothing | {"needed": ROUNDED_TO * ceil(rows / ROUNDED_TO)}
+    sizes = (each / worth for each in singles)
+    return nothing | larger_samples(sizes, size, min(predicted, SAMPLE_LABELS))
