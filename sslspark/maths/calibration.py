@@ -8,6 +8,8 @@ LEAST_LABELS = 10  # held-out labels below which nothing is fitted
 SURE = 1e-4  # the sample's map treats a confidence this near 0 or 1 as hardly nearer
 SLOPES, SHIFTS = np.geomspace(1 / 8, 8, 41), np.linspace(-6, 6, 81)
 LEEWAY = 0.3  # of log slope and of shift, within which the map is most likely to lie
+LEAST_NOISE = 1e-3  # no labeller is taken to be perfect
+FAR_OFF = 0.1  # of a run's own mistakes, the true class is any other, whatever its chance
 
 
 def chances(scores: Matrix, power: float, classes: int = 0) -> Matrix:
@@ -66,8 +68,19 @@ def fit_to_sample(
 
     A share `noise` of the labels says nothing, and agrees only `by_chance`.
     """
+    noise = max(noise, LEAST_NOISE)
     right = sigmoid(SLOPES[:, None, None] * log_odds(confidence) + SHIFTS[:, None])
     agrees = (1 - noise) * right + noise * by_chance
     fit = np.log(agrees) @ agree + np.log1p(-agrees) @ differ + log_prior(SLOPES[:, None], SHIFTS)
     posterior = softmax(fit.ravel()).reshape(fit.shape)
     return float(posterior.sum(axis=1) @ SLOPES), float(posterior.sum(axis=0) @ SHIFTS)
+
+
+def slips(confidence: Vector, rival: Vector, noise: float, classes: int) -> Vector:
+    """For labels that differ from their predictions: the chance that the labeller slipped.
+
+    A slip is any class at all, on any row. A run's own mistakes are mostly on rows of which it is
+    unsure, and for a close rival: `rival` is the label's share of the other classes' chances.
+    """
+    mistaken = (1 - confidence) * ((1 - FAR_OFF) * rival + FAR_OFF / (classes - 1))
+    return noise / (noise + (1 - noise) * classes * mistaken)

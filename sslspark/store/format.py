@@ -270,12 +270,13 @@ class Calibration(Struct):
     calibrated: bool
     held_out: int
     power: float
-    noise: float = 0.02  # the share of the labels that seem to be wrong
+    noise: float = 0.02  # the share of the hidden labels that seem to be given at random
     copies: float = 0.98  # the usual chance that a copy of a labelled row is of the same class
     sample: int = 0  # random rows
     slope: float = 1.0
     shift: float = 0.0
     border: float = 0.0  # the share of the rows that lie between classes, novelty aside
+    separation: float = 0.0  # the usual row's margin, in those of rows with no structure
     cutoff: float = 0.5  # tags: the chance from which one is predicted
     stretch: float = 1.0  # values: the factor by which random rows have widened the intervals
     spread: float = 1.0  # values: the labels' standard deviation
@@ -315,6 +316,8 @@ class Accuracy(Struct):
     interval: list[float]
     rows: int
     commonest: float  # the share of those rows that their commonest class has
+    agreement: float  # the share of them whose label is the prediction
+    slips: float = 0.0  # the share of their labels that the estimate takes to be given at random
 
 
 class Stability(Struct):

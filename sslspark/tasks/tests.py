@@ -65,15 +65,11 @@ def _first(inbox: Inbox[Judged]) -> Sends[Judged]:
     yield to_driver(inbox.joined(Judged).first())
 
 
-def accuracy(label: Vector, is_right: Vector, noise: float = 0.0) -> Accuracy | None:
-    """The share that agree with their labels. The interval allows for two things that lower it.
-
-    A share `noise` of the labels may be wrong, and a row with no answer may be right after all.
-    """
+def accuracy(label: Vector, is_right: Vector) -> Accuracy | None:
+    """The share that agree with their labels. A row with no answer may be right after all."""
     count, blank, right = len(label), int(np.sum(label == SKIPPED)), int(is_right.sum())
     if count - blank < LEAST_ROWS:
         return None
-    most = min(metrics.wilson(right + blank, count)[1] / (1 - noise), 1.0)
-    interval = [metrics.wilson(right, count)[0], most]
+    interval = [metrics.wilson(right, count)[0], metrics.wilson(right + blank, count)[1]]
     commonest = np.bincount(label[label >= 0], minlength=1).max() / count
-    return Accuracy(right / count, interval, count, float(commonest))
+    return Accuracy(right / count, interval, count, float(commonest), agreement=right / count)

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from sklearn.datasets import load_digits
 
 import sslspark
 
@@ -84,7 +85,8 @@ def test_a_test_sample_mends_confidence_and_changes_no_prediction_or_order(partl
 
     stated = after.manifest["accuracy"]
     assert (before.manifest["accuracy"], stated["rows"]) == (None, 400)
-    assert stated["estimate"] == pytest.approx(right[-400:].mean())
+    assert stated["agreement"] == pytest.approx(right[-400:].mean())
+    assert stated["estimate"] == pytest.approx(stated["agreement"], abs=0.005)
     assert stated["commonest"] == pytest.approx(1 / 6, abs=0.01)
 
 
@@ -117,6 +119,40 @@ def test_the_random_rows_of_suggest_measure_a_run_with_a_fallible_labeller():
     assert confidence.mean() == pytest.approx(right.mean(), abs=0.05)
 
 
+@pytest.fixture(scope="module")
+def digits():
+    """Their graph, their classes, and those with 8% replaced at random."""
+    (X, truth), rng = load_digits(return_X_y=True), np.random.default_rng(0)
+    X, truth = (each[np.random.default_rng(0).permutation(len(X))] for each in (X, truth))
+    slipped = np.where(rng.random(len(X)) < 0.08, rng.integers(0, 10, len(X)), truth)
+    with sslspark.knn_graph(X) as graph:
+        yield graph, truth, slipped
+
+
+@pytest.mark.parametrize("role", ["test", "random"])
+@pytest.mark.parametrize("is_fallible", [False, True])
+def test_the_stated_accuracy_allows_for_slips_and_only_for_them(digits, is_fallible, role):
+    graph, truth, slipped = digits
+    said, options = slipped if is_fallible else truth, {}
+    given = labels(said, np.arange(800), row_role=["random"] * 200 + ["given"] * 600)
+    if role == "test":
+        given, options = labels(said, np.arange(400)), {"test": labels(said, np.arange(1400, 1797))}
+    result = sslspark.propagate(graph, given, **options)
+    right, stated = judged(result, truth)[1].mean(), result.facts.accuracy
+    assert stated.estimate == pytest.approx(right, abs=0.035)
+    assert stated.interval[0] < right <= stated.interval[1]
+    assert (stated.estimate > stated.agreement + 0.04) == is_fallible
+    assert ("look like slips" in result.summary) == is_fallible
+
+
+def test_mistakes_among_the_surest_rows_are_not_blamed_on_a_labeller_who_makes_none(digits):
+    """The test rows are just as in the last test, but here they are the truth."""
+    graph, usual, truth = digits
+    given, test = labels(usual, np.arange(200)), labels(truth, np.arange(1400, 1797))
+    stated = sslspark.propagate(graph, given, test=test).facts.accuracy
+    assert stated.estimate < stated.agreement + 0.01 < 0.95
+
+
 def test_a_class_whose_labels_are_all_random_is_not_suspected():
     X, truth = gaussians(600, 4, 5)
     rows = np.r_[3, 7, np.flatnonzero(truth < 3)[:48]]
@@ -134,6 +170,6 @@ def test_copies_and_random_rows_are_measured_alike_on_either_runtime(where, in_s
     options |= {"method": "spreading", "alpha": 0.5, "tol": 0.01}
     result = sslspark.run(table(X, truth, truth < 0, label=None), spark=where, **options)
     rows = result.to_pandas().sort_values("id")[500:]
-    assert result.facts.accuracy.estimate == np.mean(rows["prediction"] == truth[500:])
+    assert result.facts.accuracy.agreement == np.mean(rows["prediction"] == truth[500:])
     assert result.facts.calibration.sample == 100
     assert 0.6 < result.facts.calibration.copies < 0.9

@@ -163,14 +163,19 @@ def test_noise_fails_the_gate_however_few_its_labels(dimensions):
                 assert not sslspark.check(run)["passed"]
 
 
-def test_one_label_a_class_passes_the_gate_if_classes_lie_apart_or_a_sample_vouches(graph):
+def test_one_label_a_class_passes_the_gate_if_classes_lie_farther_apart_than_noise(graph):
     X, truth, _ = clusters()
     assert sslspark.check(sslspark.run(table(X, truth, np.arange(len(X)) < 3)))["passed"]
-    known = some_of_each(DIGIT, 1)
-    assert "nothing shows" in sslspark.check(spread(graph, DIGIT, known))["reason"]
-    ids = np.flatnonzero(~known)[::40]
-    test = pa.table({"id": ids, "label": DIGIT[ids]})
-    assert sslspark.check(spread(graph, DIGIT, known, test=test))["passed"]
+    assert sslspark.check(spread(graph, DIGIT, some_of_each(DIGIT, 1)))["passed"]
+
+
+def test_classes_with_no_gap_between_them_pass_the_gate_once_a_sample_vouches():
+    X = np.random.default_rng(0).standard_normal((600, 2))
+    X[:2], index = [[-1, 0], [1, 0]], np.arange(600)
+    rows = table(X, truth := 1 * (X[:, 0] > 0), index < 2)
+    assert "nothing shows" in sslspark.check(sslspark.run(rows))["reason"]
+    test = pa.table({"id": index[-40:], "label": truth[-40:]})
+    assert sslspark.check(sslspark.run(rows, test=test))["passed"]
 
 
 def test_held_out_accuracy_foretells_the_real_one():

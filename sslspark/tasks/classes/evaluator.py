@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from sslspark.prose import between, long_table, ranged
-from sslspark.store.format import RunManifest, ScoredManifest
+from sslspark.store.format import Accuracy, RunManifest, ScoredManifest
 from sslspark.tasks.classes import certify, gate, measures
 from sslspark.tasks.classes.comparing import compare
 from sslspark.tasks.evaluator import Evaluator, Headline, passed_over
@@ -53,10 +53,7 @@ class ClassesEvaluator(Evaluator):
                 f"About {measured.estimate:.0%} of the predictions are right "
                 f"({low:.0%} to {high:.0%}), judged on {measured.rows:,} random rows."
             )
-            hidden = ", and some labels were hidden to judge them" * (
-                measured.rows > run.test_labels
-            )
-            yield f"That may be too low: a labeller's own mistakes count against the run{hidden}."
+            yield _basis(measured, is_hidden=measured.rows > run.test_labels + run.test_blanks)
             evidence = "Confidence is fitted to those rows."
         else:
             yield "How many predictions are right is not known: too few rows were drawn at random."
@@ -77,3 +74,17 @@ class ClassesEvaluator(Evaluator):
 
     def faults(self, run: ScoredManifest) -> list[str]:
         return gate.faults(run)
+
+
+def _basis(measured: Accuracy, is_hidden: bool) -> str:
+    """What was counted, and what the estimate adds to that."""
+    allowances = {
+        f"about {measured.slips:.0%} of the labels that look like slips": measured.slips > 0.005,
+        "the labels that were hidden to judge them": is_hidden,
+    }
+    if allowed := " and for ".join(what for what, applies in allowances.items() if applies):
+        return (
+            f"The run agrees with {measured.agreement:.0%} of their labels. The estimate allows "
+            f"for {allowed}."
+        )
+    return "That takes their labels to be right: any mistake in them counts against the run."

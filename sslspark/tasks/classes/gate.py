@@ -7,6 +7,7 @@ from sslspark.store.format import Accuracy, RunManifest, ScoredManifest
 
 LEAST_LIKELY = 0.05  # of the predictions, that must be likelier right than wrong
 APART = 0.005  # of the rows lie on a border, at most. Noise in a plane has more, even at a million
+SEPARATE = 3  # times the margin that noise gives
 
 
 def faults(run: ScoredManifest) -> list[str]:
@@ -23,12 +24,14 @@ def faults(run: ScoredManifest) -> list[str]:
 def _is_vouched_for(run: RunManifest) -> bool:
     """By random rows, by hidden labels, or by classes that lie apart with no row between them.
 
+    With too few labels to hide, it will do that the classes lie farther apart than noise's would.
     Guesses and names are many and come from outside, so the run's confidence says if they agree.
     """
     return bool(
         (run.accuracy and run.accuracy.interval[0] > run.accuracy.commonest)
         or (run.held_out and run.held_out.interval[0] > run.held_out.chance)
         or run.calibration.border <= APART
+        or (not (run.accuracy or run.held_out) and run.calibration.separation >= SEPARATE)
         or any(source.belief for source in run.guesses)
         or not run.labeled
     )
@@ -47,7 +50,7 @@ def _shown_faults(run: ScoredManifest) -> Iterator[str]:
         return
     if measured and _is_no_better(measured):
         yield (
-            f"{measured.estimate:.0%} of {measured.rows:,} random rows are right, which is no "
+            f"{measured.agreement:.0%} of {measured.rows:,} random rows are right, which is no "
             f"better than giving every row the commonest class ({measured.commonest:.0%})"
         )
     if run.held_out and run.held_out.no_better_than_chance:
@@ -63,4 +66,4 @@ def _is_no_better(measured: Accuracy) -> bool:
     Beside a rare class, a sample seldom has the rows to show that, and the run passes.
     """
     useful = measured.commonest + USEFUL * (1 - measured.commonest)
-    return measured.estimate <= measured.commonest and measured.interval[1] < useful
+    return measured.agreement <= measured.commonest and measured.interval[1] < useful

@@ -20,7 +20,7 @@ from sslspark.tasks.base import Figures, Scored
 from sslspark.tasks.classes.blend import NEVER, Blend
 from sslspark.tasks.classes.copies import Copies
 from sslspark.tasks.classes.guesses import GUESSES
-from sslspark.tasks.classes.random_rows import Judged
+from sslspark.tasks.classes.random_rows import Drawn
 from sslspark.tasks.classes.rule import Assumed, Rule
 
 FRINGE = 0.05  # of the reached rows: those with least support, where a new kind would show
@@ -44,7 +44,7 @@ class Readout:
     blend: Blend
     figures: Figures = field(default_factory=Figures)
     hidden: Hidden | None = None  # in the sample, by their vertices when this was fitted
-    drawn: Judged | None = None  # those of them that were drawn at random
+    drawn: Drawn | None = None  # those of them that were drawn at random
     copies: Copies | None = None
     fringe_support: float = np.inf  # that the rows of the fringe are under
 

@@ -227,17 +227,14 @@ class Classes(Task[Readout]):
             sources = list(map(GuessSource, listed, *columns))
 
         assert readout.drawn
-        rows = readout.drawn
-        if self.tested:
-            # Test rows are judged by the run itself, and hidden labels by one that knows less.
-            tested = random_rows.tested(runtime, self.plan, found.calibration, all)
-            rows = tested if random_rows.accuracy(tested) else stack([tested, rows])
-
+        calibrated, accuracy = random_rows.measured(
+            runtime, self.plan, found.calibration, readout.drawn, all if self.tested else None
+        )
         weights = np.exp(readout.blend.bias) * readout.rule.of_labels.trust
         return structs.replace(
             found,
-            calibration=random_rows.with_sample(found.calibration, rows, max(len(weights), 2)),
-            accuracy=random_rows.accuracy(rows, found.calibration.noise),
+            calibration=calibrated,
+            accuracy=accuracy,
             class_weights=None if self.assumed.rule == "none" else weights.tolist(),
             class_factors=(weights * per_unit(means[FAR, NONE])).tolist(),
             guesses=sources,
