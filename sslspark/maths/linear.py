@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit, shares
+from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit, shares, spans
 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
@@ -41,10 +41,14 @@ class Projection(NamedTuple):
 
 
 def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
-    with np.errstate(over="ignore"):
-        Z = X - centre
-        Z /= unit
-    return np.clip(Z, -FARTHEST, FARTHEST, out=Z).astype(np.float32, copy=False)
+    """A few rows at a time, so that wide rows of float64 are not held twice."""
+    Z = np.empty(X.shape, np.float32)
+    for rows in spans(len(X), max(1, VALUES_AT_ONCE // X.shape[1])):
+        with np.errstate(over="ignore"):
+            own = X[rows] - centre
+            own /= unit
+        np.clip(own, -FARTHEST, FARTHEST, out=Z[rows])
+    return Z
 
 
 def step_for_axes(rows: int, dimensions: int) -> int:
