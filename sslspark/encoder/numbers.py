@@ -11,9 +11,9 @@ from sslspark.maths.arrays import Matrix, Vector
 from sslspark.store.encoding import NUMBER, Column
 
 HOLDS = "finite numbers"
-# What a spreadsheet makes of a number: 1,200.13, $5, (12), 7% or #DIV/0!
-GROUPED = r"(\d{1,3}([,.' ]\d{3})+|\d+)([.,]\d+)?"
-DRESSED = rf"[-+(]*[$€£¥]? ?-?{GROUPED} ?[$€£¥%)]*$|#[A-Z/0]+[!?]?$|#+$"
+# What a spreadsheet makes of a number: 1,200.13, 1 200, $5, (12), −12, 12-, 7% or #DIV/0!
+GROUPED = r"(\d{1,3}([,.'’\p{Zs}]\d{3})+|\d+)([.,]\d+)?"
+DRESSED = rf"[-−+(]*[$€£¥]?\p{{Zs}}?[-−]?{GROUPED}\p{{Zs}}?[$€£¥%)-]*$|#[A-Z/0]+[!?]?$|#+$"
 MOSTLY = 0.8
 CODES = 0.02  # of the values. With more leading zeros than this they are codes, and not slips
 FEW_LEVELS = 12  # such as 1, 2, 3 and 4+, which are a category

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from sslspark.errors import InputError, some
@@ -18,6 +19,14 @@ def find(names: Sequence[str], wanted: str) -> str | None:
         return wanted
     alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
     return alike[0] if len(alike) == 1 else None
+
+
+def matching(names: Sequence[str], pattern: str) -> list[str]:
+    """The names that a pattern such as `x*` matches: exactly, or else in any letter case."""
+    exactly = [name for name in names if fnmatchcase(name, pattern)]
+    if exactly or "*" not in pattern:
+        return exactly
+    return [name for name in names if fnmatchcase(name.casefold(), pattern.casefold())]
 
 
 @lru_cache(maxsize=2**16)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow as pa
 from sslspark.errors import InputError
 from sslspark.inputs import datasets, nested, objects, vectors
 from sslspark.inputs.cells import PLAIN_NUMBER, matches
-from sslspark.inputs.columns import IS_UNNAMED, find, require
+from sslspark.inputs.columns import IS_UNNAMED, find, matching, require
 from sslspark.inputs.formats import NUMPY, format_of, read_rows
 from sslspark.inputs.ids import check_id
 from sslspark.inputs.opening import Opener
@@ -170,7 +169,7 @@ def _named(
     for pattern in patterns:
         if pattern in exact:
             chosen.append(pattern)
-        elif matched := [n for n in names if fnmatchcase(n, pattern) and n not in spared]:
+        elif matched := matching([name for name in names if name not in spared], pattern):
             chosen += sorted(matched, key=_natural_order)
         else:
             others = ", '*' for all of them, or a text with --text-col"

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 from sslspark.errors import InputError
 from sslspark.inputs import cells, headers, vectors, workbook
 from sslspark.inputs.cells import Line
-from sslspark.inputs.columns import UNNAMED, place_of, refuse_twins
+from sslspark.inputs.columns import UNNAMED, matching, place_of, refuse_twins
 from sslspark.inputs.delimited import read_grids
 from sslspark.inputs.headers import SPACES, Grid, Sought
 from sslspark.settings import ID, LABEL
@@ -85,7 +84,7 @@ def _wanted_names(wanted: Names, line: Line) -> int:
     words = [cell for cell in line if not headers.is_number(cell)]
     named = sum(place_of(words, name) is not None for name in [*wanted[:2], *wanted.features])
     patterns = [each for each in wanted.features if "*" in each and each.strip("*?")]
-    return named + sum(any(fnmatchcase(word, pattern) for word in words) for pattern in patterns)
+    return named + sum(bool(matching(words, pattern)) for pattern in patterns)
 
 
 def _has_no_values(line: Line) -> bool:

@@ -42,6 +42,7 @@ BESIDE = COLUMNS.assign(city="Austin, TX", flags="a|b;c", note='two\n"lines"', l
 TABLES = {
     "commas": BESIDE.to_csv(index=False),
     "semicolons": BESIDE.to_csv(index=False, sep=";", decimal=","),
+    "capitals": BESIDE.rename(columns=str.upper).to_csv(index=False),
     "tabs": BESIDE.to_csv(sep="\t"),
     "spaces": COLUMNS.assign(label=FEW).to_csv(index=False, sep=" "),
     "R, with a short header and NA": as_from_r(COLUMNS.assign(label=FEW), " "),
@@ -53,6 +54,12 @@ TABLES = {
 def test_the_header_decides_the_delimiter(tmp_path, form):
     (path := tmp_path / "rows").write_text(TABLES[form])
     assert run(path, "--features-col", "x*")["prediction"].to_pylist() == NAMES.tolist()
+
+
+@pytest.mark.parametrize("form", ["−{}", "{}-", "1\xa0{:03}", "{}\u202f€"])
+def test_dressed_numbers_are_not_left_out_as_ids(tmp_path, out, form):
+    COLUMNS.assign(x0=list(map(form.format, range(30))), label=FEW).to_csv(tmp_path / "rows")
+    assert "'x0' holds" in refusal(None, "run", tmp_path / "rows", out, "--features-col", "x*")
 
 
 def as_numpy_2(vector):
