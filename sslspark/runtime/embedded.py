@@ -133,9 +133,11 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         self._libraries = self._libraries or ThreadpoolController()
         if not room:
             self._make_room(largest)
+        allowed = LIBRARY_BYTES + self._budget.limit + self._task_bytes
+        growth = max(threads * WORKING_FACTOR * largest, 2 / 3 * self._task_bytes)
 
         def run(task: Task) -> Done:
-            machine.release_freed(above=LIBRARY_BYTES + self._budget.limit + self._task_bytes / 3)
+            machine.release_freed(above=allowed - growth)
             return work(task)
 
         with blas.limited(self._libraries, self.cores // threads):
