@@ -5,6 +5,7 @@ The JVM would take each row apart to read it, and again to hand it to Python or 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
 from math import ceil
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +17,7 @@ import pyarrow.compute as pc
 from sslspark.runtime import attach, keys
 from sslspark.runtime.arrow_tables import ArrowTable, Piece
 from sslspark.runtime.attach import NewRows
-from sslspark.runtime.base import Batches, Rows, Scan
+from sslspark.runtime.base import Batches, Rows, Runtime, Scan
 from sslspark.runtime.messages import Inbox, Sends
 from sslspark.runtime.tables import SPARK_TYPE, Dataset, Table
 from sslspark.spark import shelf, tasks
@@ -80,13 +81,13 @@ def for_tasks(table: Table) -> ArrowTable | None:
     return None if any(SPARK_TYPE in (f.metadata or {}) for f in table.schema) else table.files
 
 
-def size(pieces: Sequence[Piece]) -> float:
+def _size(pieces: Sequence[Piece]) -> float:
     return sum(piece.row_bytes * (piece.rows.stop - piece.rows.start) for piece in pieces)
 
 
 def shares(pieces: list[Piece], cores: int) -> list[list[Piece]]:
     """In their order, for as many tasks as keep every core busy."""
-    count = min(len(pieces), cores * ceil(size(pieces) / TASK_BYTES / cores))
+    count = min(len(pieces), cores * ceil(_size(pieces) / TASK_BYTES / cores))
     bounds = len(pieces) * np.arange(count + 1) // max(count, 1)
     return [pieces[first:end] for first, end in pairwise(bounds)]
 
@@ -99,17 +100,29 @@ def scan(
         yield from outbox.rows(job, sent, whole=True)
 
 
-def deal_old(key: str, partitions: int, batches: Batches) -> Sends[OldRows]:
+def attached(runtime: Runtime, rows: Rows, table: Any, columns: Sequence[str]) -> Rows:
+    """As `Runtime.attach` writes them. New rows and the table's meet by a hash of their key."""
+    size = _size(table.files.pieces())
+    partitions = max(rows.partitions, ceil(size / (runtime.partition_bytes / 2)))
+    deal_new = partial(_deal_new, rows._replace(messages=None), partitions)
+    new = runtime.step(deal_new, rows.partitions, rows.messages.for_step(rows.work))
+    old = runtime.scan(partial(_deal_old, rows.schema.names[0], partitions), table)
+    fields = {field.name: field for field in (*table.schema, *rows.schema)}
+    schema = pa.schema([fields[name] for name in columns])
+    return Rows(partial(_joined, table.schema, columns), partitions, new + old, schema)
+
+
+def _deal_old(key: str, partitions: int, batches: Batches) -> Sends[OldRows]:
     for batch in batches:
         yield from keys.deal(OldRows(batch.to_struct_array()), batch[key], partitions)
 
 
-def deal_new(rows: Rows, partitions: int, inbox: Inbox[Any]) -> Sends[NewRows]:
+def _deal_new(rows: Rows, partitions: int, inbox: Inbox[Any]) -> Sends[NewRows]:
     for message in attach.make_rows(rows, inbox):
         yield from keys.deal(message.body, message.body.rows.field(0), partitions)
 
 
-def joined(
+def _joined(
     old_schema: pa.Schema, columns: Sequence[str], inbox: Inbox[NewRows | OldRows]
 ) -> Iterator[list]:
     """Each new row with the first old row that has its key, or with nulls."""

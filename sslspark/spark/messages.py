@@ -28,11 +28,11 @@ class Feed(NamedTuple):
     """What a stage's tasks are given: rows, which may call for partitions' shares of some files."""
 
     rows: DataFrame
-    files: tuple[Kept, ...] = ()
+    files: tuple[Kept, ...] | None = None
     partitions: int = 1
 
     def through(self, task: Any, schema: T.StructType = COLUMNS) -> DataFrame:
-        if self.files:
+        if self.files is not None:
             task = partial(tasks.with_files, task, self.files, self.partitions)
         return self.rows.mapInArrow(task, schema)
 
@@ -128,18 +128,15 @@ class SparkMessages(Messages):
         if len(self.files) > FEW_FILES or (self.flows and not self.files):
             return Feed(self.shuffled(partitions))
         if not self.flows:
-            return Feed(
-                self._calls(partitions if self.files else 0, partitions), self.files, partitions
-            )
-        rows = union([*(flow.rows for flow in self.flows), self._calls(partitions, 1)])
-        return Feed(_shuffled(rows, partitions), self.files, partitions)
+            return Feed(self._calls(partitions, partitions), self.files, partitions)
+        return Feed(_shuffled(self._with_calls(partitions), partitions), self.files, partitions)
 
     def gathered(self) -> Feed:
-        """For one task, which also runs whatever sends them."""
-        if not self.files:
-            return Feed(self.rows.coalesce(1))
-        rows = union([*(flow.rows for flow in self.flows), self._calls(1, 1)])
-        return Feed(rows.coalesce(1) if self.flows else rows, self.files)
+        """For one task, which also runs whatever sends them. It runs even if there are none."""
+        return Feed(self._with_calls(1).coalesce(1), self.files)
+
+    def _with_calls(self, partitions: int) -> DataFrame:
+        return union([*(flow.rows for flow in self.flows), self._calls(partitions, 1)])
 
     def _calls(self, partitions: int, in_tasks: int) -> DataFrame:
         """A row for each partition, which tells a task to fetch that partition's messages."""

@@ -9,12 +9,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
-from math import ceil
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -300,28 +298,14 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable | DiskTable]):
     def attach(
         self, rows: Rows, table: SparkTable | DiskTable, columns: Sequence[str], folder: Location
     ) -> None:
-        on_disk = disk_tables.for_tasks(table)
-        if on_disk and self.shelf and isinstance(folder, LocalLocation):
-            size = disk_tables.size(on_disk.pieces())
-            return self.write(self._joined(rows, table, size, columns), folder)
+        if self.shelf and isinstance(folder, LocalLocation) and disk_tables.for_tasks(table):
+            return self.write(disk_tables.attached(self, rows, table, columns), folder)
         key, joined = rows.schema.names[0], self.to_frame(rows)
         if table.names != [key]:
             other = "_sslspark_key"
             carried = self.frame(table).withColumnRenamed(key, other)
             joined = joined.join(carried, column(key) == F.col(other), "left")
         joined.select(*map(quoted, columns)).write.options(**TABLE_OPTIONS).parquet(folder.url)
-
-    def _joined(self, rows: Rows, table: Any, size: float, columns: Sequence[str]) -> Rows:
-        """New rows meet those of a table of this size in partitions, by a hash of their key."""
-        partitions = max(rows.partitions, ceil(2 * size / self.partition_bytes))
-        deal_new = partial(disk_tables.deal_new, rows._replace(messages=None), partitions)
-        new = self.step(deal_new, rows.partitions, rows.messages.for_step(rows.work))
-        old = self.scan(partial(disk_tables.deal_old, rows.schema.names[0], partitions), table)
-        fields = {field.name: field for field in (*table.schema, *rows.schema)}
-        schema = pa.schema([fields[name] for name in columns])
-        return Rows(
-            partial(disk_tables.joined, table.schema, columns), partitions, new + old, schema
-        )
 
     def frame(self, table: SparkTable | DiskTable) -> DataFrame:
         return table.in_jvm().for_writing()

@@ -1,4 +1,4 @@
-"""Spark's Python daemon for a local run, which gets workers going sooner.
+"""Spark's Python daemon for a local run, which gets workers going sooner, and spares them paging.
 
 Workers are forked from it, so they find NumPy, SciPy and Arrow imported. Spark's zipped copies of
 PySpark leave the path: they have no bytecode, and every task would read their indexes again.
