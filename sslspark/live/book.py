@@ -53,7 +53,7 @@ class Change(NamedTuple):
 
 
 class Book:
-    """By row of the run's table. A label is a place in `texts`, which only ever grows."""
+    """Labels and roles by row of the run. A label is a place in `texts`, which only ever grows."""
 
     def __init__(self, model: Model, run: StoredRun, drafts: LocalLocation) -> None:
         runtime, labels = model.runtime, model.labels
@@ -79,14 +79,14 @@ class Book:
         self.history: list[Change] = []
 
     def replay(self) -> None:
-        """What an earlier session took, and did not save."""
+        """Take in the labels that an earlier session was given, and did not save."""
         for entry in journal.entries(self.run.folder):
             self._take(entry)
 
     # Reading
 
     def snapshot(self) -> "Book":
-        """To read: later labels leave it as it is."""
+        """A copy to read, which later labels leave as it is."""
         book = copy(self)
         book.label, book.role = self.label.copy(), self.role.copy()
         book.texts, book.entries, book.history = self.texts[:], self.entries[:], self.history[:]
@@ -99,12 +99,12 @@ class Book:
         return Seeds(np.unique((vertex << CLASS_BITS | label)[label >= 0]), np.unique(vertex))
 
     def spreading(self, rows: Vector) -> Vector:
-        """Each one's label, if it has one that spreads, or NONE."""
+        """Each row's label, if it has one that spreads, or NONE."""
         label = self.label[rows]
         return np.where((label >= 0) & (self.role[rows] != TEST), label, NONE)
 
     def as_labels(self) -> Labels:
-        """The saved ones, but with every class so far, for a sheet's list."""
+        """The saved labels, with every class so far declared, for a sheet's list."""
         labels = self.model.labels
         names = map(self.name_of, range(len(labels.names), len(self.texts)))
         new = (each for name in names for each in labels.notation.classes_in(name))
@@ -118,7 +118,7 @@ class Book:
         return self.model.labels.notation.classes_among(map(self.name_of, labels.tolist()))
 
     def column(self, labels: Vector) -> pa.Array:
-        """Of these labels, with null for NONE and SKIPPED."""
+        """These labels as a column, with null for NONE and SKIPPED."""
         distinct, place = np.unique(labels[labels >= 0], return_inverse=True)
         places = np.zeros(len(labels), int)
         places[labels >= 0] = place
@@ -126,12 +126,12 @@ class Book:
         return names.take(pa.array(places, mask=labels < 0))
 
     def answers(self, rows: Vector) -> pa.Array:
-        """Each one's own label as it stands, even if it is a test row."""
+        """Each row's own label as it stands, even if it is a test row."""
         return self.column(self.label[rows])
 
     @property
     def type(self) -> pa.DataType:
-        """The run's own, for as long as the classes are of its kind."""
+        """A label's type. It is the run's own, for as long as the classes are of its kind."""
         labels = self.model.labels
         is_own = labels.classes and labels.kind == self.kind and not self.entries
         return labels.type if is_own else labels.notation.type(INFERRED[self.kind])
@@ -152,7 +152,7 @@ class Book:
         return rows
 
     def find(self, ids: pa.Array) -> Vector:
-        """NONE for one that no row has. It hashes these ids, which are few, and not the rows'."""
+        """The row of each id, or NONE. It hashes these ids, which are few, and not the rows'."""
         rows = pc.indices_nonzero(pc.is_in(self.ids, ids))
         found = rows.take(pc.index_in(ids, self.ids.take(rows))).cast(pa.int64())
         return found.fill_null(NONE).to_numpy()
@@ -161,12 +161,13 @@ class Book:
 
     def write(self, rows: Vector, answers: Sequence[Any], role: Vector, new: Sequence[Any]) -> None:
         """Nothing is taken unless all can be. `new` are classes that are no slips."""
-        written = list(map(as_written, answers))
-        is_typed = not any(isinstance(answer, str) for answer in answers)
-        meant = self._meanings(
-            ValueCounts("your answer", None, Counter(written), is_typed=is_typed), new
-        )
-        labels = [meant[text] for text in written]
+        written = [(isinstance(answer, str), as_written(answer)) for answer in answers]
+        meant = {}
+        for is_text in False, True:  # apart, since the text 1.234 may be 1234 and the number not
+            counts = Counter(text for kind, text in written if kind == is_text)
+            source = ValueCounts("your answer", None, counts, is_typed=not is_text)
+            meant[is_text] = self._meanings(source, new)
+        labels = [meant[is_text][text] for is_text, text in written]
         if len(np.unique(rows)) < len(rows):
             raise InputError("a row may have one label in a call, but an id is given twice.")
         if ((role == TEST) & (self.label[rows] >= 0) & (self.role[rows] != TEST)).any():

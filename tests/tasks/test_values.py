@@ -179,6 +179,15 @@ def test_a_session_moves_rows_toward_a_new_value_before_it_fits_again(out, monke
     assert predictions(out) == pytest.approx(y, abs=1e-3)
 
 
+@pytest.mark.parametrize("text", ["?", "2,5"])
+def test_a_number_stays_that_number_whatever_text_is_beside_it(out, text):
+    rows, _ = in_clusters(0)
+    with sslspark.knn_graph(rows) as graph, sslspark.Session(graph, out, task="values") as session:
+        session.label({0: 900, 1: 1_500})
+        session.label({2: 1.234, 3: text})
+        assert session.rows([2])["given"].to_pylist() == [1.234]
+
+
 @pytest.mark.parametrize(("labels", "slips"), [(6, 1), (50, 3)])
 def test_three_more_zeros_are_a_slip_even_among_few_labels(labels, slips):
     X = np.random.default_rng(0).standard_normal((120, 2))
