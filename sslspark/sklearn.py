@@ -180,18 +180,22 @@ class _Propagation(ClassifierMixin, _Estimator):
         return known
 
     def _read(self, rows: pa.Table) -> tuple[Vector, Matrix, Vector]:
+        """The predictions, the chances and the novelty, in the shapes that y calls for."""
         chances = rows[PROBABILITIES].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
-        if (run := self._result.facts).task == TAGS:
-            every = np.zeros((len(rows), len(self.classes_)))  # some may have no label
-            every[:, run.classes] = chances
-            tags = (every >= run.calibration.cutoff).astype(int)
-            return tags, every.clip(SURE, 1 - SURE), np.full(len(rows), np.nan)
+        if pa.types.is_list(rows["prediction"].type):
+            return *self._indicators(chances), np.full(len(rows), np.nan)
         codes = rows["prediction"].fill_null(UNLABELED).to_numpy()
         labels = self.classes_[codes]
         if (codes == UNLABELED).any():
             labels = labels.astype(labels.dtype if labels.dtype.kind in "if" else object)
             labels[codes == UNLABELED] = UNLABELED
         return labels, chances.copy(), rows["novelty"].to_numpy().copy()
+
+    def _indicators(self, chances: Matrix) -> tuple[Matrix, Matrix]:
+        """With a column for every tag, even one that no row was given."""
+        run, every = self._result.facts, np.zeros((len(chances), len(self.classes_)))
+        every[:, run.classes] = chances
+        return (every >= run.calibration.cutoff).astype(int), every.clip(SURE, 1 - SURE)
 
 
 def _require_some(rows: Vector, every: int) -> None:

@@ -55,12 +55,15 @@ def roles_of(marks: pa.Array) -> Vector:
 
 
 def marks_of(roles: Vector) -> pa.Array:
-    """For a sheet, in which a given label has no mark."""
+    """Roles as a sheet writes them. A given label has no mark."""
     return MARKS.take(pa.array(roles, mask=roles == GIVEN))
 
 
 def weigh(answers: Annotations, row: Vector, sheet: Vector, is_new: Vector) -> Verdict:
-    """The answers are in order of `row`, and then of time. Those not `is_new` are a run's own."""
+    """Find the answer that stands for each row.
+
+    The answers are in order of `row`, and then of time. Those not `is_new` are a run's own.
+    """
     label, role, rows = answers.label, answers.role, row.max(initial=-1) + 1
 
     def last(is_chosen: Vector) -> Vector:

@@ -87,10 +87,7 @@ def resolve(
     texts = [_respelt(source, labels, own) for source, labels in zip(sources, texts, strict=True)]
 
     is_closed = settings.classes is not None
-    meant = listed if is_closed else sorted(written) if settings.task == CLASSES else []
-    kind = _kind(sources, texts, meant if is_closed or any(map(DECIMAL.fullmatch, meant)) else [])
-    if kind != TEXT and _kind([], [], listed) == TEXT and not all(map(_is_number, listed)):
-        kind = TEXT  # the user has named a class that no number or boolean can be
+    kind = _kind(sources, texts, written, listed, settings)
     _refuse_mistakes(sources, texts, listed, own, kind, settings)
     parsed = [
         {raw: parse(text, kind, source.name) for raw, text in labels.items() if text}
@@ -173,7 +170,10 @@ def _without_placeholders(
     own: Set[str],
     open_world: bool,
 ) -> tuple[list[Texts], Any]:
-    """Also gives the value that means no label: the user's, or -1 where the data shows that."""
+    """The texts without those that mean no label, and the value that does, if there is one.
+
+    That value is the user's, or -1 where the data shows it.
+    """
     known = set(map(plain, [*listed, *own]))
 
     def census(source: ValueCounts, labels: Texts) -> Census:
@@ -232,20 +232,34 @@ def _counted(source: ValueCounts, labels: Texts) -> Counter[str]:
     return counts
 
 
-def _kind(sources: Sequence[ValueCounts], texts: list[Texts], declared: list[str]) -> str:
-    """That of the first typed source with labels. Sheets alone are text unless they all agree.
+def _kind(
+    sources: Sequence[ValueCounts],
+    texts: list[Texts],
+    written: Set[str],
+    listed: list[str],
+    settings: LabelSettings,
+) -> str:
+    """Whether the classes are text, integers or booleans: as the first typed source with labels.
 
-    Decimals are classes only where they are declared, and then they are names like any other.
+    Decimals are classes only where the user says so, and then they are names like any other.
     """
-    if any(map(DECIMAL.fullmatch, declared)):
+    is_closed = settings.classes is not None
+    meant = listed if is_closed else written if settings.task == CLASSES else ()
+    if any(map(DECIMAL.fullmatch, meant)):
         return TEXT
+    if _kind_of(listed) == TEXT and not all(map(_is_number, listed)):
+        return TEXT  # the user has named a class that no number or boolean can be
     for source, labels in zip(sources, texts, strict=True):
         if source.kind and any(labels.values()):
             return source.kind
-    values = {text for labels in texts for text in labels.values() if text} | set(declared)
-    if all(re.fullmatch(INTEGER, text) for text in values):
+    in_sheets = [text for labels in texts for text in labels.values() if text]
+    return _kind_of([*in_sheets, *listed] if is_closed else in_sheets)
+
+
+def _kind_of(names: Sequence[str]) -> str:
+    if all(re.fullmatch(INTEGER, name) for name in names):
         return WHOLE
-    return TRUTH if {text.casefold() for text in values} <= {"true", "false"} else TEXT
+    return TRUTH if {name.casefold() for name in names} <= {"true", "false"} else TEXT
 
 
 def _refuse_mistakes(

@@ -41,7 +41,9 @@ def gather(
     guesses: Sequence[Source] = (),
     open_world: bool = False,
 ) -> Labels:
-    """A later source corrects an earlier one.
+    """Read these sources, and merge them into one label for each id.
+
+    A later source corrects an earlier one.
 
     It refuses to lose labels that were added to the `replaced` run and, unless told to `discard`
     them, labels whose numbered rows are gone.
@@ -128,7 +130,10 @@ def gather_beside(
 def _scan(
     runtime: Runtime, rows: TargetRows, every: list[Source], own: int, task: str | None
 ) -> tuple[str, reading.Contents]:
-    """Unless it is named, the task is an earlier run's, or what the first `own` sources show."""
+    """Read every source, and settle the task.
+
+    Unless it is named, the task is an earlier run's, or what the first `own` sources show.
+    """
     more = []
     if rows.identity and _follows_fingerprints(rows, every):
         more.append(rows.identity.scan(runtime))
@@ -168,7 +173,7 @@ def _plan(
     found: classes.Vocabulary,
     partitions: int,
 ) -> tuple[merge.Plan, list[LabelSource], list[str]]:
-    """Also gives the run's list of sources, and the text of each label."""
+    """How to merge, the run's list of sources, and the text of each label."""
     every = [*sources, *([replaced] if replaced else [])]
     recorded, origins = repeats.record(sources, scanned.digests, rows.table.rows)
     pairs = zip(sources, origins, strict=True)
@@ -201,7 +206,9 @@ def _meanings(
     origins: list[Vector],
     rows: int,
 ) -> tuple[Meanings, list[str]]:
-    """Also gives the text of each place: the classes, and then those that only past answers have.
+    """What each source's texts mean, and the text of each place.
+
+    The places are the labels, and then those that only past answers have.
 
     The last of the `sources` may be a replaced run, which had no say in the classes.
     """

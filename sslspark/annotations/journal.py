@@ -35,7 +35,7 @@ def as_bytes(entry: pa.Table) -> bytes:
 
 
 def entries(run: Location) -> list[pa.Table]:
-    """In order. One that was undone has no rows."""
+    """A run's stored entries, in order. One that was undone has no rows."""
     files = (run / SESSION_LABELS).children()
     return [_entry(file) for file in files if file.name.endswith(".arrow")]
 

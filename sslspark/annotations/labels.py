@@ -18,7 +18,7 @@ from sslspark.store.format import LabelSource
 
 @dataclass(frozen=True)
 class Labels:
-    """Merged, in `partitions` by the hash of their ids. Each label is a place in `names`."""
+    """One label for an id, in `partitions` by the hash of the ids. Each is a place in `names`."""
 
     messages: Messages  # Merged and Disputed, and with any guesses Guessed
     partitions: int
@@ -38,7 +38,7 @@ class Labels:
 
     @property
     def digest(self) -> int:
-        """Of the labels that are on rows, with their ids and their roles."""
+        """A hash of the labels that are on rows, with their ids and their roles."""
         return self.outcome.digest
 
     @property
@@ -57,22 +57,22 @@ class Labels:
 
     @property
     def classes(self) -> list[Any]:
-        """Or the tags. Values have none."""
+        """The classes or the tags that rows have. Values have none."""
         return list(self._by_class)
 
     @property
     def counts(self) -> list[int]:
-        """Of the rows with each of those."""
+        """How many labelled rows have each of the `classes`."""
         return list(self._by_class.values())
 
     @property
     def total(self) -> int:
-        """The rows with a label that spreads."""
+        """How many rows have a label that spreads."""
         return sum(self.outcome.counts)
 
     @property
     def is_placed(self) -> list[bool]:
-        """For each name. A test row's tags or value are of use even if no other row has them."""
+        """Flags the names that go onto vertices. A test row's tags or value always do."""
         return self.is_class if self.notation.is_one_class else [True] * len(self.names)
 
     @cached_property

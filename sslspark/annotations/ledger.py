@@ -78,7 +78,7 @@ def facts(labels: Labels) -> dict[str, Any]:
 
 
 def of_run(run: StoredRun, scratch: Location, same_graph: bool = False) -> Source:
-    """Over the `same_graph` the ids have not moved, so no fingerprints are needed."""
+    """A run's labels, as a source. Over the `same_graph` they need no fingerprints."""
     origins = run.manifest.sources or [LabelSource("no labels", is_column=True)]
     table = run.ledger(scratch)
     if same_graph or not run.manifest.numbered:

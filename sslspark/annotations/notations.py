@@ -27,7 +27,7 @@ class Notation:
     resolve: Callable[..., Vocabulary] = staticmethod(classes.resolve)
 
     def parse(self, text: str, kind: str) -> Any:
-        """From `class_text`."""
+        """The label whose `class_text` this is."""
         return classes.parse(text, kind, "a run")
 
     def type(self, of_a_class: pa.DataType) -> pa.DataType:
@@ -37,7 +37,7 @@ class Notation:
         return (label,)
 
     def classes_among(self, labels: Iterable[Any]) -> list[Any]:
-        """In order, each once."""
+        """The classes or the tags that any of these labels has, in order."""
         return sorted({each for label in labels for each in self.classes_in(label)})
 
     def alone(self, names: Sequence[Any]) -> list[Any]:
@@ -97,13 +97,13 @@ NOTATIONS = {CLASSES: Notation(), TAGS: TagNotation(), VALUES: ValueNotation()}
 
 
 def task_of(sources: Sequence[ValueCounts]) -> str:
-    """Where none is named: tags, if some row has a list of several."""
+    """The task where none is named: tags if some row has a list of several, or else classes."""
     cells = (text.strip() for source in sources for text in source.counts)
     return TAGS if any(len(set(tags.in_list(text, []))) > 1 for text in cells) else CLASSES
 
 
 def task_of_run(run: RunManifest) -> str | None:
-    """None while it has only the default, and no label: a session's first may still be tags."""
+    """A run's task, or None while that is only the default and it has no label yet."""
     return None if run.task == CLASSES and not run.classes else run.task
 
 

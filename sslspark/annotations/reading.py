@@ -168,7 +168,7 @@ def _past(written: Written, earlier: pa.ListArray, counts: Counter[str]) -> Writ
 
 
 def with_plain_labels(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
-    """With lists of labels as text, and null for those that were rejected, which are counted."""
+    """The batch with lists as text and rejected labels as null, and how many were rejected."""
     labels, rejected = batch["label"], 0
     if pa.types.is_nested(labels.type):
         labels = _as_json(labels.cast(pa.list_(pa.string())))

@@ -99,7 +99,7 @@ class TargetRows(NamedTuple):
 
 
 def scan_fingerprints(encoder: Encoder | None, batches: Batches) -> Sends[Fingerprints]:
-    """Of the rows of an Identity."""
+    """The fingerprints of an Identity's rows."""
     for batch in encoder.pieces(batches) if encoder else batches:
         if encoder or FINGERPRINT in batch.schema.names:
             prints = encoder.fingerprints(batch) if encoder else batch[FINGERPRINT]

@@ -44,7 +44,10 @@ def resolve(
     open_world: bool = False,
     by_name: bool = False,
 ) -> Vocabulary:
-    """Where rows can get a tag `by_name`, it is enough that one is declared."""
+    """The sets of tags that the sources mean.
+
+    Where rows can get a tag `by_name`, it is enough that one is declared.
+    """
     new = [tag for name in map(clean, settings.new_class) for tag in in_list(name, [name])]
     settled = (text for source in sources if source.settled for text in source.counts)
     known = {*new, *map(clean, settings.classes or ())}
@@ -83,7 +86,7 @@ def in_list(text: str, otherwise: list[str]) -> list[str]:
 
 
 def written(tags: Sequence[Any]) -> str:
-    """As a sheet shows them, and as they are read back."""
+    """These tags as a sheet shows them, and as they are read back."""
     texts = list(map(class_text, tags))
     if any(mark in text for text in texts for mark in SEPARATORS) or {*texts} & {*DASHES, SKIP}:
         return class_text(tuple(tags))
@@ -91,7 +94,7 @@ def written(tags: Sequence[Any]) -> str:
 
 
 def _cells(source: ValueCounts, known: Set[str], unlabeled: Any) -> Cells:
-    """Without the blanks."""
+    """The tags in each of a source's values that is not blank."""
     texts = {raw: clean(raw) for raw in source.counts}
     if not source.settled:
         texts = {raw: text for raw, text in texts.items() if not _is_blank(text, unlabeled)}

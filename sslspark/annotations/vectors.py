@@ -27,7 +27,7 @@ class Known(NamedTuple):
 
 
 def filled(y: Any) -> Known:
-    """Without None, NaN, pandas' NA and −1. A pandas column's gaps do not make floats of it."""
+    """The entries of y but None, NaN, NA and −1. A pandas column's gaps make no floats of it."""
     if is_from("pandas", y, "Series", "ExtensionArray"):
         rows, values = np.flatnonzero(~np.asarray(y.isna())), np.asarray(y.dropna())
     else:
@@ -45,7 +45,7 @@ def filled(y: Any) -> Known:
 
 
 def resolved(y: Known, rows: int, settings: LabelSettings, fitted: Sequence[Any] = ()) -> Known:
-    """With one spelling for each class. Beside `fitted` classes, y is read as the truth is."""
+    """y with one spelling for each class. Beside `fitted` classes, it is read as the truth is."""
     distinct, code, counts = np.unique(
         y.labels.astype(str), return_inverse=True, return_counts=True
     )

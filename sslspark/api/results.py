@@ -57,7 +57,7 @@ class Scored(Stored):
 
     @property
     def classes(self) -> list[Any]:
-        """In the order of `probabilities`.
+        """The classes or the tags, in the order of `probabilities`.
 
         >>> result.classes
         [0, 1, 2]

@@ -34,7 +34,7 @@ def runtime_for(
 
 
 def needs_spark(inputs: Iterable[Any], engine: str | None) -> bool:
-    """For GraphFrames, for a remote path, and for a run whose graph is at one."""
+    """True for GraphFrames, for a remote path, and for a run whose graph is at one."""
     paths = [each for each in _flattened(inputs) if objects.is_path(each)]
     if engine == "pregel" or any(map(is_remote, paths)):
         return True

@@ -196,7 +196,7 @@ class Session(Browsing):
 
     @property
     def classes(self) -> list[Any]:
-        """Those, or the tags, that rows can get now.
+        """The classes or the tags that rows can get now.
 
         >>> with sslspark.Session(graph, "session") as session:
         ...     session.classes

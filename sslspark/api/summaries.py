@@ -27,14 +27,14 @@ NAMED = 3  # classes, in a sentence
 def graph(manifest: GraphManifest, verbose: bool = False) -> list[str]:
     kinds = {"invalid": manifest.invalid, "copies": manifest.copies}
     among = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
-    return [
+    lines = [
         *_inputs(manifest),
         f"{manifest.rows:,} rows{f' ({among})' if among else ''}, "
         f"{manifest.layout.edges // 2:,} edges",
         *_own_edges(manifest.own_edges),
         f"{_scale(manifest.is_standardised)}, {_where(manifest)}",
-        *[f"recall {manifest.recall:.3f}"] * verbose,
     ]
+    return [*lines, f"recall {manifest.recall:.3f}"] if verbose else lines
 
 
 def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> list[str]:
@@ -56,7 +56,7 @@ def scored(manifest: ScoredManifest, voice: Voice, verbose: bool = False) -> lis
         *(_classes(manifest, noun, voice) if noun else ()),
     ]
     if run:
-        lines += [*_method(run)] * verbose
+        lines += _method(run) if verbose else ()
         how_good = TASKS[run.task].EVALUATOR.how_good(run) if run.predicted else ()
         lines += ["", *_bookkeeping(run), *how_good, *_progress(run), *_weak_classes(run)]
     return [*lines, *_weak_rows(manifest)]
@@ -76,9 +76,8 @@ def _classes(manifest: ScoredManifest, noun: str, voice: Voice) -> list[str]:
 
 
 def _method(run: RunManifest) -> Iterator[str]:
-    yield ", ".join(
-        [*[f"recall {run.recall or 0:.3f}"] * bool(run.recall), f"{run.rounds:,} rounds"]
-    )
+    rounds = f"{run.rounds:,} rounds"
+    yield f"recall {run.recall:.3f}, {rounds}" if run.recall else rounds
     if len(run.blend) > 1 and run.held_out:
         members = ((m.name, f"{m.weight:.2f}", f"{m.held_out_accuracy:.1%}") for m in run.blend)
         yield from table(("blend", "weight", "hidden labels found"), members)

@@ -96,7 +96,7 @@ def _start(options: Options, signals: Signals) -> Outcome:
 
 
 def _session(options: Options) -> AbstractContextManager:
-    """None, unless something calls for Spark."""
+    """A Spark session if something calls for one, and otherwise a context that gives None."""
     from sslspark.api.runtimes import needs_spark
 
     is_named = options.only("master", "conf") or "PYSPARK_GATEWAY_PORT" in os.environ

@@ -36,11 +36,11 @@ class LiveAnswers(ABC):
 
     @abstractmethod
     def update(self, seeds: Seeds) -> None:
-        """It changes nothing in place, so a shallow copy keeps the answers as they were."""
+        """Follow these labels. Nothing changes in place, so a shallow copy is a snapshot."""
 
     @property
     def labels(self) -> Vector:
-        """The book's, that some vertex can get."""
+        """The book's labels that some vertex can get."""
         return np.unique(Seeds.split(self.seeds.pairs)[1])
 
     @abstractmethod
@@ -52,7 +52,8 @@ class LiveAnswers(ABC):
         """Whether there has been no fit, or too much has changed since."""
 
     @abstractmethod
-    def doubt(self, vertices: Vector) -> Vector: ...
+    def doubt(self, vertices: Vector) -> Vector:
+        """How unsure each one's answer is, as `suggest` weighs it."""
 
     @abstractmethod
     def decisions(self, book: Book, rows: Vector, invalid: Vector) -> dict[str, pa.Array]:

@@ -21,7 +21,7 @@ class Stopped(Exception):
 
 
 class StoppableRuntime(EmbeddedRuntime):
-    """It leaves a core to whoever is labelling."""
+    """A runtime that stops when told to, and leaves a core to whoever is labelling."""
 
     def __init__(self, memory: int | None, stop: threading.Event) -> None:
         super().__init__(memory, max(1, machine.cores() - 1))
@@ -51,7 +51,7 @@ class Background:
                 self._thread.start()
 
     def wait_while(self, condition: Callable[[], bool]) -> None:
-        """Or until there is no more work. It is asked again after each run."""
+        """Wait until the condition fails or no work is left. It is asked again after each run."""
         while self.is_busy and condition():
             with self._changed:
                 if self.is_busy:

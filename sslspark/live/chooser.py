@@ -24,7 +24,7 @@ class Chooser:
         self._last_doubt = np.ones(len(graph.degree), np.float32)
 
     def remember_doubt(self, doubt: Vector) -> None:
-        """Of every vertex, as a fit left it."""
+        """Keep every vertex's doubt, as a fit left it."""
         self._last_doubt[:] = doubt
 
     def update(self, taken: Vector) -> None:

@@ -116,7 +116,7 @@ class LiveClasses(LiveAnswers):
         return {"label": output.names(label)} | {field.name: column for field, column in columns}
 
     def _top_of(self, vertices: Vector, labels: Vector, keep: int = KEPT) -> Top:
-        """Over these `labels`, by their places there. No vertex in it has a given one."""
+        """The vertices' best classes, as places in `labels`, as if none had a given one."""
         parts = spans(len(vertices), max(1, SCORES_AT_ONCE // len(labels)))
         return stack([self._revised(vertices[part], labels, keep) for part in parts])
 

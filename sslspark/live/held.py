@@ -98,11 +98,11 @@ class HeldRun:
     def model(
         self, runtime: Runtime, entries: list[pa.Table], given: Options | None = None
     ) -> Model:
-        """With these of the book's entries, as the next command would open it."""
+        """The model with these of the book's entries, as the next command would open it."""
         return self._open(runtime, self.book.run, entries, given)
 
     def snapshot(self) -> "HeldRun":
-        """Its labels and answers as they stand, which can then be read without the lock."""
+        """A copy with the labels and answers as they stand, which is read without the lock."""
         held = copy(self)
         held.book = self.book.snapshot()
         held.live = self.live._replace(answers=copy(self.live.answers))
@@ -117,7 +117,7 @@ class HeldRun:
 
     @property
     def classes(self) -> list[Any]:
-        """Those, or the tags, that rows can get."""
+        """The classes or the tags that rows can get."""
         return self.book.classes_in(self.live.answers.labels)
 
     @property
@@ -155,8 +155,8 @@ class HeldRun:
 
     def _as_saved(self) -> Live:
         model, stored = self.book.model, self.book.run.manifest
-        kinds = [Top] * bool(stored.pages) + [Field] * bool(stored.cold_rounds)
-        pages = model.runtime.load(self.book.run.folder, *kinds) if kinds else None
+        kinds = (Top, Field) if stored.cold_rounds else (Top,)
+        pages = model.runtime.load(self.book.run.folder, *kinds) if stored.pages else None
         figures = Figures(**{name: getattr(stored, name) for name in Figures.__struct_fields__})
         return self._live(model, self.book.saved_seeds, pages, figures)
 
@@ -193,7 +193,7 @@ class HeldRun:
 
 
 def _require_room(model: Model, memory: int | None) -> None:
-    """It holds the graph, the rows' own columns and two fits' scores, while it makes a fit."""
+    """A session holds the graph, the rows' columns and two fits' scores, while it makes a third."""
     plan, stored = model.plan, model.graph.manifest
     files = zip(stored.files, stored.sizes, strict=True)
     columns = UNPACKED * sum(size for name, size in files if name.startswith(f"{VERTICES}/"))

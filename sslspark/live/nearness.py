@@ -44,7 +44,7 @@ def reasons(held: HeldRun, row: int, most: int) -> tuple[Vector, Vector]:
 
 
 def positions(held: HeldRun, vertices: Vector) -> Matrix:
-    """Their features or, for an edge list, noise that has been smoothed along the edges."""
+    """The vertices' features or, for an edge list, noise that is smoothed along the edges."""
     model, P = held.book.model, held.graph.P
     if model.graph.has_features:
         starts = model.plan.layout.starts
@@ -56,7 +56,7 @@ def positions(held: HeldRun, vertices: Vector) -> Matrix:
 
 
 def _reach(held: HeldRun, patch: Patch, vertex: int, alpha: float) -> Vector:
-    """Of every vertex. Outside the patch it is 0."""
+    """How strongly a source at this vertex reaches every vertex. Outside the patch it is 0."""
     source, G = np.searchsorted(patch.vertices, [vertex]), np.zeros(len(held.graph.degree))
     system = influence.source_at("spreading", alpha, source[:0], source)
     G[patch.vertices] = np.maximum(patch.solve(system)[:, 0], 0)

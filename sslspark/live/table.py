@@ -20,7 +20,7 @@ MARKS = pa.array([*ROLES, "skipped"])
 
 
 def own_columns(book: Book) -> pa.Table:
-    """By row of the book, with the id first."""
+    """The rows' own columns, in the book's order, with the id first."""
     own = book.run.runtime.to_arrow(cards.own_columns(book.run)).combine_chunks()
     if not own[0].equals(pa.chunked_array([book.ids])):
         own = own.take(pc.index_in(book.ids, own[0]))
@@ -51,5 +51,5 @@ class LiveTable:
 
     @cached_property
     def decided(self) -> pa.Table:
-        """Of every row."""
+        """Every row's decisions."""
         return self.decisions(np.arange(len(self.own)))

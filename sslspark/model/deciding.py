@@ -20,7 +20,7 @@ SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 
 
 class FeatureScores(NamedTuple):
-    """Those of a member that reads features, for consecutive vertices."""
+    """The scores of a member that reads features, for consecutive vertices."""
 
     name: str
     first: int

@@ -34,7 +34,7 @@ class Fitted(NamedTuple):
         return Packed(pack(self))
 
     def members(self, task: Task) -> list[tuple[Member, Any]]:
-        """Each one that has a state, with that state."""
+        """The members that were fitted and kept, each with its state."""
         fitted = (member for member in task.members if member.name in self.states)
         return [(member, unpack(self.states[member.name], member.STATE)) for member in fitted]
 

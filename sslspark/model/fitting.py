@@ -74,7 +74,10 @@ def fit(
 def learn(
     task: Task, engine: type[Operator], earlier: Earlier, runtime: Runtime, messages: Messages
 ) -> Learned:
-    """Of a seeded task. An earlier Fitted spares the folds and the training, if it still holds."""
+    """Solve a seeded task's layers, and fit its members and its read-out.
+
+    An earlier Fitted spares the folds and the training, if it still holds.
+    """
     plan, folds = task.plan, range(task.folds.hidden)
     main, *others = (spread for member in task.members for spread in member.spreads(folds))
     main = main._replace(start_rounds=earlier.start_rounds)

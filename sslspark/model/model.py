@@ -45,7 +45,7 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """It holds no rows, edges or scores itself, so it is the same at any size and on any runtime.
+    """A graph and its labels. It holds no rows, edges or scores, so it serves at any size.
 
     A command that changes a run makes one with the new labels or the grown graph, and publishes
     its `fit`. One that only reads has it `compute` something else.
@@ -70,7 +70,7 @@ class Model:
         given: Options,
         unsaved: Sequence[Source] = (),
     ) -> Self:
-        """With a run's labels and options, or else with any labels in the graph's own column.
+        """Read a run's labels and options or, with no run, any labels in the graph's own column.
 
         Those that a session has left `unsaved` come last.
         """
@@ -111,7 +111,7 @@ class Model:
 
     @property
     def informed_task(self) -> Task:
-        """With what the names of its classes or tags say, which takes a sentence model."""
+        """The task with its classes' or tags' names embedded, which takes a sentence model."""
         return replace(self.task, names=self._names())
 
     def output(self, calibration: Calibration, probabilities: bool = False) -> Output:
@@ -132,9 +132,11 @@ class Model:
         )
 
     def evidence(self) -> tuple[Task, Messages]:
-        """For a fit: its task, the Adjacency, and the rows in each form that a member may read."""
+        """What a fit needs: its task, the Adjacency, and the rows in each form that is read."""
         plan, task = self.plan, self.informed_task
-        found = self.stored(Adjacency, *[Points] * bool(plan.reads_features or task.names))
+        found = self.stored(Adjacency)
+        if plan.reads_features or task.names:
+            found += self.stored(Points)
         if plan.reads_features and plan.has_edges:
             # Every row has features, so a wrong edge is only one term of their mean.
             over = replace(self, edge_share=mixture.HIGH_SHARE)
@@ -146,11 +148,14 @@ class Model:
 
     @property
     def rests_on_names(self) -> bool:
-        """Whether some class has nothing else."""
+        """Whether some class has no label or guess, and is known by its name alone."""
         return not (all(self.labels.counts) or self.labels.guess_sources)
 
     def _names(self) -> Names | None:
-        """They join a user's own guesses only once labels can show which to believe."""
+        """The classes' names as vectors, where the rows are text and names can help.
+
+        They join a user's own guesses only once labels can show which to believe.
+        """
         labels, encoding = self.labels, self.graph.manifest.encoding
         is_wanted = self.rests_on_names or (self.plan.blends and any(labels.counts))
         if not (
@@ -182,7 +187,7 @@ class Model:
         return runtime.run(work, total([vertices, labels.messages, *inputs]), name, size, kind)
 
     def fit(self) -> Answers:
-        """From the earlier run's scores and its Fitted, where they still serve."""
+        """Fit and decide every row, from the earlier run's scores and Fitted where they serve."""
         plan, run, labels, earlier = self.plan, self.run, self.labels, Earlier()
         task, evidence = self.evidence()
         inputs = [evidence]

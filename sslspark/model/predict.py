@@ -43,7 +43,7 @@ from sslspark.tasks.catalogue import TASKS
 
 
 def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
-    """Those of the run, unless others are given."""
+    """The columns to read from new rows: the run's, unless others are given."""
     graph = run.graph
     if not graph.has_features:
         raise InputError(

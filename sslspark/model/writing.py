@@ -120,7 +120,8 @@ def _write(model: Model, answers: Answers, probabilities: bool, folder: Location
     if labels.guess_sources:
         _write_guesses(runtime, labels, messages, folder / GUESSES)
     if not answers.fit.lack:
-        runtime.store(messages, folder, Top, Packed, *[Field] * model.plan.keeps_field)
+        kinds = (Top, Packed, Field) if model.plan.keeps_field else (Top, Packed)
+        runtime.store(messages, folder, *kinds)
     if predictions and not answers.fit.lack:
         earlier = None if model.moves else model.run  # new rows may need new labels
         counts["stability"] = panel.follow(earlier, labels, predictions, folder)

@@ -10,7 +10,7 @@ from sslspark.inputs.columns import without_clashes
 from sslspark.inputs.folders import StoredRun
 from sslspark.review import outputs, pictures
 from sslspark.review.sheet import MARK
-from sslspark.review.sheet_files import as_text
+from sslspark.review.sheet_files import as_text, ids_as_text
 from sslspark.runtime.tables import Table
 
 GIVEN = "given"  # the column of a row's own answer
@@ -33,7 +33,7 @@ def own_columns(run: StoredRun) -> Table:
 
 
 def text_columns(run: StoredRun) -> list[str]:
-    """Those of `own_columns` that the graph read as text."""
+    """The names, among `own_columns`, of the columns that the graph read as text."""
     return [new for old, new in _names(run).items() if old in run.graph.manifest.encoding.text_cols]
 
 
@@ -88,9 +88,7 @@ class Cards(NamedTuple):
 
 def id_texts(ids: pa.Array | pa.ChunkedArray) -> list[str]:
     """As a sheet has them. JavaScript would round a long number."""
-    if ids.type == pa.binary():
-        return [value.hex().upper() for value in ids.to_pylist()]
-    return ids.cast(pa.string()).to_pylist()
+    return ids_as_text(ids).to_pylist()
 
 
 def as_answers(values: pa.Array | pa.ChunkedArray, are_values: bool) -> list[Any]:

@@ -12,7 +12,7 @@ from sslspark.annotations.tags import NO_TAG
 from sslspark.errors import InputError
 from sslspark.inputs.cells import COMMENT, FORMULA, RETYPED, guarded, written_ids
 from sslspark.inputs.types import is_numeric
-from sslspark.review.cards import id_texts
+from sslspark.review.sheet_files import ids_as_text
 
 ROWS_AT_ONCE = 2**16
 FORMATS = (".csv", ".parquet")
@@ -47,11 +47,8 @@ def _fits_a_cell(kind: pa.DataType) -> bool:
 
 
 def _ids(ids: pa.Array) -> pa.Array:
-    text = (
-        pa.array(id_texts(ids), pa.string()) if ids.type == pa.binary() else ids.cast(pa.string())
-    )
-    patterns = [RETYPED, COMMENT, *[FORMULA] * (not is_numeric(ids.type))]
-    return written_ids(text, "|".join(patterns))
+    patterns = (RETYPED, COMMENT) if is_numeric(ids.type) else (RETYPED, COMMENT, FORMULA)
+    return written_ids(ids_as_text(ids), "|".join(patterns))
 
 
 def _cells(values: pa.Array) -> pa.Array:

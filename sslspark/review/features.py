@@ -19,7 +19,7 @@ class Features(NamedTuple):
 
 
 def fetch(runtime: Runtime, starts: list[int], points: Messages, vertices: Vector) -> Matrix:
-    """In the order of the `vertices`."""
+    """The features of these vertices, in their order."""
     found = runtime.step(partial(_features, starts, np.unique(vertices)), len(starts) - 1, points)
     vertex, X = runtime.collect(found).joined(Features)
     return X[np.searchsorted(vertex, vertices)]

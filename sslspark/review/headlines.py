@@ -26,7 +26,7 @@ def of_run(run: RunManifest, measured: Mapping[str, Any] | None) -> list[Measure
 
 
 def of_random_rows(task: str, fit: RunManifest | Figures) -> list[Measure]:
-    """None until there are enough."""
+    """The figures on rows that were drawn at random. There are none until those are enough."""
     if fit.on_random:
         return _measures(task, fit.on_random, f"{fit.on_random['rows']:,.0f} random rows")
     if found := fit.accuracy:

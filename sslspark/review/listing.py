@@ -28,7 +28,7 @@ class Given(NamedTuple):
 
 
 def given(run: StoredRun, labels: Labels, only: list[Any]) -> Sheet:
-    """By label and then by id. With `only`, those that have one of these classes or tags."""
+    """The given labels, by label and then by id. `only` keeps those with one of these classes."""
     if only and not labels.notation.noun:
         raise InputError(f"--only names a class or a tag, but these are {labels.task}. Drop it.")
     chosen = set(_chosen(labels.classes, only))

@@ -197,7 +197,7 @@ def _neighbours(
 
 
 def neighbours(W: Adjacency, first: int, vertices: Vector) -> Neighbourhoods:
-    """Of some of the vertices whose rows W has, from `first` on."""
+    """The heaviest neighbours of some vertices. W has the rows from vertex `first` on."""
     begin = W.indptr[vertices - first]
     counts = W.indptr[vertices - first + 1] - begin
     candidate = np.repeat(np.arange(len(vertices)), counts)

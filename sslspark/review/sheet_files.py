@@ -30,12 +30,18 @@ def sheet_bytes(
 
     `id_width` is the number of digits that every id has, if they are such strings.
     """
-    if rows[0].type == pa.binary():  # an id is spelled out, however long
-        ids = [value.hex().upper() for value in rows[0].to_pylist()]
-        rows = rows.set_column(0, rows.column_names[0], pa.array(ids, pa.string()))
+    if rows[0].type == pa.binary():
+        rows = rows.set_column(0, rows.column_names[0], ids_as_text(rows[0]))
     if file_name.lower().endswith(".xlsx"):
         return _workbook(rows, classes)
     return _csv(rows, id_width)
+
+
+def ids_as_text(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Bytes are spelled out in hexadecimal, however long."""
+    if ids.type == pa.binary():
+        return pa.array([value.hex().upper() for value in ids.to_pylist()], pa.string())
+    return ids.cast(pa.string())
 
 
 def as_text(column: pa.Array | pa.ChunkedArray, most: int) -> pa.Array:

@@ -44,7 +44,7 @@ class Contenders(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Of the rows with no given label."""
+    """What is counted over the rows that have no given label."""
 
     histogram: Vector  # of the predictions' confidence
     errors: Vector  # to expect in each class

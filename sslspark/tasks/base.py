@@ -85,22 +85,22 @@ class Output(Protocol):
         settings: Mapping[str, Any],
         probabilities: bool = False,
     ) -> Self:
-        """A row's label is a place in `labels`. `classes` are those, or the tags, with scores."""
+        """The output of a run. A row's label is a place in `labels`, and `classes` have scores."""
 
     @property
     def classes(self) -> pa.Array:
-        """Or the tags."""
+        """The classes or the tags that a row can get."""
 
     @property
     def fields(self) -> list[pa.Field]:
-        """The first is the prediction, which is of a label's type."""
+        """The output's columns. The first is the prediction, which is of a label's type."""
 
     @property
     def compared(self) -> tuple[str, ...]:
         """The columns that are held against a true label."""
 
     def spans(self, rows: int) -> Iterator[slice]:
-        """Of rows that can be decided at once."""
+        """Slices of so many rows, each small enough to turn into columns at once."""
 
     def names(self, label: Vector) -> pa.Array:
         """The column of these labels."""
@@ -133,20 +133,21 @@ class Predictor(Protocol):
 
     @property
     def columns(self) -> int:
-        """Of a row's scores."""
+        """How many scores a row has."""
 
     @property
     def kept(self) -> int:
         """How many of a stored row's best scores count."""
 
     @property
-    def reads_features(self) -> bool: ...
+    def reads_features(self) -> bool:
+        """Whether `answers` needs the new rows' own features."""
 
     def as_neighbours(self, stored: Top) -> Top:
         """What these stored rows say of the new rows that lie near them."""
 
     def answers(self, rows: NewRows) -> Top:
-        """With any keys."""
+        """A Top for these rows. The caller sets its keys."""
 
 
 class Reopened(NamedTuple):
@@ -183,7 +184,7 @@ class Suspects(NamedTuple):
         return cls(*np.empty((len(cls._fields), 0), int))
 
     def worst(self, most: int) -> Self:
-        """One for a vertex."""
+        """The `most` suspicious, worst first, with no vertex twice."""
         order = np.lexsort((self.vertex, -self.suspicion))
         first = np.sort(np.unique(self.vertex[order], return_index=True)[1])
         return take(self, order[first[:most]])
@@ -191,7 +192,9 @@ class Suspects(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC, Generic[Readout]):
-    """Its methods are in the order in which a fit calls them, and then those of other commands.
+    """One kind of label: how it becomes sources, and how the members' scores become answers.
+
+    The methods are in the order in which a fit calls them. Those for other commands come last.
 
     A *read-out* is all that the hidden labels teach about how to read the members' scores. It is
     plain data, which a run stores.
@@ -217,28 +220,29 @@ class Task(ABC, Generic[Readout]):
     @staticmethod
     @abstractmethod
     def columns(classes: int) -> int:
-        """Of Y, with so many classes or tags."""
+        """How many columns Y has, with so many classes or tags."""
 
     @classmethod
     @abstractmethod
-    def of(cls, plan: Plan, labels: Labels, graph: StoredGraph) -> Self: ...
+    def of(cls, plan: Plan, labels: Labels, graph: StoredGraph) -> Self:
+        """The task that these labels set."""
 
     @abstractmethod
     def seeded(self, runtime: Runtime, placed: Messages) -> tuple[Self, Messages]:
-        """From labels on vertices: the task once it knows them, and their Sources and Watched."""
+        """Count the labels on vertices. Gives the task with its folds, and Sources and Watched."""
 
     @property
     @abstractmethod
     def lack(self) -> str | None:
-        """Why the labels are too few to fit on, as an error says it."""
+        """If the labels are too few to fit on, the error that says so."""
 
     @property
     @abstractmethod
     def members(self) -> list[Member]:
-        """Those worth trying. The first is spreading by the user's method."""
+        """The members that are worth trying. The first is spreading by the user's method."""
 
     def layer_scores(self, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
-        """From the members whose layers these are."""
+        """The scores of the members that read these layers."""
         scores: dict[str, Matrix] = {}
         for member in self.members:
             if member.usual.keys() <= lifts.keys():
@@ -246,7 +250,7 @@ class Task(ABC, Generic[Readout]):
         return scores
 
     def held_out(self, rows: ScoredRows, hidden: Vector) -> Scored:
-        """Those of some labelled rows, each from the fold that hid its label."""
+        """The layers' scores for some labelled rows, each from the fold that hid its label."""
         lifts = {name: rows.held_out(name, hidden) for name in rows.layers}
         return Scored(hidden, self.layer_scores(lifts))
 
@@ -257,14 +261,14 @@ class Task(ABC, Generic[Readout]):
 
     @abstractmethod
     def first_readout(self, sample: ScoredRows) -> Readout:
-        """From the layers alone."""
+        """A rough read-out from the layers alone, before any other member is fitted."""
 
     @abstractmethod
     def groups(self, first: Readout, sample: ScoredRows, fold: int) -> Vector:
         """A TrainingSet's `group`, without the labels that this fold hides."""
 
     def targets(self, sample: ScoredRows, rows: Vector) -> tuple[Vector, Matrix]:
-        """Of these labelled rows, those that members are fitted to, and their Y."""
+        """The labelled rows, among these, that members are fitted to, and their rows of Y."""
         return rows, sample.Y(rows)
 
     @abstractmethod
@@ -273,20 +277,19 @@ class Task(ABC, Generic[Readout]):
 
     @abstractmethod
     def asked(self, sample: ScoredRows) -> Vector:
-        """The rows whose scores with no label hidden the read-out needs."""
+        """The sample's rows that the read-out needs scored with no label hidden."""
 
     @abstractmethod
-    def readout(
-        self, first: Readout, sample: ScoredRows, hidden: Scored, asked: Scored
-    ) -> Readout: ...
+    def readout(self, first: Readout, sample: ScoredRows, hidden: Scored, asked: Scored) -> Readout:
+        """Fit the read-out, on every member's scores for the `hidden` and the `asked` rows."""
 
     @property
     def can_keep_readout(self) -> bool:
-        """Whether one that was fitted before a few rows came may serve."""
+        """Whether a read-out may still serve after a few rows are added."""
         return False
 
     def still_holds(self, readout: Readout, sample: ScoredRows) -> bool:
-        """Whether it does, by the first member's layer alone."""
+        """Whether an earlier read-out suits this sample, judged by the first layer alone."""
         return False
 
     @abstractmethod
@@ -294,11 +297,12 @@ class Task(ABC, Generic[Readout]):
         """The names of the scores that `decide` needs."""
 
     @abstractmethod
-    def decide(self, readout: Readout, page: ScoredRows, some: Scored) -> Top: ...
+    def decide(self, readout: Readout, page: ScoredRows, some: Scored) -> Top:
+        """The answers for `some` of a page's rows."""
 
     @abstractmethod
     def figures(self, runtime: Runtime, readout: Readout, means: Means, all: Messages) -> Figures:
-        """`all` has the placed labels, and every page's Top."""
+        """What the fit says of itself. `all` has the placed labels, and every page's Top."""
 
     @abstractmethod
     def doubt(self, top: Top) -> Vector:
@@ -311,4 +315,4 @@ class Task(ABC, Generic[Readout]):
     @classmethod
     @abstractmethod
     def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Predictor:
-        """To `reopen` the run costs a reading of all its labels."""
+        """How the run answers for new rows. To `reopen` it costs a reading of all its labels."""

@@ -31,7 +31,7 @@ class Truth(NamedTuple):
     source: Source
 
     def last_answered(self) -> int | None:
-        """Its place in a random sheet. None where every line has an answer."""
+        """The last answer's place in a random sheet, or None where every line has one."""
         source, outcome = self.source, self.labels.outcome
         # With a line for every row it is a column, whose blanks were never drawn.
         is_column = source.table and source.table.rows >= self.run.rows and not source.origins
@@ -48,7 +48,7 @@ class Truth(NamedTuple):
 
 
 def in_the_sample(lines: Merged, last: int | None) -> Merged:
-    """Those with an answer, and any that were passed over on the way to the `last`."""
+    """The lines with an answer, and any that were passed over on the way to the `last`."""
     hashes = keys.hashes(lines.id)
     return take(lines, lines.label >= 0 if last is None else sampling.was_reached(hashes, last))
 

@@ -51,7 +51,7 @@ def _fair(sampled: Verdicts) -> Verdicts:
 
 
 def _least_plausible(verdicts: Verdicts, most: int) -> Verdicts:
-    """And some to spare: suspicion orders them a little differently."""
+    """The `most` least plausible and some to spare, since suspicion orders them otherwise."""
     order = np.lexsort((verdicts.vertex, verdicts.plausible))
     return take(verdicts, order[: most + SPARE])
 

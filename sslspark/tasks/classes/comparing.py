@@ -73,7 +73,7 @@ class Comparison(NamedTuple):
 
     @property
     def could_be_random(self) -> bool:
-        """By its confidences and its predicted classes. Invalid rows are never drawn."""
+        """Whether its confidences and predicted classes are like those of all the valid rows."""
         valid = take(self.cases, self.cases.said != INVALID)
         sample = np.bincount(valid.said % len(self.census.said), valid.rows, len(self.census.said))
         population = self.census.said.sum(axis=1)

@@ -40,7 +40,10 @@ class Copies(NamedTuple):
 
 
 def fit(labels: Votes, place: Vector, held_out: Matrix) -> Copies | None:
-    """None unless copies disagree. `held_out[place]` has a vertex's chances, unless at NONE."""
+    """Estimate κ, and each labelled vertex's mix of classes. None unless copies disagree.
+
+    `held_out[place]` has a vertex's chances with its labels hidden, unless `place` is NONE.
+    """
     labels, place = take(labels, labels.rows > 0), place[labels.rows > 0]
     vertex, first, row = np.unique(labels.vertex, return_index=True, return_inverse=True)
     if len(vertex) == len(row):

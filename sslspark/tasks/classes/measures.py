@@ -91,7 +91,10 @@ def _confusions(names: list[Any], cases: Cases) -> list[dict[str, Any]]:
 
 
 def _class_shares(found: Comparison) -> list[dict[str, Any]]:
-    """Of all the valid rows, largest first. A blank is taken as predicted, but may be any class."""
+    """Each class's share of all the valid rows, largest first.
+
+    A blank is taken as predicted, but the interval allows for it to be of any class.
+    """
     classes, census = len(found.names), found.census
     truth, said, level, count = take(found.cases, found.cases.said != INVALID)
     is_blank, chance = truth == BLANK, LEVEL_CHANCES[level]

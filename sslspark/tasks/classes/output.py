@@ -43,7 +43,7 @@ class Answers(NamedTuple):
         return self.novelty > 0.5
 
     def probabilities(self, classes: int) -> Matrix:
-        """Of every class. What the confidence lacks of the first one's chance goes to all alike."""
+        """Each class's chance. What the confidence lacks of the first one's goes to all alike."""
         first, rows = self.chances[:, 0], np.arange(len(self.order))
         rest = np.maximum(1 - self.chances.sum(axis=1), 0) / max(classes - self.order.shape[1], 1)
         dense = np.repeat(rest[:, None], classes, axis=1)

@@ -23,7 +23,7 @@ class Copies(NamedTuple):
     within: float  # σ²
 
     def weights(self, vertex: Vector) -> Vector:
-        """Of the mean label at each of these labelled vertices."""
+        """The weight of the mean label at each of these labelled vertices."""
         place = np.searchsorted(self.vertex, vertex).clip(max=len(self.vertex) - 1)
         signal = self.between * np.where(self.vertex[place] == vertex, self.labels[place], 1)
         return signal * per_unit(signal + self.within)
@@ -42,7 +42,7 @@ class Copied(NamedTuple):
     error_left: Vector
 
     def mix_into(self, estimates: Matrix) -> None:
-        """They may have only the first of Y's columns."""
+        """Move these rows' estimates toward their labels. They may have only Y's first columns."""
         gap = self.Y[:, : estimates.shape[1]] - estimates[self.rows]
         estimates[self.rows] += self.weight[:, None] * gap
 

@@ -64,5 +64,6 @@ class EstimatesEvaluator(Evaluator):
 
 
 def rows_judged(figures: dict[str, Any]) -> str:
-    blanks = f", leaving out {figures['blank']:,} that were passed over" * bool(figures["blank"])
-    return f"{figures['rows']:,} rows, {figures['unreached']:,} of them unreached{blanks}"
+    line = f"{figures['rows']:,} rows, {figures['unreached']:,} of them unreached"
+    blanks = figures["blank"]
+    return f"{line}, leaving out {blanks:,} that were passed over" if blanks else line

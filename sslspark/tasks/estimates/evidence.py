@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
         return cls(estimates, -np.log(np.maximum(support, np.exp(-FARTHEST))), is_reached)
 
     def top(self, order: Matrix, scores: Matrix) -> Top:
-        """With no keys yet."""
+        """A Top of these scores for its rows. The caller sets the keys."""
         given, remoteness = np.full(len(order), NONE, np.int16), self.remoteness.astype(np.float32)
         return Top(given, order, scores, given, remoteness, is_reached=self.is_reached)
 

@@ -16,7 +16,7 @@ from sslspark.tasks.base import INVALID, LABELED, PREDICTED, SCORES_AT_ONCE, UNR
 
 
 class Sums(NamedTuple):
-    """Over rows with a true label, so those of partitions add up. The task says of what."""
+    """Sums over rows with a true label, which add up across partitions. Each task has its own."""
 
     totals: Vector
 
@@ -66,7 +66,7 @@ class EstimatesOutput(ABC):
         return [columns[field.name] for field in self.fields]
 
     def said(self, top: Top) -> Said:
-        """Of rows with no label."""
+        """The output's columns for these rows, as if none had a label."""
         rows = np.arange(len(top.key))
         columns = self.decisions(top, rows, np.full(len(rows), NONE), np.zeros(len(rows), bool))
         return {field.name: each for field, each in zip(self.fields, columns, strict=True)}
@@ -86,7 +86,8 @@ class EstimatesOutput(ABC):
     # Beside the truth
 
     @abstractmethod
-    def agrees(self, said: Said, truth: pa.Array) -> Vector: ...
+    def agrees(self, said: Said, truth: pa.Array) -> Vector:
+        """Flags the rows whose answers bear out these labels."""
 
     @abstractmethod
     def rank(self, said: Said) -> Vector:
@@ -94,13 +95,15 @@ class EstimatesOutput(ABC):
 
     @abstractmethod
     def calibrated(self, said: Said, truth: pa.Array) -> Calibration:
-        """From rows that this output has predicted. It changes no prediction."""
+        """A calibration fitted to these predictions and their truth. It changes no prediction."""
 
     @abstractmethod
-    def sums(self, said: Said, truth: pa.Array) -> Sums: ...
+    def sums(self, said: Said, truth: pa.Array) -> Sums:
+        """What `measures` needs of these rows."""
 
     @abstractmethod
-    def measures(self, sums: Sums) -> dict[str, Any]: ...
+    def measures(self, sums: Sums) -> dict[str, Any]:
+        """The figures of `evaluate`."""
 
     @abstractmethod
     def suspicion(self, hidden: Top, given: pa.Array) -> tuple[Vector, Vector]:
@@ -108,4 +111,4 @@ class EstimatesOutput(ABC):
 
     @abstractmethod
     def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
-        """By those numbers."""
+        """The labels that `audit` suggests, from the numbers that `suspicion` gave."""

@@ -54,7 +54,7 @@ class Reader(Protocol):
 
     @property
     def means(self) -> Vector:
-        """Of Y's columns."""
+        """The mean of each of Y's columns."""
 
 
 Learned = TypeVar("Learned", bound=Reader)
@@ -122,7 +122,7 @@ class Estimates(Task[Readout[Learned]]):
     @property
     @abstractmethod
     def scores(self) -> int:
-        """How many a row has, of which a Top may keep only the best."""
+        """How many scores a row has, of which a Top may keep only the best."""
 
     @property
     @abstractmethod
@@ -136,21 +136,22 @@ class Estimates(Task[Readout[Learned]]):
 
     @abstractmethod
     def learn(self, sample: ScoredRows, hidden: Scored, asked: Scored) -> tuple[Learned, Top]:
-        """Also gives the answers for the hidden rows."""
+        """Fit the blend to the hidden labels. Also gives its answers for their rows."""
 
     @abstractmethod
-    def answers(self, learned: Learned, evidence: Evidence) -> Top: ...
+    def answers(self, learned: Learned, evidence: Evidence) -> Top:
+        """The blend's answers, from each member's estimates."""
 
     @abstractmethod
     def from_scores(self, scores: Matrix, evidence: Evidence) -> Top:
-        """From a Top's scores, each in its own column."""
+        """A Top of these scores, which are each in their own column."""
 
     @abstractmethod
     def as_estimate(self, scores: Matrix) -> Matrix:
-        """Of Y, from the same."""
+        """The estimate of Y that such scores stand for."""
 
     def calibration(self, readout: Readout[Learned]) -> Calibration:
-        """Before any random row is seen."""
+        """The calibration before any random row is seen."""
         count = len(self.hidden(readout).label)
         return Calibration(count >= LEAST_LABELS, count, 1.0)
 
@@ -262,7 +263,7 @@ class Estimates(Task[Readout[Learned]]):
         return copies.fit(votes, self.Y, hidden.key, estimates, self.USUAL_NOISE)
 
     def hidden(self, readout: Readout[Learned]) -> Hidden:
-        """Those that another label reaches, by their places in `labels`."""
+        """The hidden labels that another label reaches, as places in `labels`."""
         assert readout.hidden
         label, drawn, top = readout.hidden
         label = np.flatnonzero(self.counts)[label]
@@ -317,7 +318,7 @@ class Estimates(Task[Readout[Learned]]):
         )
 
     def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
-        """For want of random rows."""
+        """A calibration on hidden labels, for a run with too few random rows."""
         return output.calibrated(output.said(hidden.top), output.names(hidden.label))
 
     def accuracy(self, output: EstimatesOutput, random: Judged) -> format.Accuracy | None:

@@ -41,7 +41,7 @@ class Chances(NamedTuple):
 
 
 def share_of(Y: Matrix) -> Vector:
-    """Of the rows that have each tag: never 0 or 1."""
+    """The share of the rows that have each tag, which is never 0 or 1."""
     return ((Y.sum(axis=0) + 0.5) / (len(Y) + 1)).astype(np.float32)
 
 

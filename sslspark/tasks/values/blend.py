@@ -19,7 +19,7 @@ LARGE = 3.0  # mean absolute residuals
 
 
 class Blend(NamedTuple):
-    """In a Scale's units."""
+    """A weighted sum of the members' estimates, in a Scale's units."""
 
     mean: float
     slopes: dict[str, list[float]]  # of each member's two estimates
@@ -66,5 +66,5 @@ def fit(
 
 
 def _typical(residuals: Vector) -> float:
-    """Their standard deviation, if they are normal. A few large ones move it little."""
+    """The errors' standard deviation, if they are normal. A few large ones move it little."""
     return float(np.abs(residuals).mean() * np.sqrt(np.pi / 2))

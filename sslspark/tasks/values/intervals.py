@@ -20,7 +20,7 @@ UNKNOWN = 4.0  # beyond nearly all hidden labels' remoteness: the interval is ha
 
 
 class Signs(NamedTuple):
-    """Of how far off each row's value may be."""
+    """What tells how far off each row's value may be."""
 
     remoteness: Vector
     slope: Vector

@@ -28,7 +28,7 @@ class ValuesOutput(EstimatesOutput):
 
     @property
     def fields(self) -> list[pa.Field]:
-        names = [*DECISIONS_OF[VALUES], *[ROUGH] * self.probabilities]
+        names = [*DECISIONS_OF[VALUES], ROUGH] if self.probabilities else DECISIONS_OF[VALUES]
         return [pa.field(name, pa.string() if name == "status" else pa.float64()) for name in names]
 
     @property

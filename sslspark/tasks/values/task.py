@@ -87,8 +87,9 @@ class Values(Estimates[Learned]):
     @property
     def members(self) -> list[Member]:
         method = self.plan.method
-        reach = Spreading(REACH, 0.0, method.spreading(ALPHA, REACH_ROUNDS))
-        return [*super().members, *[reach] * (not method.momentum)]
+        if method.momentum:  # it is spreading, whose own K 1 says how far a row is from a label
+            return super().members
+        return [*super().members, Spreading(REACH, 0.0, method.spreading(ALPHA, REACH_ROUNDS))]
 
     @property
     def of_features(self) -> list[Member]:
