@@ -13,6 +13,7 @@ from sslspark.api.runtimes import as_list, runtime_for
 from sslspark.api.sources import GivenLabels, gather_labels, require_run
 from sslspark.api.stored import destination, index_of
 from sslspark.encoder.rows import like_stored
+from sslspark.errors import InputError
 from sslspark.graph import grow
 from sslspark.inputs.columns import find, require
 from sslspark.inputs.features import FeatureTable, open_features
@@ -97,6 +98,12 @@ def add(
 def _new_rows(
     opener: Opener, run: StoredRun, rows: Any, given: Options, label_col: str, has_files: bool
 ) -> FeatureTable:
+    if run.graph.manifest.own_edges:
+        raise InputError(
+            f"new rows have no edges, but the answers in {run.folder} rest on edges as well as "
+            "features. Add the new rows to the input and their edges to the list, and run again "
+            f"into another folder with --labels {run.folder}. Or `predict` them, by features alone."
+        )
     usual_id = run.graph.id_col if has_files else None
     new = open_features(opener, rows, predict.new_columns(run, given), label_col, usual_id)
     new = like_stored(new, run.graph)

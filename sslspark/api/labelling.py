@@ -195,6 +195,9 @@ def predict(
     and a row that has a label keeps it. The columns have the names that they had in the run,
     unless `id_col`, `features_col` or `text_col` gives others.
 
+    New rows have no edges. So for a run that was made with `edges`, it first fits the labels again
+    by features alone, and the answers and their confidence are those of that fit.
+
     >>> with sslspark.predict(result, new_df) as predictions:
     ...     predictions.scored.column_names[:3]
     ['id', 'prediction', 'confidence']

@@ -59,13 +59,13 @@ def from_features(
     if edges:
         with watch.stage("link", f"linking {edges.table.rows:,} edges"):
             id_type = rows.table.type_of(rows.id_col)
-            built, (layout, joined) = own_edges.join(runtime, edges, id_type, built, layout, stats)
+            both, (layout, joined) = own_edges.join(runtime, edges, id_type, built, layout, stats)
+            built = both + built.only(Landmarks, Scale)
     with watch.stage("write_graph", "writing the graph"):
         carried, columns = carrying.of_features(rows)
         write_tables(runtime, built, layout, carried, folder)
-        # Landmarks and Scale serve new rows, which a graph with the user's own edges cannot take.
-        kinds = (NeighbourGraph,) if edges else (Landmarks, Scale)
-        runtime.store(built, folder, Adjacency, Points, *kinds)
+        kinds = (NeighbourGraph,) if edges else ()
+        runtime.store(built, folder, Adjacency, Points, Landmarks, Scale, *kinds)
         runtime.keep(built, folder, Adjacency, Points)
         store_axes(rows, folder)
     manifest = GraphManifest(

@@ -60,6 +60,7 @@ class Model:
     moves: Messages | None = None  # where that run's vertices are now, if the graph has grown
     engine: type[Operator] = Operator
     edge_share: float = mixture.HIGH_SHARE  # of the user's own edges, beside features
+    ignores_edges: bool = False  # even for smoothing the features
 
     @classmethod
     def open(
@@ -88,6 +89,10 @@ class Model:
         share = run.manifest.edge_share if run else mixture.HIGH_SHARE
         return cls(opener.runtime, graph, labels, options, column, run, edge_share=share)
 
+    def by_features_alone(self) -> Self:
+        """As if the user had given no edges. No earlier scores serve it."""
+        return replace(self, run=None, edge_share=0.0, ignores_edges=True)
+
     @cached_property
     def plan(self) -> Plan:
         stored, labels = self.graph.manifest, self.labels
@@ -97,7 +102,7 @@ class Model:
             kind.columns(len(labels.classes)),
             self.options.settings(SolveSettings),
             stored.dimensions,
-            has_edges=bool(stored.own_edges),
+            has_edges=bool(stored.own_edges) and not self.ignores_edges,
             edge_share=self.edge_share if stored.own_edges else 0.0,
             is_table=stored.is_table,
             numbers=stored.number_places if stored.is_table else (),

@@ -1,13 +1,18 @@
-"""Label new rows into a folder, from a finished run and without solving again."""
+"""Label new rows into a folder, from a finished run.
+
+A run's stored scores serve, unless they rest on the user's own edges. New rows have none, and would
+get a confidence that only edges could earn. So the labels are then fitted again, by features alone.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from sslspark.annotations.gather import gather_beside, id_partitions
 from sslspark.annotations.labels import Labels
@@ -36,10 +41,26 @@ from sslspark.runtime.base import Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
 from sslspark.store import manifests
-from sslspark.store.format import Landmarks, Packed, Points, PredictionManifest, Scale, Top
+from sslspark.store.format import (
+    Calibration,
+    Landmarks,
+    Packed,
+    Points,
+    PredictionManifest,
+    Scale,
+    Top,
+)
 from sslspark.store.location import Location
-from sslspark.tasks.base import Output, Reopened
+from sslspark.tasks.base import Output, Predictor, Reopened
 from sslspark.tasks.catalogue import TASKS
+
+
+class Solution(NamedTuple):
+    """What new rows' answers come from: each page's Top, and how to read those."""
+
+    top: Messages
+    predictor: Predictor
+    calibration: Calibration
 
 
 def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
@@ -51,12 +72,6 @@ def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
             "edge list. Add the new rows' edges to the list, and propagate again."
         )
     texts = graph.manifest.encoding.text_cols
-    if graph.manifest.own_edges:
-        raise InputError(
-            f"new rows have no edges, but the answers in {run.folder} rest on edges as well as "
-            "features. Add the new rows to the input and their edges to the list, and run again "
-            f"into another folder with --labels {run.folder}."
-        )
     before = {
         "id_col": None if graph.id_col == ID else graph.id_col,
         "features_col": [name for name in graph.manifest.feature_cols if name not in texts],
@@ -74,15 +89,20 @@ def label_rows(
         scanned, (_, stats, _) = scan_features(runtime, rows, graph.settings.metric, graph)
     partitions = labels.partitions if labels else id_partitions(runtime, stats.rows)
 
+    if graph.manifest.own_edges:
+        with watch.stage("solve", "fitting by features alone, since new rows have no edges"):
+            solution = _by_features_alone(opener, run)
+    else:
+        solution = _as_stored(opener, run)
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
-        answers = _answers(opener, run, scanned, stats, partitions)
+        answers = _answers(runtime, run, solution, scanned, stats, partitions)
 
     with watch.stage("write", "writing the output"):
         notation = NOTATIONS[stored.task]
         distinct, places = _all_labels(notation.alone(stored.classes), labels)
         names = class_array(distinct, labels.type if labels else run.scored.type_of("prediction"))
         output = TASKS[stored.task].OUTPUT.of(
-            names, stored.classes, stored.calibration, stored.settings, probabilities
+            names, stored.classes, solution.calibration, stored.settings, probabilities
         )
         answers = answers + labels.messages if labels else answers
         id_col = _write_rows(runtime, rows, output, places, answers, partitions, folder)
@@ -100,7 +120,7 @@ def label_rows(
         label_col=stored.label_col,
         task=stored.task,
         classes=classes,
-        calibration=stored.calibration,
+        calibration=solution.calibration,
         retired=stored.retired,
         run=run.folder.url,
         **counts,
@@ -109,25 +129,52 @@ def label_rows(
 
 
 def _answers(
-    opener: Opener, run: StoredRun, scanned: Messages, stats: InputStats, partitions: int
+    runtime: Runtime,
+    run: StoredRun,
+    solution: Solution,
+    scanned: Messages,
+    stats: InputStats,
+    partitions: int,
 ) -> Messages:
     """A Top for each valid row, by the hash of its id."""
-    runtime, graph, stored = opener.runtime, run.graph, run.manifest
-    predictor = TASKS[stored.task].predictor(stored, partial(_reopen, opener, run))
+    graph = run.graph
     search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
-    voters = new_rows.Voters(graph.settings, *search, stored.pages, predictor)
-    scanned += runtime.load(run.folder, Top) + graph.load(runtime, Points, Landmarks, Scale)
+    voters = new_rows.Voters(graph.settings, *search, run.manifest.pages, solution.predictor)
+    scanned += solution.top + graph.load(runtime, Points, Landmarks, Scale)
     work = partial(new_rows.predict, voters, stats, partitions)
     size = new_rows.working_bytes(voters, stats)
     return runtime.run(work, scanned, "predict", size, type(None))[0]
 
 
-def _reopen(opener: Opener, run: StoredRun) -> Reopened:
-    runtime = opener.runtime.within(opener.scratch / "run-labels")
-    task = Model.open(replace(opener, runtime=runtime), run.graph, run, Options()).informed_task
-    if not run.manifest.basis:
-        return Reopened(task)
-    fitted = Fitted.read(task, runtime.collect(runtime.load(run.folder, Packed)))
+def _as_stored(opener: Opener, run: StoredRun) -> Solution:
+    runtime, stored = opener.runtime, run.manifest
+
+    def reopen() -> Reopened:
+        model = _model(opener, run)
+        if not stored.basis:
+            return Reopened(model.informed_task)
+        return _reopened(model, runtime.load(run.folder, Packed))
+
+    predictor = TASKS[stored.task].predictor(stored, reopen)
+    return Solution(runtime.load(run.folder, Top), predictor, stored.calibration)
+
+
+def _by_features_alone(opener: Opener, run: StoredRun) -> Solution:
+    model = _model(opener, run).by_features_alone()
+    messages, fit, _ = model.fit()
+    refitted = structs.replace(run.manifest, calibration=fit.figures.calibration)
+    predictor = model.task.predictor(refitted, partial(_reopened, model, messages.only(Packed)))
+    return Solution(messages.only(Top), predictor, refitted.calibration)
+
+
+def _model(opener: Opener, run: StoredRun) -> Model:
+    runtime = opener.runtime.within(opener.scratch / "run")
+    return Model.open(replace(opener, runtime=runtime), run.graph, run, Options())
+
+
+def _reopened(model: Model, packed: Messages) -> Reopened:
+    task = model.informed_task
+    fitted = Fitted.read(task, model.runtime.collect(packed))
     if not fitted.projection:
         return Reopened(task, fitted.readout)
     members = [each for each in fitted.members(task) if each[0].reads in (COLUMNS, AXES)]

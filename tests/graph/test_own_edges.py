@@ -108,7 +108,7 @@ def test_smoothed_features_solve_their_equation(monkeypatch, tmp_path):
     np.testing.assert_allclose(found, H / np.linalg.norm(H, axis=1, keepdims=True), atol=0.02)
 
 
-def test_a_run_goes_on_and_refuses_new_rows(tmp_path, out):
+def test_a_run_goes_on_and_refuses_to_add_rows(tmp_path, out):
     X, edges = noisy(1.6), save(tmp_path / "e.parquet", dict(zip("ab", links(0.6).T, strict=True)))
     X[-1] = np.nan
     rows, graph = save(tmp_path / "in.parquet", table(X, TRUTH, KNOWN)), tmp_path / "graph"
@@ -121,8 +121,28 @@ def test_a_run_goes_on_and_refuses_new_rows(tmp_path, out):
     assert sslspark.Result.read(out).manifest["labeled"] == KNOWN.sum() + 3
     assert sslspark.explain(out, 100)["sources"]
     assert "new rows have no edges" in refusal(None, "add", out, rows)
-    assert "new rows have no edges" in refusal(None, "predict", out, rows, tmp_path / "new")
     assert "Give it with --edges" in refusal(None, "graph", rows, tmp_path / "new", *ends)
+
+
+def test_new_rows_are_only_as_sure_as_their_features_allow():
+    X, new = noisy(1.0), np.random.default_rng(2).standard_normal((ROWS, 6)) + np.eye(6)[TRUTH]
+    rows = table(X, TRUTH, np.arange(ROWS) < 90)
+    linked, plain = sslspark.run(rows, edges=links(1.0)), sslspark.run(rows)
+    ours, expected = (sslspark.predict(each, new).to_pandas() for each in (linked, plain))
+
+    assert linked.to_pandas()["confidence"][90:].mean() > 0.9
+    assert abs(ours["confidence"].mean() - np.mean(ours["prediction"] == TRUTH)) < 0.1
+    assert np.mean(ours["prediction"] == expected["prediction"]) > 0.98
+    np.testing.assert_allclose(ours["confidence"], expected["confidence"], atol=0.02)
+
+
+def test_new_rows_get_the_values_that_a_run_with_no_edges_would_give():
+    X, new = noisy(2.0), noisy(2.0)[::-1] + 0.1
+    options = {"labels": np.where(np.arange(ROWS) < 90, TRUTH + X[:, 5], np.nan), "task": "values"}
+    runs = sslspark.run(X, edges=links(1.0), **options), sslspark.run(X, **options)
+    ours, expected = (sslspark.predict(each, new).to_pandas() for each in runs)
+    for name in "prediction", "low", "high":
+        np.testing.assert_allclose(ours[name], expected[name], atol=0.02)
 
 
 def test_edges_of_other_ids_are_refused():
