@@ -46,6 +46,11 @@ class Browsing(ABC):
         """The columns that the graph read as text."""
         return cards.text_columns(self._table.held.book.run)
 
+    @property
+    def is_calibrated(self) -> bool:
+        """Until there are labels enough, a confidence only ranks the predictions."""
+        return self._table.held.live.answers.fit.figures.calibration.calibrated
+
     def rows(self, ids: Sequence[Any] | pa.Array) -> pa.Table:
         """These rows' own columns, their `given` answers and `row_role`, and their decisions.
 

@@ -1,6 +1,8 @@
 """The rows that match some words and filters, in the order asked for."""
 
+import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,11 +75,18 @@ def _has_words(table: LiveTable, text: str) -> Vector:
     texts = [each.cast(pa.large_string()) for each in own.columns if _is_text(each.type)]
     found = np.ones(len(own), bool)
     for word in text.split():
-        hits = (pc.match_substring(each, word, ignore_case=True).fill_null(False) for each in texts)
+        find = partial(pc.match_substring_regex, pattern=_pattern(word), ignore_case=True)
+        hits = (find(each).fill_null(False) for each in texts)
         found &= np.any([mask(each) for each in hits], axis=0)
     named = book.find(book.model.labels.id_format.parse(pa.array([text.strip()])))
     found[named[named != NONE]] = True
     return found
+
+
+def _pattern(word: str) -> str:
+    """So that "pin" finds "pins" and not "topping". Scripts with no case may have no spaces."""
+    is_cased = word[0].lower() != word[0].upper()
+    return r"(^|\PL)" * is_cased + re.escape(word)
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -32,21 +32,33 @@ export function outcome(ids, answer) {
   return [rows ? `${rows}labelled ` : "Labelled ", el("b", el("bdi", answerText(answer)))];
 }
 
-/** `seen` is the revision at which these rows were shown. */
-export async function give(ids, answer, seen, more = {}) {
-  const reply = await call("answer", { ids, answer, seen, ...more });
+async function step(action, keywords) {
+  const reply = await call(action, keywords);
   ownSteps.add(reply.state.last_step);
   tell(); // an earlier notice's undo is no longer of the last step
   return reply;
 }
 
+/** `seen` is the revision at which these rows were shown. */
+export const give = (ids, answer, seen, more) => step("answer", { ids, answer, seen, ...more });
+
 /** As `give`, with a notice that offers to undo it. `onChange` follows either. */
 export async function giveAndTell(ids, answer, seen, more, onChange) {
   const { taken } = await give(ids, answer, seen, more);
+  offerUndo(outcome(ids, taken), onChange);
+}
+
+export async function renameAndTell(old, wanted, isMeant, onChange) {
+  const [verb, to] = run.names.includes(wanted) ? ["Merged ", " into "] : ["Renamed ", " to "];
+  await step("rename", { old, new: wanted, is_meant: isMeant });
+  offerUndo([verb, el("b", el("bdi", old)), to, el("b", el("bdi", wanted))], onChange);
+}
+
+function offerUndo(done, onChange) {
   const offer = (text) =>
     tell(el("span", text), button(["Undo ", el("kbd", "Ctrl Z")], takeBack, ".link"));
   const takeBack = async () => {
-    tell(); // so that it cannot be asked for twice
+    tell("Undoing…"); // so that it cannot be asked for twice
     try {
       await undo();
     } catch (error) {
@@ -55,12 +67,12 @@ export async function giveAndTell(ids, answer, seen, more, onChange) {
     tell("Undone");
     onChange();
   };
-  offer(outcome(ids, taken));
+  offer(done);
   refreshProgress();
   onChange();
 }
 
-/** Gives the `step` and its rows' `ids`. Each step of another tab's takes a second call. */
+/** Gives the `step` and any rows' `ids`. Each step of another tab's takes a second call. */
 export async function undo() {
   const { revision, last_step } = (await call("state")).state;
   if (last_step > run.openedAt && !ownSteps.has(last_step)) {
@@ -75,11 +87,6 @@ export function refusal(error, insist) {
   const text = error.isOvertaken
     ? "That was not taken: a row's answer has changed meanwhile, perhaps in another tab."
     : error.message;
-  return el(
-    "p.problem",
-    { role: "alert" },
-    text,
-    " ",
-    error.mayBeMeant && button("It is meant", insist),
-  );
+  const anyway = error.mayBeMeant && button("Use it anyway", insist);
+  return el("p.problem", { role: "alert" }, el("span", text), anyway);
 }

@@ -3,11 +3,12 @@
 import { tell } from "./changes.js";
 import { exploreScreen } from "./screens/explore.js";
 import { finishScreen } from "./screens/finish.js";
-import { labelScreen, testScreen } from "./screens/label.js";
+import { labelScreen, lookScreen, testScreen } from "./screens/label.js";
 import { mendScreen } from "./screens/mend.js";
 import { call, following, refreshProgress, run } from "./session.js";
 import { el, fill } from "./views/dom.js";
 import { counted } from "./views/format.js";
+import { TASKS } from "./views/tasks.js";
 
 const HEARTBEAT = 1500; // milliseconds
 const SCREENS = {
@@ -16,7 +17,9 @@ const SCREENS = {
   mend: mendScreen,
   finish: finishScreen,
   test: testScreen,
+  look: lookScreen,
 };
+const PARTS_OF = { test: "finish", look: "finish" };
 const main = document.querySelector("main");
 
 function closeDialogs() {
@@ -30,7 +33,7 @@ function showScreen() {
   for (const link of document.querySelectorAll(".top a")) {
     link.setAttribute(
       "aria-current",
-      link.hash === `#${name === "test" ? "finish" : name}` ? "page" : "false",
+      link.hash === `#${PARTS_OF[name] ?? name}` ? "page" : "false",
     );
   }
   closeDialogs();
@@ -66,14 +69,22 @@ async function heartbeat() {
 history.replaceState(null, "", `/${location.hash}`); // the cookie has the token now
 run.addEventListener("gone", showGone);
 addEventListener("unhandledrejection", (event) => run.isGone || tell(event.reason.message));
-addEventListener("hashchange", showScreen);
 
 const { name, task, layout, revision } = await call("start");
-Object.assign(run, { name, task, layout, openedAt: revision });
+Object.assign(run, { name, task: TASKS[task], layout, openedAt: revision });
 document.title = `${name} · sslspark`;
 document.querySelector("h1").textContent = name;
 const kept = document.querySelector(".kept");
-following(kept, () => fill(kept, `${counted(run.state.labels, "label")} on disk`));
+following(kept, () => {
+  const { labels, tested } = run.state;
+  fill(
+    kept,
+    counted(labels, "label"),
+    tested > 0 && ` and ${counted(tested, "test row")}`,
+    " on disk",
+  );
+});
+addEventListener("hashchange", showScreen);
 showScreen();
 refreshProgress();
 setInterval(heartbeat, HEARTBEAT);

@@ -39,7 +39,7 @@ export function reasons(id) {
       ? rowList(source, rows, { before })
       : empty("No other label reaches this row yet.");
   });
-  return node;
+  return [el("h3", "The labels that reach it most, by way of the rows between"), node];
 }
 
 /** A control whose answer goes to these rows, and then closes its dialog. */
@@ -85,17 +85,19 @@ async function openRow({ id }, onChange) {
     `Row ${id}`,
     wholeRow(row, run.layout),
     el(
-      ".buttons",
+      ".buttons.about",
       verdict(row),
       el(
-        "a.button",
+        "a.link",
         { href: exploring({ like: id }), onclick: () => opened.close() },
         "Rows like this",
       ),
-      row.given !== undefined && !isTest && button("Take my label back", () => onAnswer(SKIP)),
+      row.given !== undefined &&
+        !isTest &&
+        button("Take my label back", () => onAnswer(SKIP), ".link"),
     ),
     node,
-    !isTest && [el("h3", "Why: the labels that reach it most"), reasons(id)],
+    !isTest && reasons(id),
   );
   input.focus({ preventScroll: true });
 }

@@ -15,7 +15,7 @@ from sslspark.review import pictures, report
 from sslspark.review.cards import GIVEN, SAMPLE_ROWS, Card, Cards, as_answers, id_texts
 from sslspark.review.pictures import Picture
 from sslspark.review.sheet import MARK
-from sslspark.settings import MAX_SHEET_ROWS, SHEET_ROWS, VALUES
+from sslspark.settings import MAX_SHEET_ROWS, SHEET_ROWS
 
 WHOLE, LISTED, MAPPED = 100_000, 400, 120  # characters of a row's text
 LEAST_SUSPICION = 0.02  # that is worth a look
@@ -27,6 +27,7 @@ Json = dict[str, Any]
 class Actions:
     def __init__(self, session: Session, folder: Path | None) -> None:
         self.session, self._folder = session, folder
+        self._second_looks: dict[str, bool] = {}  # by id: whether that row has had its own
         sample = session.rows(session.search()[:SAMPLE_ROWS])
         self._cards = Cards.for_rows(sample, session.text_cols, bool(folder))
         if folder and not self._cards.picture:
@@ -67,6 +68,7 @@ class Actions:
     ) -> Json:
         new = (answer if isinstance(answer, list) else [answer]) if is_meant else []
         self.session.label(dict.fromkeys(ids, answer), new_class=new, test=test, seen=seen)
+        self._second_looks |= dict.fromkeys(self._second_looks.keys() & ids, True)
         taken = next((card.get(GIVEN) for card in self._shown(ids[:1], MAPPED)), None)
         return (self.ask(test) if then_ask else self.state()) | {"taken": taken}
 
@@ -107,12 +109,20 @@ class Actions:
     # Mending and finishing, which save the run first
 
     def suspects(self) -> Json:
-        sheet = audit(self.session.save(), SHEET_ROWS)
+        state, sheet = self.state(), audit(self.session.save(), SHEET_ROWS)
         found = sheet.rows[sheet.blind :].filter(pc.field("suspicion") >= LEAST_SUSPICION)
-        suggested = as_answers(found["suggested"], self.session.task == VALUES)
+        suggested = as_answers(found["suggested"], pa.types.is_floating(found["suggested"].type))
         suspicion = pc.round(found["suspicion"], 2).to_pylist()
         rows = self._shown(found[0], LISTED, suggested=suggested, suspicion=suspicion)
-        return self.state() | {"rows": rows}
+        return state | {"rows": rows}
+
+    def second_look(self) -> Json:
+        """Test rows that the run misses, among as many that it does not. None gets a third look."""
+        state, sheet = self.state(), audit(self.session.save(), MAX_SHEET_ROWS)
+        cards = self._shown(sheet.rows[0][: sheet.blind], WHOLE)
+        cards = [card for card in cards if card.get(MARK) == "test"]
+        cards = [card for card in cards if not self._second_looks.setdefault(card["id"], False)]
+        return state | {"rows": [_blind(card, keep=()) | {"is_random": True} for card in cards]}
 
     def confusions(self) -> Json:
         return {"pairs": report.confused(self.session.save().facts)}
@@ -129,20 +139,20 @@ class Actions:
             return f"/picture?{urlencode({'id': id})}" if cell.is_valid else None
 
         rows = self.session.rows(ids)
-        if characters != WHOLE and "scores" in rows.column_names:
-            rows = rows.drop_columns("scores")
+        left_out = {"scores": characters != WHOLE, "confidence": not self.session.is_calibrated}
+        rows = rows.select([name for name in rows.column_names if not left_out.get(name)])
         cards = self._cards.of(rows, characters, address)
         cards = [_blind(card) if card.get(MARK) == "test" else card for card in cards]
         return [card | {name: more[name][i] for name in more} for i, card in enumerate(cards)]
 
 
-def _blind(card: Card) -> Card:
+def _blind(card: Card, keep: tuple[str, ...] = (GIVEN, MARK)) -> Card:
     """With nothing of its prediction, which must not sway a random row's or a test row's answer."""
-    return {name: card[name] for name in ("id", "cells", "picture", GIVEN, MARK) if name in card}
+    return {name: card[name] for name in ("id", "cells", "picture", *keep) if name in card}
 
 
 ACTIONS = (
     *("start", "state", "progress", "ask", "answer", "undo"),
     *("search", "rows", "row", "reasons", "map"),
-    *("suspects", "confusions", "rename", "certify"),
+    *("suspects", "second_look", "confusions", "rename", "certify"),
 )

@@ -38,7 +38,8 @@ def test_a_search_needs_every_word_in_any_case_and_takes_none_for_a_pattern(sess
     assert found(session, "pARCEL") == list(range(1, ROWS, 3))
     assert found(session, " 13.  parcel") == [13]
     assert found(session, "=cmd()") == list(range(2, ROWS, 3))
-    assert found(session, ".*") == []
+    assert found(session, ".*") == found(session, "arcel") == []
+    assert found(session, "parc") == found(session, "parcel")
     assert found(session, "149") == [149]
     with pytest.raises(sslspark.InputError, match="status must be one of"):
         session.search(status="labelled")
@@ -108,7 +109,7 @@ def test_it_counts_the_predictions_that_a_label_changed(cloudy):
 
 
 def test_the_accuracy_counts_a_random_row_that_was_skipped_as_a_mistake(session):
-    *answered, skipped = session.suggest(25, random=True).rows["id"].to_pylist()
+    *answered, skipped = session.suggest(25, random=True, seed=0).rows["id"].to_pylist()
     session.label({row: TRUTHS["classes"][row] for row in answered} | {skipped: "?"})
     session.save()
     (accuracy,) = session.progress()["measures"]

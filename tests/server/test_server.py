@@ -102,6 +102,25 @@ def test_a_test_row_never_shows_its_prediction(out):
         assert "60" not in do(address, "search", query={"label": "billing"})["ids"]
 
 
+def test_a_second_look_is_blind_and_mixed_and_comes_once(out):
+    session, slips = session_on(out, labels=9), {60: "delivery", 61: "billing"}
+    session.label({row: TRUTHS["classes"][row] for row in range(60, 80)} | slips, test=True)
+    with served(session) as address:
+        rows = do(address, "second_look")["rows"]
+        assert [row.keys() for row in rows] == [{"id", "cells", "is_random"}] * 4
+        assert {"60", "61"} < (ids := {row["id"] for row in rows})
+        do(address, "answer", ids=["60"], answer="delivery", seen=99, test=True)
+        assert {row["id"] for row in do(address, "second_look")["rows"]} == ids - {"60"}
+
+
+def test_a_confidence_is_shown_only_once_it_is_calibrated(out):
+    with served(session := session_on(out, labels=3)) as address:
+        assert "confidence" not in do(address, "row", id="99")["row"]
+        session.label(dict(enumerate(TRUTHS["classes"][:60])))
+        session.save()
+        assert do(address, "row", id="99")["row"]["confidence"] > 0.5
+
+
 def test_a_text_column_is_shown_as_text_however_short(out):
     texts = pa.table({"code": range(60), "text": ["red ant", "red bee", "big cat"] * 20})
     with served(sslspark.Session(sslspark.knn_graph(texts, text_col="text"), out)) as address:

@@ -1,6 +1,7 @@
 """Each screen of the labelling page in headless Chromium, against a real session."""
 
 import csv
+import re
 import subprocess
 from contextlib import ExitStack
 
@@ -56,6 +57,7 @@ def given(session, rows):
 
 def fits_a_narrow_window(page):
     page.set_viewport_size({"width": 360, "height": 800})
+    page.wait_for_function("() => innerWidth === 360")
     return page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -91,9 +93,8 @@ def test_labelling_from_nothing_by_keyboard(begin, task):
 def test_one_key_answers_and_a_slip_is_questioned(begin):
     session, page = begin(labels=6)
     first = asked(page)
-    page.keyboard.press(
-        page.locator(".offer", has_text="delivery").locator("kbd").first.inner_text()
-    )
+    own = page.locator(".offer", has_text=NAMES[KIND[first]])  # so that every later row is plain
+    page.keyboard.press(own.locator("kbd").first.inner_text())
     second = asked(page)
     page.keyboard.press("Enter")
     third = asked(page)
@@ -105,9 +106,10 @@ def test_one_key_answers_and_a_slip_is_questioned(begin):
     page.keyboard.press("Shift+Enter")
     expect(page.get_by_role("alert")).to_contain_text("'billing' and 'Billing'")
     assert (asked(page), given(session, [third])) == (third, [None])
-    page.get_by_text("It is meant").click()
+    page.get_by_text("Use it anyway").click()
     expect(page.locator(".last")).to_contain_text("Labelled Billing")
-    assert given(session, [first, second, third]) == ["delivery", NAMES[KIND[second]], "Billing"]
+    assert given(session, [first, second]) == [NAMES[KIND[first]], NAMES[KIND[second]]]
+    assert given(session, [third]) == ["Billing"]
 
 
 def test_a_digit_never_stands_for_a_class_that_begins_with_another(begin):
@@ -176,11 +178,12 @@ def test_exploring_and_labelling_many_as_one_step(begin, task):
     type_answer(page, TRUTHS[task][1])
     expect(page.locator(".results .verdict.given")).to_have_count(50)
     assert given(session, range(31, ROWS, 3)) == [TRUTHS[task][1]] * 40
+    expect(page.locator("dialog")).to_have_count(0)
     page.keyboard.press("Control+z")
     assert page.get_by_role("searchbox").input_value() == "parcel"
     expect(page.locator(".results .verdict.given")).to_have_count(10)
 
-    page.locator("li[data-id='97'] .open").dblclick()
+    page.locator("li[data-id='97'] .open").evaluate("row => [row.click(), row.click()]")
     page.locator("dialog input").focus()
     type_answer(page, TRUTHS[task][97])
     expect(page.get_by_text("Select all 39 unanswered")).to_be_visible()
@@ -206,7 +209,7 @@ def test_rows_are_chosen_by_class_and_on_the_map(begin):
     page.get_by_label("Any class").select_option(NAMES[2])
     expect(page.locator(".count p")).to_have_text("50 rows")
     page.locator("canvas").press("s")
-    expect(page.locator(".chip")).to_contain_text("50 rows from the map")
+    expect(page.locator(".chip")).to_contain_text(re.compile("^50 rows from the map"))
     page.get_by_text("Find more of it").click()
     expect(page.locator(".chip")).to_contain_text(f"likeliest to be {NAMES[2]}")
     expect(page.locator(".results .brief").first).to_contain_text(MARKUP)
@@ -235,13 +238,13 @@ def test_mending_a_wrong_label(begin, task):
             f"Labelled {'billing' if task == 'classes' else 'r'}"
         )
         page.locator(".tabs a").last.click()
-        page.get_by_text("Rename or merge").last.click()
+        page.get_by_text("Rename…").last.click()
         type_answer(page, "another name")
         expect(page.locator(".classes")).to_contain_text("another name")
         assert "another name" in session.classes
 
 
-def test_a_confused_pair_shows_its_rows_and_is_merged(begin):
+def test_a_confused_pair_shows_its_rows_and_its_merge_can_be_undone(begin):
     session, page = begin(labels=30)
     session.label(dict.fromkeys(range(30, 60, 3), "invoices"))
     page.get_by_role("link", name="Mend").click()
@@ -252,6 +255,10 @@ def test_a_confused_pair_shows_its_rows_and_is_merged(begin):
     page.get_by_role("button", name="Merge", exact=True).click()
     expect(page.get_by_text("No two classes")).to_be_visible()
     assert session.counts()["classes"] == {NAMES[2]: 10, "delivery": 10, "invoices": 20}
+    expect(page.locator("dialog")).to_have_count(0)
+    page.keyboard.press("Control+z")
+    expect(page.locator("summary", has_text="invoices").first).to_contain_text("billing")
+    assert session.counts()["classes"]["billing"] == 10
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -278,6 +285,17 @@ def test_finishing_with_a_test_sample_a_promise_and_the_table(begin, task):
     said = {"classes": "billing", "tags": "red; round", "values": f"{TRUTHS[task][0]}"}
     assert lines[0]["prediction"] == said[task]
     assert fits_a_narrow_window(page)
+
+
+def test_a_second_look_mends_a_slip_in_the_test_sample(begin):
+    session, page = begin(labels=30)
+    session.label({60: "delivery", 61: "delivery"}, test=True)
+    page.evaluate("location.hash = 'look'")
+    expect(page.locator(".progress")).to_contain_text("0 of 2")
+    assert {answer(page), answer(page)} == {60, 61}
+    expect(page.locator(".card")).to_contain_text("No test row needs")
+    mended = session.rows([60]).select(["given", "row_role"]).to_pylist()
+    assert mended == [{"given": "billing", "row_role": "test"}]
 
 
 def test_the_demo_shows_pictures_and_says_when_its_server_is_gone(visit, out):

@@ -36,9 +36,9 @@ def page(visit, address):
 def test_the_least_sure_rows_come_first_and_open_to_their_whole_text(page):
     expect(page.locator(".figure").first).to_contain_text("on 2,450 true labels")
     expect(page.locator("figcaption")).to_contain_text("A sample of 2,500 of 3,200 rows")
-    sure = page.locator(".results .verdict small").all_inner_texts()
-    shares = [float(re.search(r"[\d.]+", text)[0]) for text in sure]
-    assert shares == sorted(shares) != []
+    expect(sure := page.locator(".results .verdict small")).to_have_count(50)
+    shares = [float(re.search(r"[\d.]+", text)[0]) for text in sure.all_inner_texts()]
+    assert shares == sorted(shares)
     expect(page.locator(".results .brief").first).to_contain_text("…")
     page.locator(".results .open").first.click()
     expect(page.locator("dialog .text")).to_contain_text(TEXT)
@@ -49,7 +49,7 @@ def test_a_row_is_found_by_its_words_and_the_unreached_by_their_figure(page):
     id = page.locator(".results li").nth(3).get_attribute("data-id")
     page.get_by_role("searchbox").fill(f"N{id}. so")
     expect(page.locator(".results li")).to_have_count(1)
-    page.get_by_text("See some").click()
+    page.locator(".figure", has_text="Reached by no label").get_by_text("See some").click()
     expect(page.locator(".results .verdict", has_text="no prediction")).to_have_count(50)
 
 

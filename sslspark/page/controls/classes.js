@@ -2,7 +2,8 @@
 
 import { run } from "../session.js";
 import { el } from "../views/dom.js";
-import { percent } from "../views/format.js";
+import { chance } from "../views/format.js";
+import { isRated } from "../views/row.js";
 import { picker } from "./picker.js";
 
 export function classControl({ isReady, onAnswer }) {
@@ -13,7 +14,7 @@ export function classControl({ isReady, onAnswer }) {
   const { input, list, onKey, clear } = picker({
     noun: "class",
     choices: () => ({ names: run.names, likely: likely(), usual: row.given ?? row.prediction }),
-    aside: (name) => isPredicted(name) && `${percent(row.confidence)} sure`,
+    aside: (name) => isPredicted(name) && isRated(row) && `${chance(row.confidence)} sure`,
     isReady,
     onPick: (name) => onAnswer(name),
   });

@@ -4,12 +4,17 @@
 // `onKey(event)`, and `show(row)`. A row with no prediction gets no suggestion.
 
 import { run } from "../session.js";
+import { TASKS } from "../views/tasks.js";
 import { classControl } from "./classes.js";
 import { tagControl } from "./tags.js";
 import { valueControl } from "./values.js";
 
-const CONTROLS = { classes: classControl, tags: tagControl, values: valueControl };
+const CONTROLS = new Map([
+  [TASKS.classes, classControl],
+  [TASKS.tags, tagControl],
+  [TASKS.values, valueControl],
+]);
 
 export function controlFor({ isReady, onAnswer }) {
-  return CONTROLS[run.task]({ onAnswer, isReady: (event) => !event.repeat && isReady(event) });
+  return CONTROLS.get(run.task)({ onAnswer, isReady: (event) => !event.repeat && isReady(event) });
 }

@@ -51,6 +51,10 @@ export function picker({ noun, choices, aside, isTicked, isReady, onPick, onEnte
       "compact",
       !input.value.trim() && offers.every((offer) => offer.name.length < 3),
     );
+    list.classList.toggle(
+      "even",
+      offers.every((offer) => offer.isMinor),
+    );
     input.setAttribute("aria-activedescendant", active < 0 ? "" : `${id}-${active}`);
   }
 
@@ -65,7 +69,7 @@ export function picker({ noun, choices, aside, isTicked, isReady, onPick, onEnte
         onmousedown: (event) => event.preventDefault(), // so that the box keeps the keys
         onclick: (event) => pick(offer, event),
       },
-      offer.key && el("kbd", offer.key),
+      offer.key && offer.key !== offer.name && el("kbd", offer.key),
       offer.isNew
         ? el("span.name", el("small", `New ${noun}`), el("bdi", offer.name))
         : named(offer.name),

@@ -2,8 +2,8 @@
 
 import { run } from "../session.js";
 import { button, el, fill } from "../views/dom.js";
-import { answerText, percent } from "../views/format.js";
-import { namesOf } from "../views/row.js";
+import { answerText, chance } from "../views/format.js";
+import { isRated, namesOf } from "../views/row.js";
 import { picker } from "./picker.js";
 
 export function tagControl({ isReady, onAnswer }) {
@@ -13,7 +13,7 @@ export function tagControl({ isReady, onAnswer }) {
   const { input, list, onKey, clear } = picker({
     noun: "tag",
     choices: () => ({ names: [...new Set([...run.names, ...offered])], likely: [...offered] }),
-    aside: (name) => chances.has(name) && percent(chances.get(name)),
+    aside: (name) => chances.has(name) && chance(chances.get(name)),
     isTicked: (name) => ticked.has(name),
     isReady,
     onPick: toggle,
@@ -32,9 +32,10 @@ export function tagControl({ isReady, onAnswer }) {
   }
 
   function show(row) {
-    chances = new Map((row.scores ?? []).map((each) => [each.label, each.score]));
+    const scores = new Map((row.scores ?? []).map((each) => [each.label, each.score]));
+    chances = isRated(row) ? scores : new Map();
     ticked = new Set(namesOf(row));
-    offered = new Set([...ticked, ...chances.keys()]);
+    offered = new Set([...ticked, ...scores.keys()]);
     update();
   }
 

@@ -1,8 +1,7 @@
 // A number for a row. The estimate is shown but never filled in, since a label must be known.
 
 import { button, el, fill } from "../views/dom.js";
-import { rounded } from "../views/format.js";
-import { interval } from "../views/row.js";
+import { estimateOf } from "../views/row.js";
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
@@ -39,11 +38,8 @@ export function valueControl({ isReady, onAnswer }) {
   function show(row) {
     input.value = row.given ?? "";
     fill(problem);
-    fill(
-      estimate,
-      row.status === "predicted" &&
-        `The estimate is ${rounded(row.prediction)}, and probably ${interval(row)}.`,
-    );
+    const said = row.status === "predicted" && estimateOf(row);
+    fill(estimate, said && `The estimate is ${said.value}, and probably ${said.range}.`);
   }
 
   const done = button(["Give it ", el("kbd", "Enter")], give, ".primary");

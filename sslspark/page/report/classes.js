@@ -22,11 +22,11 @@ function line(source, each, columns, explore) {
 
 export function classTable(source, { task, classes, names, is_measured }, explore) {
   const judges = is_measured ? "true labels" : "labels, each hidden in turn,";
-  const hasFound = task === "classes" || is_measured;
+  const hasFound = task.isExclusive || is_measured;
   const columns = [
     ["labels", (each) => number(each.labels)],
     ["of all rows", (each) => percent(each.share)],
-    task === "classes" && ["likely errors", (each) => number(each.errors)],
+    task.isExclusive && ["likely errors", (each) => number(each.errors)],
     hasFound && [
       "found",
       (each) =>
@@ -45,5 +45,5 @@ export function classTable(source, { task, classes, names, is_measured }, explor
     el("span"),
     columns.map(([name]) => el("span.right", name)),
   );
-  return section(task === "classes" ? "Classes" : "Tags", note, el(".panel.table", head, lines));
+  return section(task.names.title, note, el(".panel.table", head, lines));
 }

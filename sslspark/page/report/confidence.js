@@ -1,7 +1,7 @@
 // How many predictions reach each level of confidence, and how many of those are right.
 
 import { el, section } from "../views/dom.js";
-import { number, percent } from "../views/format.js";
+import { number, percent, percentRange } from "../views/format.js";
 
 function basis({ random_rows, hidden_labels }) {
   if (random_rows) return `It is fitted to ${number(random_rows)} random rows.`;
@@ -25,13 +25,13 @@ function histogram(bars) {
 
 function right(sample) {
   if (!sample?.rows) return "not measured";
-  const range = sample.accuracy_interval.map(percent).join(" to ");
-  return [percent(sample.accuracy), el("small", ` ${range}, on ${number(sample.rows)}`)];
+  const range = percentRange(sample.accuracy_interval);
+  return [percent(sample.accuracy), el("small", ` (${range}, on ${number(sample.rows)})`)];
 }
 
 export function confidenceLevels({ confidence, predicted }) {
   const line = (level) => {
-    const rows = [number(level.rows), el("small", ` ${percent(level.rows / (predicted || 1))}`)];
+    const rows = [number(level.rows), el("small", ` (${percent(level.rows / (predicted || 1))})`)];
     return el(
       "tr",
       el("td", `${percent(level.confidence)} or more`),

@@ -3,9 +3,10 @@
 import { button, el, fill, section } from "../views/dom.js";
 import { explorer } from "../views/explorer.js";
 import { colourOf, number } from "../views/format.js";
-import { figure, measure } from "../views/measure.js";
+import { figure, measure, pending } from "../views/measure.js";
 import { pairList } from "../views/pairs.js";
 import { named } from "../views/row.js";
+import { TASKS } from "../views/tasks.js";
 import { classTable } from "./classes.js";
 import { confidenceLevels } from "./confidence.js";
 import { sourceOf } from "./source.js";
@@ -13,6 +14,7 @@ import { sourceOf } from "./source.js";
 const NAMED = 15; // classes, in a step of advice
 
 const run = JSON.parse(document.getElementById("contents").textContent);
+run.task = TASKS[run.task];
 run.names.forEach(colourOf);
 const source = sourceOf(run);
 const rows = explorer(source);
@@ -24,7 +26,11 @@ function explore(query) {
 }
 
 function figures() {
-  const unknown = figure("Accuracy", "Not known", el("p", "There are too few labels to judge by."));
+  const unknown = pending(
+    "Accuracy",
+    "Not known",
+    el("p", "There are too few labels to judge by."),
+  );
   const toSee = (title, count, status) =>
     count > 0 &&
     figure(
@@ -37,8 +43,7 @@ function figures() {
     run.measures.length ? run.measures.map(measure) : unknown,
     figure("Rows", number(run.rows)),
     figure("Given labels", number(run.labels)),
-    run.task !== "values" &&
-      figure(run.task === "tags" ? "Tags" : "Classes", number(run.names.length)),
+    run.task.names && figure(run.task.names.title, number(run.names.length)),
     toSee("Like no labelled class", run.novel, "novel"),
     toSee("Reached by no label", run.unreached, "unreached"),
   );
@@ -67,7 +72,7 @@ fill(
   run.advice.length > 0 && section("What to do next", null, el("ol.steps", run.advice.map(step))),
   section("Rows", held, rows.node),
   run.confidence && confidenceLevels(run),
-  run.task === "classes" &&
+  run.task.isExclusive &&
     section(
       "Classes that are confused",
       `Counted among the ${judges}. Open a pair to see rows that could be either.`,
@@ -76,6 +81,6 @@ fill(
         pairList(source, run.pairs, (pair) => pair.ids),
       ),
     ),
-  run.task !== "values" && classTable(source, run, explore),
+  run.task.names && classTable(source, run, explore),
 );
 rows.show({ order: "unsure" });

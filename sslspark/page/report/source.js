@@ -5,11 +5,16 @@ import { isNovel, namesOf, verdict, wholeRow } from "../views/row.js";
 
 const doubt = (row) => (row.confidence === undefined ? row.high - row.low : 1 - row.confidence);
 
+// As in live/search.py.
+function pattern(word) {
+  const start = /^\p{Cased}/u.test(word) ? "(?<!\\p{L})" : "";
+  return new RegExp(start + word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "iu");
+}
+
 function matcher({ text = "", label, status, confidence, among }) {
-  const words = text.toLowerCase().split(/\s+/);
+  const words = text.split(/\s+/).map(pattern);
   const chosen = among && new Set(among);
-  const hasWords = (row) =>
-    words.every((word) => row.cells.some((cell) => cell?.toLowerCase().includes(word)));
+  const hasWords = (row) => words.every((word) => row.cells.some((cell) => word.test(cell ?? "")));
   const isInRange = (row) => row.confidence >= confidence[0] && row.confidence <= confidence[1];
   return (row) =>
     (!text || row.id === text.trim() || hasWords(row)) &&

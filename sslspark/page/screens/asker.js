@@ -3,9 +3,9 @@
 // A key counts only for the row that was on screen when it was pressed. Keys that come while an
 // answer is on its way, or before the next row could have been seen, are dropped.
 
-import { give, outcome, refusal, SKIP, undo } from "../changes.js";
+import { outcome, refusal, SKIP, undo } from "../changes.js";
 import { controlFor } from "../controls/control.js";
-import { call, following, refreshProgress, run } from "../session.js";
+import { following, refreshProgress, run } from "../session.js";
 import { reasons, source } from "../source.js";
 import { busy, button, dialog, el, empty, fill } from "../views/dom.js";
 import { counted } from "../views/format.js";
@@ -13,8 +13,8 @@ import { briefRow, wholeRow } from "../views/row.js";
 
 const GLANCE = 150; // milliseconds: nobody reads a row in less
 
-/** With `test`, the rows are a test sample. */
-export function asker({ test }) {
+/** Its rows come from one of the queues in queues.js. */
+export function asker(queue) {
   const [heading, card, problem] = [el(".heading"), el(".card", busy("Choosing a row…")), el("")];
   const last = el("p.last", { role: "status" });
   const answered = new Map(); // by step, rows as they were asked, to ask again after an undo
@@ -22,27 +22,22 @@ export function asker({ test }) {
 
   const isReady = (event) => event.timeStamp >= readyAt;
   const control = controlFor({ isReady, onAnswer });
-  const skip = (event) => isReady(event) && row && onAnswer(SKIP);
+  const skip = (event) => isReady(event) && row && queue.canSkip && onAnswer(SKIP);
   const takeBack = (event) => isReady(event) && run.state.last_step && step(onUndo);
   const back = button([el("kbd", "←"), " Undo"], takeBack, ".quiet");
   const forth = button(["Skip ", el("kbd", "→")], skip, ".quiet");
   const node = el(
     ".asker",
+    el(".trail", back, last, queue.canSkip && forth),
     el(".panel", heading, card, problem, control.node),
-    el(".after", back, last, forth),
   );
 
   function show(shown, revision) {
     [row, seen] = [shown, revision];
     node.dataset.row = row?.id ?? "";
     control.node.hidden = forth.disabled = !row;
-    fill(heading, row && headingOf(row, test, control.input));
-    fill(
-      card,
-      row
-        ? wholeRow(row, run.layout)
-        : empty("No row is left to ask about. Go to Finish for the table."),
-    );
+    fill(heading, row && headingOf(row, queue.blind, control.input));
+    fill(card, row ? wholeRow(row, run.layout) : empty(queue.end));
     card.scrollTop = 0;
     control.show(row ?? {});
   }
@@ -66,20 +61,16 @@ export function asker({ test }) {
   }
 
   async function ask() {
-    const reply = await call("ask", { test });
+    const reply = await queue.ask();
     show(reply.row, reply.revision);
   }
 
   function onAnswer(answer, isMeant = false) {
     return step(async () => {
       try {
-        const reply = await give([row.id], answer, seen, {
-          test,
-          is_meant: isMeant,
-          then_ask: true,
-        });
+        const reply = await queue.answer(row, answer, seen, { is_meant: isMeant });
         answered.set(reply.state.last_step, row);
-        const isMissed = reply.taken === null && row.is_random && run.task === "classes";
+        const isMissed = reply.taken === null && row.is_random && run.task.isExclusive;
         const said = [outcome([row.id], reply.taken), isMissed && ", which counts as a mistake"];
         fill(last, el("span", said), briefRow(row, run.layout));
         show(reply.row, reply.revision);
@@ -99,9 +90,10 @@ export function asker({ test }) {
       fill(last, el("span", "Undone"));
       return show(answered.get(undone), revision);
     }
-    // It was answered elsewhere, so nothing else on this screen would say what it was.
+    // It was done elsewhere, so nothing else on this screen would say what it was.
     const [first] = await source.rows(ids.slice(0, 1));
-    fill(last, el("span", `Undone for ${counted(ids.length, "row")}`), briefRow(first, run.layout));
+    const said = first ? `Undone for ${counted(ids.length, "row")}` : "The renaming is undone";
+    fill(last, el("span", said), first && briefRow(first, run.layout));
     await ask();
   }
 
@@ -110,6 +102,7 @@ export function asker({ test }) {
     if (document.querySelector("dialog")) return;
     const isLoose = event.target === document.body; // as after selecting some of the row's text
     if (!(isLoose || event.target === control.input) || event.altKey) return;
+    if (row && ["Escape", "Backspace"].includes(event.key)) fill(problem); // it is being mended
     const isChord = event.ctrlKey || event.metaKey;
     const commands = isChord ? { z: takeBack } : { ArrowLeft: takeBack, ArrowRight: skip };
     if (event.key in commands && !control.input.value) {
@@ -129,12 +122,11 @@ export function asker({ test }) {
   });
 }
 
-function headingOf(row, test, input) {
-  const why = test ? "A test row, so no suggestion" : "Drawn at random, so no suggestion";
+function headingOf(row, blind, input) {
   const explain = () => {
     input.focus(); // so that the keys come back to it
-    dialog("The labels that reach this row most", reasons(row.id));
+    dialog("Why this suggestion?", wholeRow(row, run.layout), reasons(row.id));
   };
   const more = row.status === "predicted" && button("Why this suggestion?", explain, ".link");
-  return [el("span", `Row ${row.id}`), row.is_random ? el("span.random", why) : more];
+  return [el("span", `Row ${row.id}`), row.is_random ? el("span.random", blind) : more];
 }

@@ -14,10 +14,11 @@ function queryIn(address) {
   }
 }
 
-/** Any row may be ticked but a test row. "All" leaves alone those that have an answer. */
+/** Any row may be ticked but a test row. "All" is of the unanswered, unless labels were asked for. */
 function selection(query, found, refresh) {
   const [chosen, boxes, tools] = [new Set(), new Map(), el(".buttons")];
-  const open = new Set(found.open);
+  const isOfLabels = query.status === "labeled";
+  const open = new Set(isOfLabels ? found.ids : found.open);
   const all = button("", () => choose(chosen.size ? [] : open));
   const label = button("", () => labelMany([...chosen], found.revision, refresh), ".primary");
   const canFind = run.state.classes[query.label] > 0;
@@ -32,7 +33,8 @@ function selection(query, found, refresh) {
 
   function update() {
     for (const [id, box] of boxes) box.checked = chosen.has(id);
-    all.textContent = chosen.size ? "Select none" : `Select all ${number(open.size)} unanswered`;
+    const every = `Select all ${number(open.size)}${isOfLabels ? "" : " unanswered"}`;
+    all.textContent = chosen.size ? "Select none" : every;
     all.hidden = !(chosen.size || open.size);
     label.textContent = `Label ${counted(chosen.size, "row")}…`;
     label.hidden = !chosen.size;

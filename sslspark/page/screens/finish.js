@@ -18,12 +18,14 @@ function testSample() {
     { href: "#test" },
     tested ? "Answer more" : "Begin",
   );
+  const again =
+    tested > 0 && run.state.predicts && el("a.button", { href: "#look" }, "Take a second look");
   following(figures, () => fill(figures, run.progress?.measures.length > 0 && accuracy()));
   return step(
     "Answer a test sample",
     text,
     figures,
-    el(".buttons", begin, el("span.note", `${counted(tested, "test row")} so far`)),
+    el(".buttons", begin, again, el("span.note", `${counted(tested, "test row")} so far`)),
   );
 }
 
@@ -39,14 +41,15 @@ function promised({ accuracy: share, risk, threshold, rows, share: ofAll, sample
       el("p", `The sample has ${counted(sample, "row")}. ${advice}`),
     );
   }
-  const [things, level] = run.task === "tags" ? ["tags", "chance"] : ["predictions", "confidence"];
+  const { things, level } = run.task.promise;
+  const which =
+    ofAll < 1
+      ? `They are those with a ${level} of ${threshold} or more, which is ${percent(ofAll)} of all.`
+      : `That is all the ${things}.`;
   return el(
     ".promise.kept",
     el("b", `At least ${asked} of ${number(rows)} ${things} are right.`),
-    el(
-      "p",
-      `They are those with a ${level} of ${threshold} or more, which is ${percent(ofAll)} of all. The risk that this is false is at most ${percent(risk)}.`,
-    ),
+    el("p", `${which} The risk that this is false is at most ${percent(risk)}.`),
   );
 }
 
@@ -100,4 +103,4 @@ function download() {
 }
 
 export const finishScreen = () =>
-  el("ol.page.finish", testSample(), run.task !== "values" && promise(), download());
+  el("ol.page.finish", testSample(), run.task.promise && promise(), download());

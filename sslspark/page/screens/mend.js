@@ -23,11 +23,10 @@ async function suspects() {
     if (row.suspicion === undefined) return null;
     const changed = async () => show((await source.rows([row.id]))[0]);
     const accept = () => giveAndTell([row.id], row.suggested, revision, {}, changed);
-    const text = run.task === "tags" && row.suggested === "-" ? "no tag" : row.suggested;
-    const other =
-      run.task === "values"
-        ? el("span.note", `The rows near it suggest ${rounded(row.suggested)}`)
-        : button(["Make it ", el("b", el("bdi", text))], accept);
+    const words = run.task.correction?.(row.suggested);
+    const other = words
+      ? button(["Make it ", el("b", el("bdi", words))], accept)
+      : el("span.note", `The rows near it suggest ${rounded(row.suggested)}`);
     return el(".doubt", el("span.note", `${percent(row.suspicion)} likely to be wrong`), other);
   };
   return rows.length ? rowList(source, rows, { after }) : empty("No label looks wrong.");
@@ -43,7 +42,7 @@ async function confusions(reload) {
 }
 
 function parts() {
-  const hasClasses = run.task === "classes";
+  const { isExclusive, names } = run.task;
   const checking = "Hiding each label in turn, to see whether the others find it…";
   return [
     {
@@ -60,17 +59,17 @@ function parts() {
       load: suspects,
       doing: checking,
     },
-    hasClasses && {
+    isExclusive && {
       name: "confused",
       title: "Confused",
       note: "Pairs of classes that are taken for each other. Labelling the rows between them parts them.",
       load: confusions,
       doing: checking,
     },
-    run.task !== "values" && {
+    names && {
       name: "names",
-      title: hasClasses ? "Classes" : "Tags",
-      note: "Rename one, or merge two.",
+      title: names.title,
+      note: "To merge two, give one the other's name.",
       load: async (reload) => classList(reload),
     },
   ].filter(Boolean);

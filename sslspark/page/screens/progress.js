@@ -3,18 +3,13 @@
 import { following, run } from "../session.js";
 import { el, fill } from "../views/dom.js";
 import { counted, number, percent } from "../views/format.js";
-import { figure, measure, meter } from "../views/measure.js";
+import { figure, measure, meter, pending } from "../views/measure.js";
 
 const LEAST_DRAWN = 20; // random rows, below which the server states no accuracy
-const NEEDED = {
-  classes: "two classes have a label",
-  tags: "a few rows have tags",
-  values: "a few rows have a value",
-};
 
 function effect({ predicts, labels, rows }, changed) {
   if (!predicts)
-    return figure("Predictions", "None yet", el("p", `They begin once ${NEEDED[run.task]}.`));
+    return pending("Predictions", "None yet", el("p", `They begin once ${run.task.needs}.`));
   if (!changed)
     return figure(
       "Rows with no label",
@@ -33,14 +28,15 @@ function effect({ predicts, labels, rows }, changed) {
 export function accuracy() {
   const measures = run.progress?.measures ?? [];
   if (measures.length) return measures.map(measure);
-  const drawn = Math.min(run.state.drawn + run.state.tested, LEAST_DRAWN);
-  const text = `It takes ${LEAST_DRAWN} rows drawn at random, and you have answered ${drawn}. Every fifth row is one.`;
-  return figure("Accuracy", "Not known yet", meter(drawn / LEAST_DRAWN), el("p", text));
+  const left = LEAST_DRAWN - run.state.drawn - run.state.tested;
+  if (left <= 0) return pending("Accuracy", "Being worked out", meter(1));
+  const text = `It takes ${counted(left, "more random row")}. Every fifth row is one.`;
+  return pending("Accuracy", "Not known yet", meter(1 - left / LEAST_DRAWN), el("p", text));
 }
 
 function outlook(stability) {
   const title = "Do more labels help?";
-  if (!stability) return figure(title, "Too soon to say");
+  if (!stability) return pending(title, "Too soon to say");
   const { labels_before, labels, changed, is_settled } = stability;
   const text = `Going from ${number(labels_before)} to ${number(labels)} labels changed ${percent(changed)} of the predictions.`;
   const finish = is_settled && el("a", { href: "#finish" }, "Go on to finish");

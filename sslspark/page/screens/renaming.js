@@ -1,7 +1,7 @@
 // The classes or tags with their labels, and renaming or merging one.
 
-import { refusal, tell } from "../changes.js";
-import { call, run } from "../session.js";
+import { refusal, renameAndTell } from "../changes.js";
+import { run } from "../session.js";
 import { exploring } from "../source.js";
 import { button, dialog, el, empty, loading } from "../views/dom.js";
 import { alphabetical, counted } from "../views/format.js";
@@ -14,11 +14,11 @@ export function classList(onChange) {
       "li",
       named(name),
       el(
-        "a",
+        "a.link",
         { href: exploring({ label: name, status: "labeled" }) },
         counted(run.state.classes[name], "label"),
       ),
-      button("Rename or merge…", () => rename(name, "", onChange), ".quiet"),
+      button("Rename…", () => rename(name, "", onChange), ".quiet"),
     );
   return el("ul.classes", alphabetical(run.names).map(line));
 }
@@ -39,23 +39,21 @@ export function rename(old, suggested, onChange) {
   function update() {
     submit.textContent = isMerge() ? "Merge" : "Rename";
     submit.disabled = !wanted() || wanted() === old;
-    const merge = `Its ${counted(run.state.classes[old], "label")} will join those of ${wanted()}, for good.`;
-    effect.textContent = `${isMerge() ? merge : "Give it a new name, or another's name to merge the two."} Undo does not reach back past this.`;
+    effect.textContent = isMerge()
+      ? `${wanted()} will take in its ${counted(run.state.classes[old], "label")}.`
+      : "Give it a new name, or another's name to merge the two.";
   }
 
   function apply(isMeant) {
-    const done = `${isMerge() ? "Merged" : "Renamed"} ${old} ${isMerge() ? "into" : "to"} ${wanted()}`;
     submit.disabled = true;
     loading(status, "Spreading the labels again…", async () => {
       try {
-        await call("rename", { old, new: wanted(), is_meant: isMeant });
+        await renameAndTell(old, wanted(), isMeant, onChange);
       } catch (error) {
         update();
         return refusal(error, () => apply(true));
       }
       opened.close();
-      tell(done);
-      onChange();
     });
   }
 
@@ -70,7 +68,7 @@ export function rename(old, suggested, onChange) {
     submit,
     el("datalist", { id: "names" }, others),
   );
-  const opened = dialog(`Rename ${old}`, effect, form, status);
+  const opened = dialog(`Rename “${old}”`, effect, form, status);
   update();
   input.focus();
 }

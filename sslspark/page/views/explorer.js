@@ -16,22 +16,19 @@ const KINDS = { labeled: "Given labels", predicted: "Predictions", unreached: "N
 const ORDERS = { unsure: "Least sure first", sure: "Surest first" };
 
 function menusOf(source) {
-  const hasClasses = source.task === "classes";
-  const noun = hasClasses ? "class" : "tag";
+  const { names, isExclusive } = source.task;
   const kinds = {
     ...KINDS,
-    ...(hasClasses && { novel: "Like no labelled class" }),
+    ...(isExclusive && { novel: "Like no labelled class" }),
     ...source.kinds,
   };
   const menus = {
-    label: [`Any ${noun}`, alphabetical(source.names()).map((name) => [name, name])],
+    label: names && [`Any ${names.one}`, alphabetical(source.names()).map((name) => [name, name])],
     status: ["Any row", Object.entries(kinds)],
-    confidence: ["Any confidence", Object.entries(LEVELS)],
+    confidence: names && ["Any confidence", Object.entries(LEVELS)],
     order: ["Usual order", Object.entries({ ...ORDERS, ...source.orders })],
   };
-  return Object.entries(menus).filter(
-    ([name]) => source.task !== "values" || ["status", "order"].includes(name),
-  );
+  return Object.entries(menus).filter(([, choices]) => choices);
 }
 
 /** What narrows a search, but has no menu. */
@@ -46,7 +43,7 @@ function scopeOf(query) {
  * whose query has the keywords of `Session.search`. `onFound` may give `tools` to go above the list.
  */
 export function explorer(source, onFound) {
-  const [scope, results, mapped] = [el(".scope"), el(".results"), el(".mapped")];
+  const [scope, results, mapped] = [el(".scope"), el(".results"), el(".panel.mapped")];
   let [query, found, map, timer] = [{}, null, null, 0];
 
   const oninput = () => {
@@ -113,5 +110,9 @@ export function explorer(source, onFound) {
   drawMap();
   const filters = el(".filters", { role: "search" }, Object.values(fields));
   const refresh = () => Promise.all([show(query), drawMap()]);
-  return { node: el(".explorer", filters, mapped, el(".listed", scope, results)), show, refresh };
+  return {
+    node: el(".explorer", filters, mapped, el(".panel.listed", scope, results)),
+    show,
+    refresh,
+  };
 }

@@ -22,6 +22,13 @@ export function percent(share) {
   return `${Math.min(Math.round(100 * share), share < 1 ? 99 : 100)}%`;
 }
 
+/** The upper end may round to 100%, so that it is never under the figure that it bounds. */
+export const percentRange = ([low, high]) =>
+  `${percent(low)} to ${high < 0.995 ? percent(high) : "100%"}`;
+
+/** No prediction is certain, however it was rounded. */
+export const chance = (share) => percent(Math.min(share, 0.99));
+
 /** A class, a list of tags, or a value. */
 export function answerText(answer) {
   if (Array.isArray(answer)) return answer.join(", ") || "no tag";

@@ -1,7 +1,7 @@
 // The map: a sample of rows, placed so that like rows are near. It works by pointer and by keyboard.
 
 import { Camera, nearest, towards } from "./camera.js";
-import { button, el, fill } from "./dom.js";
+import { el, fill } from "./dom.js";
 import { number } from "./format.js";
 import { colours, paint } from "./paint.js";
 import { briefRow, verdict } from "./row.js";
@@ -10,7 +10,7 @@ const REACH = 14; // pixels, within which the pointer is at a row
 const DRAG = 5; // pixels, beyond which a click is a drag
 const ZOOM = 1.6;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const HINT = "Point at a row to read it, or drag a box to select rows. Shift-drag moves the map.";
+const HINT = "Point to read a row, drag to select, and Shift-drag to move.";
 const KEYS =
   "Arrow keys go from row to row, Enter opens one, + and − zoom, and S selects all in view.";
 
@@ -119,27 +119,21 @@ export function rowMap(source, points, total, onSelect) {
   matchMedia("(prefers-color-scheme: dark)").onchange = draw;
 
   const size = points.length < total ? `A sample of ${number(points.length)} of` : "All";
-  const marks = source.task === "values" ? "Blue is low and orange high. " : "";
-  const caption = `${size} ${number(total)} rows. Only nearness means anything. ${marks}◆ is a given label`;
-  const node = el(
-    "figure.map",
-    canvas,
-    reading,
-    el(
-      "figcaption",
-      el(
-        "span.note",
-        caption,
-        source.task === "classes" ? ", and × is like no labelled class." : ".",
-      ),
-      el(
-        ".buttons",
-        button("Zoom in", commands["+"], ".quiet"),
-        button("Zoom out", commands["-"], ".quiet"),
-        button("Show all", showAll, ".quiet"),
-      ),
-    ),
+  const caption = [
+    `${size} ${number(total)} rows. Only nearness means anything.`,
+    source.task.legend,
+    `◆ is a given label${source.task.isExclusive ? ", and × is like no labelled class" : ""}.`,
+  ];
+  const tool = (text, title, onclick) =>
+    el("button", { type: "button", title, "aria-label": title, onclick }, text);
+  const tools = el(
+    ".tools",
+    tool("+", "Zoom in", commands["+"]),
+    tool("−", "Zoom out", commands["-"]),
+    tool("All", "Show all", showAll),
   );
+  const note = el("span.note", caption.filter(Boolean).join(" "));
+  const node = el("figure.map", canvas, reading, el("figcaption", note, tools));
 
   /** Dims all other rows, and brings these into view. */
   function light(isLit) {

@@ -2,7 +2,7 @@
 // A row is a card from review/cards.py, and `layout` names its cells.
 
 import { el } from "./dom.js";
-import { answerText, colourOf, number, percent, rounded, shortened } from "./format.js";
+import { answerText, chance, colourOf, number, rounded, shortened } from "./format.js";
 
 const LISTED_CHARACTERS = 240;
 const LISTED_COLUMNS = 8;
@@ -13,6 +13,8 @@ const WITHOUT_AN_ANSWER = {
 };
 
 export const isGiven = (row) => row.status === "labeled";
+/** A live row comes with no confidence until that is a chance of being right. */
+export const isRated = (row) => row.confidence !== undefined;
 export const isNovel = (row) => row.novelty > 0.5;
 export const answerOf = (row) => row.given ?? row.prediction;
 
@@ -28,34 +30,35 @@ export function named(name) {
   return el("span.name", dot(name), el("bdi", pieces));
 }
 
-export function interval(row) {
-  return `${rounded(row.low)} to ${rounded(row.high)}`;
+/** A predicted value and its range, with no more digits than that range makes worth reading. */
+export function estimateOf({ prediction, low, high }) {
+  const step = 10 ** (Math.floor(Math.log10(high - low)) - 1);
+  const written = (value) => (step ? number(Math.round(value / step) * step + 0) : rounded(value));
+  return { value: written(prediction), range: `${written(low)} to ${written(high)}` };
 }
 
 /** A given answer is solid, and a prediction is an outline that says how sure it is. */
 export function verdict(row) {
   const answer = answerOf(row);
   const names = namesOf(row).map(named);
-  if (row.row_role === "test") {
+  const isTest = row.row_role === "test";
+  if (isTest || isGiven(row) || row.given !== undefined) {
     return el(
       "span.verdict.given",
-      names.length ? names : answerText(row.given ?? "no answer"),
-      el("small", "test"),
-    );
-  }
-  if (isGiven(row) || row.given !== undefined) {
-    return el(
-      "span.verdict.given",
-      names.length ? names : answerText(answer),
-      el("small", "✓ given"),
+      names.length ? names : answerText(answer ?? "no answer"),
+      el("small", isTest ? "test" : "✓ given"),
     );
   }
   if (row.row_role === "skipped") return el("span.verdict.none", "skipped");
   if (answer === undefined) return el("span.verdict.none", WITHOUT_AN_ANSWER[row.status]);
   if (typeof answer === "number") {
-    return el("span.verdict.predicted", rounded(answer), el("small", interval(row)));
+    const { value, range } = estimateOf(row);
+    return el("span.verdict.predicted", value, el("small", range));
   }
-  const sure = el("small", percent(row.confidence), isNovel(row) && ", unfamiliar");
+  const notes = [isRated(row) && chance(row.confidence), isNovel(row) && "unfamiliar"].filter(
+    Boolean,
+  );
+  const sure = notes.length > 0 && el("small", notes.join(", "));
   return el("span.verdict.predicted", names.length ? names : answerText(answer), sure);
 }
 
