@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sslspark.maths import solvers
-from sslspark.maths.arrays import Matrix, Vector
+from sslspark.maths.arrays import Matrix, Vector, unique
 from sslspark.maths.methods import System
 from sslspark.maths.product import Sparse, product, transitions
 from sslspark.runtime.messages import Inbox
@@ -72,7 +72,7 @@ class WholeGraph:
         while len(ring):
             is_inside[ring], rows = True, self.P[ring]
             room -= rows.nnz
-            ring = np.unique(rows.indices[~is_inside[rows.indices]])
+            ring = unique(rows.indices[~is_inside[rows.indices]])
             ring = ring[np.cumsum(edges[ring + 1] - edges[ring]) <= room]
         vertices = np.flatnonzero(is_inside)
         rows = self.P[vertices]

@@ -16,7 +16,7 @@ from sslspark.errors import InputError
 from sslspark.inputs import vectors
 from sslspark.inputs.ids import shown
 from sslspark.inputs.vectors import without_negative_zero
-from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.arrays import Matrix, Vector, spans, unique
 from sslspark.maths.copies import row_hashes
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches
@@ -239,8 +239,11 @@ def deal_ids(ids: pa.Array, partitions: int) -> Sends[Ids]:
 
 def repeated_id(inbox: Inbox[Ids]) -> Sends[Repeated]:
     """Report one id that this partition holds twice."""
-    if Ids in inbox:
-        tally = pc.value_counts(inbox.joined(Ids).id)
+    if Ids not in inbox:
+        return
+    ids = inbox.joined(Ids).id
+    if len(unique(keys.hashes(ids))) < len(ids):  # which takes a fraction of the time to tell
+        tally = pc.value_counts(ids)
         twice = tally.filter(pc.greater(tally.field("counts"), 1))
         if len(twice):
             yield to_driver(Repeated(shown(twice.field("values")), twice[0]["counts"].as_py()))

@@ -19,7 +19,7 @@ from sslspark.encoder import scaling
 from sslspark.graph import points
 from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.maths import cells, clumps
-from sslspark.maths.arrays import NONE, Matrix, Vector, groups
+from sslspark.maths.arrays import NONE, Matrix, Vector, groups, unique
 from sslspark.maths.copies import distinct_rows
 from sslspark.maths.distances import nearest
 from sslspark.maths.landmarks import Tree
@@ -69,7 +69,7 @@ class ShardMap:
             near = self.tree.within(X, self.distance(X, home) + margin)
             for shard, these in groups(self.shard[near.col]):
                 if shard != home:
-                    yield shard, np.flatnonzero(np.bincount(near.row[these]))
+                    yield shard, unique(near.row[these])
 
 
 class Sample(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from sslspark.graph.adjacency import Members
 from sslspark.graph.shards import ShardMap
 from sslspark.maths import clumps
-from sslspark.maths.arrays import Matrix, Vector, groups
+from sslspark.maths.arrays import Matrix, Vector, groups, unique
 from sslspark.maths.index import Index
 from sslspark.runtime.messages import Inbox, Sends, scatter, send, stack, take, to_driver
 from sslspark.store.format import Points
@@ -91,7 +91,7 @@ def hand_over(inbox: Inbox[Members | Twins]) -> Sends[Members]:
 def rejoined(k: int, inbox: Inbox[Points | Members]) -> tuple[Index, Members]:
     """A shard's points that still have rows."""
     members, before = inbox.joined(Members), Index(*inbox.one(Points))
-    index, kept = before.only(np.unique(members.point), k)
+    index, kept = before.only(unique(members.point), k)
     place = np.empty(len(before.points), np.int32)
     place[kept] = np.arange(len(kept))
     return index, members.at(place[members.point])

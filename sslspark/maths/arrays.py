@@ -29,6 +29,12 @@ def groups(keys: Vector) -> Iterator[tuple[int, Vector]]:
         yield int(key), order[starts[key] : starts[key + 1]]
 
 
+def unique(values: Vector) -> Vector:
+    """As `np.unique`, whose hash table is fifty times slower than this for many distinct values."""
+    ordered = np.sort(values)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
 def ordered_by(keys: Vector, hashes: Vector) -> Vector:
     """The order of keys under 2³¹, and then of distinct hashes. `lexsort` is far slower."""
     by_hash = np.argsort(hashes)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.arrays import Matrix, Vector, spans, unique
 from sslspark.maths.distances import Pairs, best, separation, squared_distances
 from sslspark.maths.index import Index
 
@@ -62,7 +62,7 @@ def merge(
         merged = _merged(merged, rows, suspects, k, jump, 2)
         profile = _profile(merged.points)
     if grain := min(_grain(profile), GRAIN * _size(merged.points)):
-        asked = np.flatnonzero(np.bincount(merged.place[suspects]))
+        asked = unique(merged.place[suspects])
         close = _sketch(merged.points).first_within(asked, SKETCH_ERROR * grain)
         suspects = np.isin(merged.place, np.r_[close.row, close.col])
         for radius, least in (FINE * grain, 2), (grain, LOOSE_ROWS):
@@ -169,7 +169,7 @@ def _merged(
     """`rows` and `suspects` are for the points before any merging."""
     index, weight = before.points, np.zeros(len(before.radius))
     np.maximum.at(weight, before.place, rows.astype(float))  # closer copies count once
-    leader = _leaders(index, weight, np.unique(before.place[suspects]), radius, least)
+    leader = _leaders(index, weight, unique(before.place[suspects]), radius, least)
     is_leader = leader == np.arange(len(leader))
     if is_leader.all():
         return before
@@ -192,7 +192,7 @@ def _leaders(index: Index, weight: Vector, suspects: Vector, radius: float, leas
     # Join the groups that cells have cut, and weigh what lies close around each.
     heads = np.flatnonzero(head == each)
     is_common = _is_common(len(X) - len(heads), len(X))
-    near = _nearby(index, heads if is_common else np.unique(head[inside.row]), radius, head == each)
+    near = _nearby(index, heads if is_common else unique(head[inside.row]), radius, head == each)
     leader = _components(near.where(near.d2 <= radius**2), len(X))[head]
     around = near.where((near.d2 <= (2 * radius) ** 2) & (leader[near.row] != leader[near.col]))
     crowd = np.bincount(around.row, np.bincount(head, weight, len(X))[around.col], len(X))
@@ -214,7 +214,7 @@ def _clusters(index: Index, leader: Vector) -> Vector:
         return leaders[:0]
     index, leaders = Index.build(index.points, NEARBY + 1, leaders)
     closest = best([_nearby(index, np.flatnonzero(sizes[leaders] > USUAL), 0)], 1)
-    theirs = best([_nearby(index, np.unique(closest.col), 0)], USUAL)
+    theirs = best([_nearby(index, unique(closest.col), 0)], USUAL)
     usual = theirs.bounds(len(leaders), USUAL)[closest.col]
     return leaders[closest.row[closest.d2 > APART**2 * usual]]
 

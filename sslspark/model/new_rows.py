@@ -14,7 +14,7 @@ from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
 from sslspark.graph.shards import ShardMap, shard_rows
 from sslspark.maths import weights
-from sslspark.maths.arrays import Matrix, Vector, spans
+from sslspark.maths.arrays import Matrix, Vector, spans, unique
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, scatter, send, take, to_driver, to_owners
@@ -192,7 +192,7 @@ def _vote(voters: Voters, inbox: Inbox[StoredScores | Near]) -> Sends[NeighbourV
             weight = np.maximum(weight * known.is_reached[near.point], LEAST_WEIGHT)
         W = sparse.csr_array((weight, (row, near.point)), shape=(len(rows), count))
         votes = (W @ scores).tocoo()
-        reached = np.unique(near.row[is_near])
+        reached = unique(near.row[is_near])
         yield send(
             sender, NeighbourVotes(rows[votes.row], votes.col.astype(np.int16), votes.data, reached)
         )
