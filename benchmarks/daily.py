@@ -1,7 +1,7 @@
 """A month of daily additions beside one rebuild: `python benchmarks/daily.py fashion FILE.parquet ...`.
 
 Each day brings 1% more rows, with no labels. Also shown is the share of the rows whose class a day
-changes: on days that keep the run's findings, and on those that learn them afresh.
+changes: on days that keep the run's fitted model, and on those that fit it afresh.
 """
 
 import sys

@@ -124,7 +124,8 @@ def check(
     reached = (
         f"{share:.2%} of {run.rows:,} rows have no prediction, and {max_unreached:.2%} are allowed"
     )
-    faults = [*[reached] * (share > max_unreached), *TASKS[run.task].EVALUATOR.faults(run)]
+    faults = [reached] if share > max_unreached else []
+    faults += TASKS[run.task].EVALUATOR.faults(run)
     return {
         "passed": not faults,
         "reason": "; ".join(faults) or reached,

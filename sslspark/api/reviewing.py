@@ -175,7 +175,7 @@ def _sheet(
     out: PathLike | None,
     overwrite: bool,
 ) -> Sheet:
-    """Any path to write it to is checked first, so that a mistake there costs no work."""
+    """Make a sheet. Any path to write it to is checked first, so a mistake there costs no work."""
     if out is not None:
         Form.of(graph, run).new_file(runtime, out, overwrite)
     with working(runtime, (run or graph).folder, doing) as opener:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sslspark.api.stored import Stored
 
 
-class Outcome(NamedTuple):
+class Reply(NamedTuple):
     """`lines` go to standard error, and `answer` or with --json `facts` to standard output."""
 
     facts: dict[str, Any]
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     verbose: list[str] | None = None  # in place of `lines`
 
 
-def demo(out: str | None = None, **options: Any) -> Outcome:
+def demo(out: str | None = None, **options: Any) -> Reply:
     from sslspark.cli.demo import digits
 
     if options.pop("label", False):
@@ -31,14 +31,14 @@ def demo(out: str | None = None, **options: Any) -> Outcome:
     rows = digits()
     with sslspark.run(rows, out, **options) as result:
         accuracy = sslspark.evaluate(result, rows, **where)["accuracy"]
-        outcome = _published(result, out)
-    facts = outcome.facts
+        reply = _published(result, out)
+    facts = reply.facts
     labels = facts["labeled"]
     answer = f"accuracy {accuracy:.1%} on {len(rows) - labels:,} digits, from {labels} labels"
-    return outcome._replace(facts=facts | {"accuracy": accuracy}, answer=(answer,))
+    return reply._replace(facts=facts | {"accuracy": accuracy}, answer=(answer,))
 
 
-def _demo_in_a_browser(out: str | None, overwrite: bool = False, **options: Any) -> Outcome:
+def _demo_in_a_browser(out: str | None, overwrite: bool = False, **options: Any) -> Reply:
     from tempfile import TemporaryDirectory
 
     from sslspark.cli.demo import pictured_digits
@@ -51,7 +51,7 @@ def _demo_in_a_browser(out: str | None, overwrite: bool = False, **options: Any)
         return _published(result, out, is_from_page=True)
 
 
-def label(out: str, features: str | None = None, **options: Any) -> Outcome:
+def label(out: str, features: str | None = None, **options: Any) -> Reply:
     source = (out, None) if features is None else (features, out)
     return _published(_labelled(*source, **options), out, is_from_page=True)
 
@@ -67,34 +67,34 @@ def _labelled(
     return sslspark.label(source, out, browser=not no_browser, **options)
 
 
-def run(features: str, out: str, **options: Any) -> Outcome:
+def run(features: str, out: str, **options: Any) -> Reply:
     return _published(sslspark.run(features, out, **options), out)
 
 
-def graph(features: str, graph: str, **options: Any) -> Outcome:
+def graph(features: str, graph: str, **options: Any) -> Reply:
     return _published(sslspark.knn_graph(features, graph, **options), graph)
 
 
-def propagate(graph: str, out: str | None = None, **options: Any) -> Outcome:
+def propagate(graph: str, out: str | None = None, **options: Any) -> Reply:
     return _published(sslspark.propagate(graph, out=out or graph, **options), out or graph)
 
 
-def predict(out: str, new_features: str, new_out: str, **options: Any) -> Outcome:
+def predict(out: str, new_features: str, new_out: str, **options: Any) -> Reply:
     return _published(sslspark.predict(out, new_features, new_out, **options), new_out)
 
 
-def add(out: str, new_features: str, **options: Any) -> Outcome:
+def add(out: str, new_features: str, **options: Any) -> Reply:
     return _published(sslspark.add(out, new_features, out, **options), out)
 
 
-def explain(out: str, id: str, **options: Any) -> Outcome:
+def explain(out: str, id: str, **options: Any) -> Reply:
     from sslspark.cli import explanations
 
     reasons = sslspark.explain(out, id, **options)
-    return Outcome(reasons, [], tuple(explanations.lines(reasons)))
+    return Reply(reasons, [], tuple(explanations.lines(reasons)))
 
 
-def suggest(out: str, sheet: str, **options: Any) -> Outcome:
+def suggest(out: str, sheet: str, **options: Any) -> Reply:
     written = sslspark.suggest(out, out=sheet, **options)
     facts = {"rows": len(written), "output": str(written.file), "drawn": written.drawn}
     lines, then = [f"{len(written):,} rows written to {written.file}"], _take_in(out, sheet)
@@ -111,10 +111,10 @@ def suggest(out: str, sheet: str, **options: Any) -> Outcome:
         then = shlex.join(["sslspark", "propagate", out, "OUT", "--labels", sheet])
     elif written.drawn:
         lines.append(f"{written.drawn:,} of them are random, to measure the run: answer those too.")
-    return Outcome(facts, [*lines, f"Fill in the last column, and then: {then}"])
+    return Reply(facts, [*lines, f"Fill in the last column, and then: {then}"])
 
 
-def audit(out: str, sheet: str, **options: Any) -> Outcome:
+def audit(out: str, sheet: str, **options: Any) -> Reply:
     written = sslspark.audit(out, out=sheet, **options)
     lines = [f"{len(written):,} rows written to {written.file}"]
     if written.blind:
@@ -133,49 +133,49 @@ def audit(out: str, sheet: str, **options: Any) -> Outcome:
         then if len(written) else "A label can be judged only where its class has another."
     )
     facts = {"rows": len(written), "output": str(written.file)}
-    return Outcome(facts | {"blind": written.blind, "waiting": written.waiting}, lines)
+    return Reply(facts | {"blind": written.blind, "waiting": written.waiting}, lines)
 
 
-def labels(out: str, sheet: str, **options: Any) -> Outcome:
+def labels(out: str, sheet: str, **options: Any) -> Reply:
     written = sslspark.labels(out, out=sheet, **options)
     lines = [
         f"{len(written):,} labels written to {written.file}",
         f"put any changes in the last column, and then: {_take_in(out, sheet)}",
     ]
-    return Outcome({"rows": len(written), "output": str(written.file)}, lines)
+    return Reply({"rows": len(written), "output": str(written.file)}, lines)
 
 
-def evaluate(out: str, **options: Any) -> Outcome:
+def evaluate(out: str, **options: Any) -> Reply:
     from sslspark.cli import measures
 
     figures = sslspark.evaluate(out, **options)
-    return Outcome(figures, [], tuple(measures.evaluation(figures, out)))
+    return Reply(figures, [], tuple(measures.evaluation(figures, out)))
 
 
-def certify(out: str, **options: Any) -> Outcome:
+def certify(out: str, **options: Any) -> Reply:
     from sslspark.cli import measures
 
     facts = sslspark.certify(out, **options)
     answer = tuple(measures.certificate(facts, out))
-    return Outcome(facts, [], answer, status=1 if facts["threshold"] is None else 0)
+    return Reply(facts, [], answer, status=1 if facts["threshold"] is None else 0)
 
 
-def report(out: str, page: str, **options: Any) -> Outcome:
+def report(out: str, page: str, **options: Any) -> Reply:
     file = sslspark.report(out, page, **options)
-    return Outcome({"output": file}, [f"written to {file}"])
+    return Reply({"output": file}, [f"written to {file}"])
 
 
-def check(out: str, **options: Any) -> Outcome:
+def check(out: str, **options: Any) -> Reply:
     verdict = sslspark.check(out, **options)
     line = f"{'passed' if verdict['passed'] else 'failed'}: {verdict['reason']}"
-    return Outcome(verdict, [line], status=0 if verdict["passed"] else 1)
+    return Reply(verdict, [line], status=0 if verdict["passed"] else 1)
 
 
 def _take_in(out: str, sheet: str, option: str = "--labels") -> str:
     return shlex.join(["sslspark", "propagate", out, option, sheet])
 
 
-def _published(stored: "Stored", path: str | None, is_from_page: bool = False) -> Outcome:
+def _published(stored: "Stored", path: str | None, is_from_page: bool = False) -> Reply:
     """`path` is the folder as it was typed. With none, it is not kept."""
     from sslspark.api import advice, summaries
 
@@ -195,4 +195,4 @@ def _published(stored: "Stored", path: str | None, is_from_page: bool = False) -
         name: value for name, value in stored.manifest.items() if name not in ("files", "sizes")
     }
     output = None if path is None else str(stored.folder)
-    return Outcome(facts | {"output": output}, lines(False), verbose=lines(True))
+    return Reply(facts | {"output": output}, lines(False), verbose=lines(True))

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from sslspark.cli import commands, startup
-from sslspark.cli.commands import Outcome
+from sslspark.cli.commands import Reply
 from sslspark.cli.console import redacted, showing_progress
 from sslspark.cli.options import parse
 from sslspark.cli.signals import Signals
@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signals = Signals()
     try:
         options = parse(arguments)
-        outcome = _start(checked(options), signals)
+        reply = _start(checked(options), signals)
     except (Exception, KeyboardInterrupt) as error:
         status, message = 1, f"error: {cause(error)}"
         if signals.status or isinstance(error, KeyboardInterrupt):
@@ -51,13 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             message = traceback.format_exc()
         print(redacted(message, options.get("conf", {})), file=sys.stderr)
         return status
-    for line in outcome.lines:
+    for line in reply.lines:
         print(line, file=sys.stderr)
     if options.get("json"):
-        print(json.dumps(outcome.facts))
-    elif outcome.answer:
-        print("\n".join(outcome.answer))
-    return outcome.status
+        print(json.dumps(reply.facts))
+    elif reply.answer:
+        print("\n".join(reply.answer))
+    return reply.status
 
 
 def checked(options: Options) -> Options:
@@ -71,15 +71,15 @@ def checked(options: Options) -> Options:
     return options
 
 
-def execute(options: Options, spark: Any = None) -> Outcome:
+def execute(options: Options, spark: Any = None) -> Reply:
     own = {k: v for k, v in options.items() if k not in ("command", *OF_THE_PROCESS)}
-    outcome: Outcome = getattr(commands, options["command"])(spark=spark, **own)
-    if options.get("verbose") and outcome.verbose:
-        return outcome._replace(lines=outcome.verbose)
-    return outcome
+    reply: Reply = getattr(commands, options["command"])(spark=spark, **own)
+    if options.get("verbose") and reply.verbose:
+        return reply._replace(lines=reply.verbose)
+    return reply
 
 
-def _start(options: Options, signals: Signals) -> Outcome:
+def _start(options: Options, signals: Signals) -> Reply:
     verbose = options.get("verbose", False)
     if not verbose:
         warnings.simplefilter("ignore")

@@ -38,7 +38,7 @@ from sslspark.settings import Options, SolveSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
     EDGES,
-    FINDINGS_VERSION,
+    FITTED_VERSION,
     LABELS,
     MESSAGE_FOLDERS,
     VERTICES,
@@ -72,7 +72,7 @@ BYTES_PER_LABEL = 150
 def manifest(stored: M, folder: Location) -> M:
     """With every field of today's. `format_version` stays, since the files do."""
     if isinstance(stored, RunManifest) and stored.basis:
-        is_usable = stored.format_version > 2 and stored.basis.version == FINDINGS_VERSION
+        is_usable = stored.format_version > 2 and stored.basis.version == FITTED_VERSION
         stored = structs.replace(stored, basis=stored.basis if is_usable else None)
     if stored.format_version > 2 or stored.sizes:  # the latter has been here before
         return stored

@@ -19,7 +19,7 @@ from sslspark.runtime.messages import Inbox, stack, take
 from sslspark.store.format import Field, Top
 from sslspark.tasks.classes import revising
 from sslspark.tasks.classes.doubt import doubt
-from sslspark.tasks.classes.output import Output
+from sslspark.tasks.classes.output import ClassesOutput
 
 SCORES_AT_ONCE = 2**16  # so that the passes over them stay in cache
 ROUGHNESS = 0.1  # of a label's scores, that taking it back may leave behind
@@ -101,7 +101,7 @@ class LiveClasses(LiveAnswers):
         labels = np.array(sorted(self.labels, key=book.name_of), int)
         settings = book.model.plan.settings
         names, calibration = book.column(labels), self.fit.figures.calibration
-        output = Output.of(names, names, calibration, vars(settings))
+        output = ClassesOutput(names, names, calibration, settings.top, open_world=settings.open)
         place_of = np.full(len(book.texts) + 1, NONE)
         place_of[labels] = np.arange(len(labels))
 

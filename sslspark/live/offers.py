@@ -21,7 +21,7 @@ from sslspark.store.format import Points
 
 
 class Offers:
-    """It remembers which rows it drew at random, since their answers come with no sheet."""
+    """Chooses rows, and remembers those drawn at random, whose answers come with no sheet."""
 
     def __init__(self, held: HeldRun) -> None:
         self._held, self._book = held, held.book
@@ -29,7 +29,7 @@ class Offers:
         self._finder: Finder | None = None
 
     def roles(self, rows: Vector) -> Vector:
-        """Of labels for these rows."""
+        """The role of a label for each of these rows: random if it was drawn so."""
         return np.where(self._was_drawn[rows], RANDOM, GIVEN)
 
     def informative(self, n: int, seed: int | None) -> Sheet:

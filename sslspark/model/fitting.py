@@ -33,7 +33,7 @@ class Earlier(NamedTuple):
     has_fitted: bool = False  # Packed, from these labels and nearly these rows
 
 
-class Learned(NamedTuple):
+class Trained(NamedTuple):
     layers: Layers
     fitted: Fitted
     packed: Messages  # the same
@@ -73,7 +73,7 @@ def fit(
 
 def learn(
     task: Task, engine: type[Operator], earlier: Earlier, runtime: Runtime, messages: Messages
-) -> Learned:
+) -> Trained:
     """Solve a seeded task's layers, and fit its members and its read-out.
 
     An earlier Fitted spares the folds and the training, if it still holds.
@@ -97,12 +97,12 @@ def learn(
             others = [spread for member in used for spread in member.spreads(())]
         solved = solved + solve(others, first=False) if others else solved
         if is_kept:
-            return Learned(solved, fitted, packed, is_kept=True)
+            return Trained(solved, fitted, packed, is_kept=True)
 
     if folds:
         log.info("checking on held-out labels")
     packed = training.train(runtime, task, solved, messages)
-    return Learned(solved, Fitted.read(task, runtime.collect(packed)), packed, is_kept=False)
+    return Trained(solved, Fitted.read(task, runtime.collect(packed)), packed, is_kept=False)
 
 
 def working_bytes(task: Task) -> float:

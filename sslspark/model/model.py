@@ -35,7 +35,7 @@ from sslspark.tasks.classes.names import as_words
 log = logging.getLogger(__name__)
 
 
-class Answers(NamedTuple):
+class Decided(NamedTuple):
     """Each page's Top and PageRows, all that the run is to store, and how the fit went."""
 
     messages: Messages
@@ -191,7 +191,7 @@ class Model:
         size += placing.BYTES_PER_ROW * graph.manifest.rows
         return runtime.run(work, total([vertices, labels.messages, *inputs]), name, size, kind)
 
-    def fit(self) -> Answers:
+    def fit(self) -> Decided:
         """Fit and decide every row, from the earlier run's scores and Fitted where they serve."""
         plan, run, labels, earlier = self.plan, self.run, self.labels, Earlier()
         task, evidence = self.evidence()
@@ -205,7 +205,7 @@ class Model:
         work = partial(_fit, partial(fitting.fit, task, self.engine, earlier))
         size = fitting.working_bytes(task) if self.engine is Operator else inf
         messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs, name="solve")
-        return Answers(messages, *facts)
+        return Decided(messages, *facts)
 
 
 def _fit(

@@ -22,7 +22,7 @@ from sslspark.inputs.folders import StoredGraph
 from sslspark.maths.arrays import NONE
 from sslspark.model import panel, restart, trial
 from sslspark.model.fitting import Fit
-from sslspark.model.model import Answers, Model
+from sslspark.model.model import Decided, Model
 from sslspark.model.placing import PageRows
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
@@ -32,7 +32,7 @@ from sslspark.settings import CLASSES, LABEL, REMEMBERED, LabelSettings
 from sslspark.store import manifests
 from sslspark.store.format import (
     DECISIONS_OF,
-    FINDINGS_VERSION,
+    FITTED_VERSION,
     GUESS_LEDGER,
     GUESSES,
     INNER_GRAPH,
@@ -108,7 +108,7 @@ def link_to(graph: StoredGraph, to: Destination | Temporary) -> GraphLink:
     return graph.link_from(to.out)
 
 
-def _write(model: Model, answers: Answers, probabilities: bool, folder: Location) -> dict[str, Any]:
+def _write(model: Model, answers: Decided, probabilities: bool, folder: Location) -> dict[str, Any]:
     """Gives what the manifest says of the table."""
     runtime, labels, messages = model.runtime, model.labels, answers.messages
     output = model.output(answers.fit.figures.calibration, probabilities)
@@ -170,7 +170,7 @@ def _basis(model: Model, fit: Fit) -> Basis | None:
     if fit.is_kept and model.run:
         return model.run.manifest.basis
     graph, digest = model.graph.manifest, model.labels.digest
-    basis = Basis(FINDINGS_VERSION, graph.uid, graph.layout.vertices, digest, fit.hides_all)
+    basis = Basis(FITTED_VERSION, graph.uid, graph.layout.vertices, digest, fit.hides_all)
     return None if fit.lack else basis
 
 

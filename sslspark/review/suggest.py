@@ -34,7 +34,7 @@ def check_choice(random: bool, find: Any, seed: Any) -> None:
 
 
 def informative(model: Model, n: int, seed: int | None) -> Sheet:
-    """Once there are predictions to measure, some of the rows are drawn at random."""
+    """The rows most worth labelling. Once there are predictions, some are drawn at random."""
     runtime, plan, run = model.runtime, model.plan, _with_predictions(model)
     method = replace(plan.method.spreading(plan.method.alpha), tolerance=picks.TOLERANCE)
     cut = Cut(plan.layout, method, 1, plan.settings.blocks)
@@ -61,7 +61,7 @@ def at_random(model: Model, n: int, seed: int | None) -> Sheet:
 
 
 def likeliest(model: Model, n: int, name: Any) -> Sheet:
-    """Of this class."""
+    """The rows that are likeliest to have this class or tag."""
     plan = model.plan
     cut = Cut(
         plan.layout, plan.method.spreading(finding.ALPHA, find.ROUNDS), 2, plan.settings.blocks
@@ -70,7 +70,7 @@ def likeliest(model: Model, n: int, name: Any) -> Sheet:
     wanted = labels_with(name, labels, list(compress(labels.names, labels.is_placed)))
     work = partial(find.search, cut, wanted, n, plan.dimensions > 0)
     size = cut.task_bytes + 4 * plan.dimensions * plan.layout.vertices
-    stored = model.stored(Adjacency, *[Points] * (plan.dimensions > 0))
+    stored = model.stored(Adjacency, Points) if plan.dimensions else model.stored(Adjacency)
     rows, _, remaining, _ = choosing.choose(model, work, size, stored)
     sheet = _sheet(model, rows.id, columns(_predictions(model, rows.id), None))
     sheet.remaining, sheet.remaining_range = finding.roughly(remaining)

@@ -28,7 +28,7 @@ from sslspark.settings import CLASSES, TAGS, VALUES
 from sslspark.store.encoding import DATE, NUMBER, Encoding
 
 FORMAT_VERSION = 3
-FINDINGS_VERSION = 2  # findings of any other are learned afresh, and need no migration
+FITTED_VERSION = 2  # a Packed model of any other is fitted again, and needs no migration
 TABLE_COLUMNS = 250
 
 GRAPH_FILE, RUN_FILE = "_graph.json", "_run.json"
@@ -146,7 +146,7 @@ class Field(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """A run's findings, as the bytes of MessagePack."""
+    """A run's fitted model, as the bytes of MessagePack."""
 
     data: Vector
 
@@ -349,7 +349,7 @@ class GuessSource(Struct):
 
 
 class Basis(Struct, frozen=True):
-    """What a run's findings were learned from."""
+    """What a run's Packed model was fitted to."""
 
     version: int
     graph: str  # its uid

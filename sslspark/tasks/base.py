@@ -14,6 +14,7 @@ import pyarrow as pa
 from msgspec import Struct, field
 
 from sslspark.annotations.labels import Labels
+from sslspark.annotations.sources import class_array, entry_type
 from sslspark.evidence.layers import Layers
 from sslspark.evidence.member import Member, View
 from sslspark.evidence.plan import Folds, Plan
@@ -73,8 +74,18 @@ class Figures(Struct, kw_only=True):
     set_aside: list[float] = []
 
 
-class Output(Protocol):
+@dataclass(frozen=True)
+class Output(ABC):
     """How a task's Top becomes columns. A run's manifest has all that it needs."""
+
+    compared: ClassVar[tuple[str, ...]]  # the columns that are held against a true label
+
+    labels: pa.Array  # a row's label is a place in it
+    classes: pa.Array  # those, or the tags, that have scores. Classes are the first `labels` too
+    calibration: Calibration
+    top: int = 1  # scores that a row shows, or 0 for all
+    probabilities: bool = False
+    open_world: bool = False
 
     @classmethod
     def of(
@@ -85,35 +96,35 @@ class Output(Protocol):
         settings: Mapping[str, Any],
         probabilities: bool = False,
     ) -> Self:
-        """The output of a run. A row's label is a place in `labels`, and `classes` have scores."""
+        """For a run with these settings."""
+        scored, is_open = class_array(classes, entry_type(labels.type)), bool(settings.get("open"))
+        return cls(labels, scored, calibration, settings["top"], probabilities, is_open)
 
     @property
-    def classes(self) -> pa.Array:
-        """The classes or the tags that a row can get."""
-
-    @property
+    @abstractmethod
     def fields(self) -> list[pa.Field]:
         """The output's columns. The first is the prediction, which is of a label's type."""
 
-    @property
-    def compared(self) -> tuple[str, ...]:
-        """The columns that are held against a true label."""
-
+    @abstractmethod
     def spans(self, rows: int) -> Iterator[slice]:
         """Slices of so many rows, each small enough to turn into columns at once."""
 
     def names(self, label: Vector) -> pa.Array:
         """The column of these labels."""
+        return self.labels.take(pa.array(label, mask=label < 0))
 
+    @abstractmethod
     def decisions(self, top: Top | None, place: Vector, label: Vector, invalid: Vector) -> list:
         """The columns of `fields`. Row i has the scores `top[place[i]]`, or none at NONE.
 
         A row's own label is final.
         """
 
+    @abstractmethod
     def agrees(self, said: Said, truth: pa.Array) -> Vector:
         """Flags the rows whose answers bear out these labels."""
 
+    @abstractmethod
     def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
         """What `audit` suggests in place of these labels, from each suspect's `rival`."""
 

@@ -40,18 +40,18 @@ class Evaluator(ABC):
 
     @abstractmethod
     def printed(self, figures: dict[str, Any], caveats: list[str]) -> Iterator[str]:
-        """The same as lines, with any `caveats` before the tables."""
+        """Those figures as lines, with any `caveats` before the tables."""
 
     def certify(self, truth: Truth, accuracy: float, risk: float) -> dict[str, Any]:
         raise InputError(self.WHY_NO_PROMISE)
 
     @abstractmethod
     def how_good(self, run: RunManifest) -> Iterator[str]:
-        """For its summary. A figure that is not from random rows comes with what it assumes."""
+        """Lines for a run's summary. A figure that is not from random rows says what it assumes."""
 
     @abstractmethod
     def faults(self, run: ScoredManifest) -> list[str]:
-        """What makes it unfit to use, and fails `check`."""
+        """What makes a run unfit to use, and fails `check`."""
 
 
 def larger_samples(sizes: Iterable[float], so_far: int, most: float) -> dict[str, int]:

@@ -99,7 +99,7 @@ def test_propagate_learns_them_afresh(first):
 
 
 def test_those_of_another_version_are_not_read(first, monkeypatch):
-    monkeypatch.setattr("sslspark.inputs.upgrade.FINDINGS_VERSION", 0)
+    monkeypatch.setattr("sslspark.inputs.upgrade.FITTED_VERSION", 0)
     assert not is_kept(sslspark.add(first, ROWS[OLD : OLD + 10]))
 
 
@@ -112,5 +112,5 @@ def test_audit_reads_them_until_the_vertices_change(first, monkeypatch):
         at_once = suspects(first)
     after_adding = suspects(sslspark.add(first, ROWS[OLD : OLD + 10]))
     assert set(after_adding["id"].to_pylist()) <= set(range(90))
-    monkeypatch.setattr("sslspark.inputs.upgrade.FINDINGS_VERSION", 0)
+    monkeypatch.setattr("sslspark.inputs.upgrade.FITTED_VERSION", 0)
     assert suspects(first) == at_once

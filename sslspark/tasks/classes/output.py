@@ -1,7 +1,7 @@
 """From each row's best classes to the output's columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,16 @@ from sslspark.maths.arrays import NONE, Matrix, Vector, per_unit, sigmoid, spans
 from sslspark.maths.decisions import KEPT
 from sslspark.runtime.messages import take
 from sslspark.store.format import DECISIONS, PROBABILITIES, STATUSES, Calibration, Top
-from sslspark.tasks.base import INVALID, LABELED, OTHER, PREDICTED, SCORES_AT_ONCE, UNREACHED, Said
+from sslspark.tasks.base import (
+    INVALID,
+    LABELED,
+    OTHER,
+    PREDICTED,
+    SCORES_AT_ONCE,
+    UNREACHED,
+    Output,
+    Said,
+)
 from sslspark.tasks.classes import copies
 
 NO_TOP = Top(np.zeros(1), np.zeros((1, 1), int), np.zeros((1, 1)), np.full(1, NONE))
@@ -55,27 +64,12 @@ class Answers(NamedTuple):
         return kept * dense + (1 - kept) / classes
 
 
-class Output(NamedTuple):
-    """How a Top becomes columns. The first `scored` of the `classes` are those that have scores."""
+class ClassesOutput(Output):
+    compared: ClassVar = ("prediction",)
 
-    classes: pa.Array
-    scored: int
-    calibration: Calibration
-    top: int
-    probabilities: bool
-    open_world: bool
-
-    @classmethod
-    def of(
-        cls,
-        labels: pa.Array,
-        classes: Sequence[Any],
-        calibration: Calibration,
-        settings: Mapping[str, Any],
-        probabilities: bool = False,
-    ) -> Self:
-        top, is_open = settings["top"], bool(settings.get("open"))
-        return cls(labels, len(classes), calibration, top, probabilities, is_open)
+    @property
+    def scored(self) -> int:
+        return len(self.classes)
 
     @property
     def fields(self) -> list[pa.Field]:
@@ -84,14 +78,10 @@ class Output(NamedTuple):
         more = [pa.field(PROBABILITIES, pa.list_(pa.float64()))] if self.probabilities else []
         return [*map(pa.field, DECISIONS, types), *more]
 
-    @property
-    def compared(self) -> tuple[str, ...]:
-        return ("prediction",)
-
     def agrees(self, said: Said, truth: pa.Array) -> Vector:
         """In an open world, no prediction is the right one for a class that has no scores."""
-        prediction, scored = said["prediction"].cast(truth.type), self.classes[: self.scored]
-        is_other = pc.and_(pc.invert(pc.is_in(truth, scored.cast(truth.type))), self.open_world)
+        prediction, scored = said["prediction"].cast(truth.type), self.classes.cast(truth.type)
+        is_other = pc.and_(pc.invert(pc.is_in(truth, scored)), self.open_world)
         return pc.coalesce(pc.equal(prediction, truth), is_other).to_numpy(zero_copy_only=False)
 
     def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
@@ -101,9 +91,6 @@ class Output(NamedTuple):
         keeps_all = self.probabilities or not self.top
         widest = self.scored if keeps_all else min(self.scored, max(self.top, KEPT))
         return spans(rows, max(1, SCORES_AT_ONCE // max(widest, 1)))
-
-    def names(self, label: Vector) -> pa.Array:
-        return self.classes.take(pa.array(label, mask=label < 0))
 
     def decisions(self, top: Top | None, place: Vector, label: Vector, invalid: Vector) -> list:
         has_scores, is_labelled = place != NONE, (label >= 0) & ~invalid
@@ -144,7 +131,7 @@ def _entries(
 ) -> pa.Array:
     counts = np.select([is_blank, is_alone], [0, 1], order.shape[1])
     kept = np.arange(order.shape[1]) < counts[:, None]
-    pairs = [output.classes.take(order[kept]), pa.array(scores[kept].astype(np.float64))]
+    pairs = [output.labels.take(order[kept]), pa.array(scores[kept].astype(np.float64))]
     entries = pa.StructArray.from_arrays(pairs, ["label", "score"])
     offsets = np.r_[0, np.cumsum(counts)].astype(np.int32)
     return pa.ListArray.from_arrays(offsets, entries, mask=pa.array(is_blank))

@@ -36,7 +36,7 @@ class Hidden(NamedTuple):
 
 @dataclass(frozen=True)
 class Readout:
-    """A change to these fields, at any depth, needs a new FINDINGS_VERSION."""
+    """A change to these fields, at any depth, needs a new FITTED_VERSION."""
 
     given: Vector  # counts each class's labels
     rule: Rule

@@ -41,7 +41,7 @@ from sslspark.tasks.classes.blend import Blend
 from sslspark.tasks.classes.doubt import doubt
 from sslspark.tasks.classes.evaluator import ClassesEvaluator
 from sslspark.tasks.classes.new_rows import Vote
-from sslspark.tasks.classes.output import Output
+from sslspark.tasks.classes.output import ClassesOutput
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.rule import Assumed, fit_rule
 
@@ -57,7 +57,7 @@ class Classes(Task[Readout]):
     Any `names` are a last source of guesses, which the run does not list.
     """
 
-    OUTPUT: ClassVar = Output
+    OUTPUT: ClassVar = ClassesOutput
     EVALUATOR: ClassVar = ClassesEvaluator()
     READOUT: ClassVar = Readout
     COLUMNS_COMPETE: ClassVar = True

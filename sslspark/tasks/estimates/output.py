@@ -1,18 +1,16 @@
 """From each row's Top to the output's columns, and from those and the truth to measures."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from sslspark.annotations.sources import class_array, entry_type
 from sslspark.maths.arrays import NONE, Vector, spans
 from sslspark.runtime.messages import take
 from sslspark.store.format import STATUSES, Calibration, Top
-from sslspark.tasks.base import INVALID, LABELED, PREDICTED, SCORES_AT_ONCE, UNREACHED, Said
+from sslspark.tasks.base import INVALID, LABELED, PREDICTED, SCORES_AT_ONCE, UNREACHED, Output, Said
 
 
 class Sums(NamedTuple):
@@ -21,39 +19,11 @@ class Sums(NamedTuple):
     totals: Vector
 
 
-@dataclass(frozen=True)
-class EstimatesOutput(ABC):
-    """A row's label is a place in `labels`. `classes` are the tags, if there are any."""
-
-    compared: ClassVar[tuple[str, ...]]
-
-    labels: pa.Array
-    classes: pa.Array
-    calibration: Calibration
-    top: int = 1
-    probabilities: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        labels: pa.Array,
-        classes: Sequence[Any],
-        calibration: Calibration,
-        settings: Mapping[str, Any],
-        probabilities: bool = False,
-    ) -> Self:
-        tags = class_array(classes, entry_type(labels.type))
-        return cls(labels, tags, calibration, settings["top"], probabilities)
-
-    @property
-    @abstractmethod
-    def fields(self) -> list[pa.Field]: ...
+class EstimatesOutput(Output):
+    """What tags and values have in common: a row's status, and measures that are sums over rows."""
 
     def spans(self, rows: int) -> Iterator[slice]:
         return spans(rows, max(1, SCORES_AT_ONCE // max(len(self.classes), 1)))
-
-    def names(self, label: Vector) -> pa.Array:
-        return self.labels.take(pa.array(label, mask=label < 0))
 
     def decisions(self, top: Top | None, place: Vector, label: Vector, invalid: Vector) -> list:
         top = take(top or self._nothing, np.maximum(place, 0))
@@ -86,10 +56,6 @@ class EstimatesOutput(ABC):
     # Beside the truth
 
     @abstractmethod
-    def agrees(self, said: Said, truth: pa.Array) -> Vector:
-        """Flags the rows whose answers bear out these labels."""
-
-    @abstractmethod
     def rank(self, said: Said) -> Vector:
         """From 0 to 1: something by which a sample that is not random would differ."""
 
@@ -108,7 +74,3 @@ class EstimatesOutput(ABC):
     @abstractmethod
     def suspicion(self, hidden: Top, given: pa.Array) -> tuple[Vector, Vector]:
         """The chance that each hidden label is wrong, and a number that says what to put right."""
-
-    @abstractmethod
-    def corrected(self, given: pa.Array, rival: Vector) -> pa.Array:
-        """The labels that `audit` suggests, from the numbers that `suspicion` gave."""

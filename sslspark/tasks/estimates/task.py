@@ -26,21 +26,20 @@ from sslspark.maths.arrays import NONE, Matrix, Vector
 from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.maths.decisions import KEPT, in_columns
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import stack, take
+from sslspark.runtime.messages import take
 from sslspark.settings import SolveSettings
 from sslspark.store import format
 from sslspark.store.format import Calibration, RunManifest, Top
-from sslspark.tasks import tests
 from sslspark.tasks.base import Audit, Figures, Reopened, Scored, Suspects, Task
 from sslspark.tasks.estimates import copies, sources
 from sslspark.tasks.estimates.audit import suspects
 from sslspark.tasks.estimates.copies import Copied, Copies
 from sslspark.tasks.estimates.evidence import REACH, Evidence
+from sslspark.tasks.estimates.figures import figures
 from sslspark.tasks.estimates.new_rows import EstimatesPredictor
 from sslspark.tasks.estimates.output import EstimatesOutput
-from sslspark.tasks.tests import LEAST_ROWS, Judged
+from sslspark.tasks.tests import Judged
 
-LEAST_MEASURED = 5  # hidden labels
 FEW_DIMENSIONS = 100  # a vector of no more may well be a table's columns
 FEW_TAGS = 100  # with more, every feature matters to some tag, and trees grow large
 
@@ -73,7 +72,7 @@ class Hidden(NamedTuple):
 
 @dataclass(frozen=True)
 class Readout(Generic[Learned]):
-    """A change to these fields, at any depth, needs a new FINDINGS_VERSION."""
+    """A change to these fields, at any depth, needs a new FITTED_VERSION."""
 
     learned: Learned | None = None
     hidden: Hidden | None = None
@@ -290,32 +289,7 @@ class Estimates(Task[Readout[Learned]]):
     def figures(
         self, runtime: Runtime, readout: Readout[Learned], means: Means, all: Messages
     ) -> Figures:
-        assert readout.learned
-        output, (label, drawn, top) = self.output(self.calibration(readout)), self.hidden(readout)
-        is_fair = ~self.is_set_aside[label]
-        hidden, drawn = take(Judged(label, *top), is_fair), drawn[is_fair]
-        random = take(hidden, np.repeat(np.arange(len(drawn)), drawn))
-        if self.tested and (tested := tests.judged(runtime, self.plan, all, top.order.shape[1])):
-            # Test rows are judged by the run itself, and hidden labels by one that knows less.
-            tested = take(tested, tested.top.reached)
-            random = tested if np.sum(tested.label >= 0) >= LEAST_ROWS else stack([tested, random])
-
-        answered, calibration = take(random, random.label >= 0), output.calibration
-        if len(answered.label) >= LEAST_ROWS:
-            calibration = output.calibrated(output.said(answered.top), output.names(answered.label))
-            calibration.calibrated, calibration.sample = True, len(answered.label)
-        elif calibration.calibrated:
-            calibration = self.by_hidden(output, hidden)
-        as_written = replace(output, calibration=calibration)
-        return Figures(
-            calibration=calibration,
-            blend=[format.Member(name, w, None) for name, w in readout.learned.weights.items()],
-            class_factors=[1.0] * self.plan.columns,
-            on_hidden=_measures(as_written, hidden, LEAST_MEASURED),
-            on_random=_measures(as_written, answered, LEAST_ROWS),
-            accuracy=self.accuracy(output, random),
-            set_aside=self.labels.filter(self.is_set_aside).to_pylist(),
-        )
+        return figures(self, runtime, readout, all)
 
     def by_hidden(self, output: EstimatesOutput, hidden: Judged) -> Calibration:
         """A calibration on hidden labels, for a run with too few random rows."""
@@ -333,13 +307,6 @@ class Estimates(Task[Readout[Learned]]):
     def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> EstimatesPredictor:
         task, readout, score = reopen()
         return EstimatesPredictor(task, readout.learned if readout else None, score)
-
-
-def _measures(output: EstimatesOutput, rows: Judged, least: int) -> dict[str, float] | None:
-    if len(rows.label) < least:
-        return None
-    found = output.measures(output.sums(output.said(rows.top), output.names(rows.label)))
-    return {name: value for name, value in found.items() if isinstance(value, int | float)}
 
 
 def _as_it_is(estimates: Matrix, means: Vector) -> Matrix:
