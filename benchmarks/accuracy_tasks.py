@@ -2,6 +2,7 @@
 
     python benchmarks/accuracy_tasks.py tags topics nlupp.parquet ...  # `features`, `text`, `truth`
     python benchmarks/accuracy_tasks.py values diabetes friedman skewed diamonds.parquet ...
+    python benchmarks/accuracy_tasks.py suggest nlupp.parquet diabetes diamonds.parquet ...
     python benchmarks/accuracy_tasks.py cost
 
 The names with no suffix are scikit-learn's sets, or made up here. Each figure is the mean of DRAWS
@@ -28,6 +29,7 @@ import sslspark
 DRAWS, FIRST_SEED = 3, 100
 TAG_LABELS, VALUE_LABELS = (100, 300), 200
 ROWS, COLUMNS, COST_LABELS = 100_000, 500, 5_000
+SHEETS, SUGGEST_ROWS = (40, 40, 70), 2_500
 
 
 def draws(rows, count):
@@ -115,6 +117,44 @@ def values(name):
     show(Path(name).stem, *100 * np.mean(found, axis=0))
 
 
+def suggested(graph, truth, task, seed):
+    """The answers after some sheets from `suggest`."""
+    result = graph
+    for size in SHEETS:
+        rows = sslspark.suggest(result, size, seed=seed).rows
+        said = pa.array(truth).take(rows["id"])
+        labels = rows.drop_columns("label").append_column("label", said)
+        result = sslspark.propagate(result, labels, task=task)
+    return result.to_arrow().sort_by("id")
+
+
+def suggest(name):
+    """Its rows beside as many random ones, both judged on the rows that neither has labelled."""
+    if name.endswith(".parquet") and "features" in pq.read_schema(name).names:
+        rows, task = pq.read_table(name)[:SUGGEST_ROWS], "tags"
+        graph = sslspark.knn_graph(normalize(inputs.matrix(rows).astype(np.float32)))
+        truth = rows["truth"].to_pylist()
+    else:
+        (rows, truth), task = (part[:SUGGEST_ROWS] for part in table_of_values(name)), "values"
+        graph = sslspark.knn_graph(rows, features_col="*")
+
+    def score(found, free):
+        said = found["prediction"].to_pylist()
+        if task == "values":
+            held = (found["low"].to_numpy() <= truth) & (truth <= found["high"].to_numpy())
+            return [r2_score(truth[free], np.array(said)[free]), held[free].mean()]
+        marks = MultiLabelBinarizer().fit(truth)
+        T, P = marks.transform(truth), marks.transform(row or [] for row in said)
+        return [f1_score(T[free], P[free], average="micro")]
+
+    scores = []
+    for seed, known in enumerate(draws(len(truth), sum(SHEETS))):
+        chosen, random = suggested(graph, truth, task, seed), answers(graph, truth, known, task)
+        free = ~known & (chosen["status"].to_numpy() != "labeled")
+        scores.append(np.ravel([score(chosen, free), score(random, free)], "F"))
+    show(Path(name).stem, *100 * np.mean(scores, axis=0))
+
+
 def cost():
     """One graph of overlapping clusters. As tags, a row has its cluster's and two that follow."""
     rng = np.random.default_rng(0)
@@ -135,4 +175,4 @@ def cost():
 if sys.argv[1] == "cost":
     cost()
 for name in sys.argv[2:]:
-    {"tags": tags, "values": values}[sys.argv[1]](name)
+    {"tags": tags, "values": values, "suggest": suggest}[sys.argv[1]](name)

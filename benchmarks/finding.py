@@ -17,7 +17,7 @@ ROWS, CLASSES, EXAMPLES, BATCH, NOISE = 6_000, 10, 4, 20, 0.05
 
 
 def by_sslspark(graph, first, said, batches):
-    """The rows asked about, and how many it said remained before each batch."""
+    """The rows asked about, and before each batch how many it said remained, and the range."""
     asked, remaining = [], []
     with tempfile.TemporaryDirectory() as folder:
         session = sslspark.Session(graph, f"{folder}/out", open=True, method="spreading")
@@ -25,10 +25,10 @@ def by_sslspark(graph, first, said, batches):
         for _ in range(batches):
             sheet = session.suggest(BATCH, find="hit")
             asked += (ids := sheet.rows["id"].to_pylist())
-            remaining.append(sheet.remaining)
+            remaining.append([sheet.remaining, *sheet.remaining_range])
             session.label({row: "hit" if said[row] else "miss" for row in ids})
         session.close(save=False)
-    return asked, np.array(remaining)
+    return asked, np.array(remaining).T
 
 
 def by_regression(Z, first, said, batches, rng):
@@ -42,18 +42,20 @@ def by_regression(Z, first, said, batches, rng):
     return asked[EXAMPLES:]
 
 
-print("| data | rows asked | found | by logistic regression | remaining, within a factor of two |")
+print("| data | rows asked | found | by logistic regression | range holds | guess within 2x |")
 for name, X, truth in sets.load(sys.argv[1:]):
-    X, truth, rng, counts, ratios = X[:ROWS], truth[:ROWS], np.random.default_rng(0), [], []
+    X, truth, rng, counts, checks = X[:ROWS], truth[:ROWS], np.random.default_rng(0), [], []
     graph, Z = sslspark.knn_graph(X), (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).sum())
     for wanted in rng.choice(truth.max() + 1, CLASSES, replace=False):
         is_hit = truth == wanted
         first = rng.choice(np.flatnonzero(is_hit), EXAMPLES, replace=False)
         said, batches = is_hit ^ (rng.random(len(X)) < NOISE), -(-is_hit.sum() // BATCH)
         said[first] = True
-        ours, remaining = by_sslspark(graph, first, said, batches)
+        ours, (guess, least, most) = by_sslspark(graph, first, said, batches)
         theirs = by_regression(Z, first, said, batches, rng)
         counts.append([len(ours), is_hit[ours].sum(), is_hit[theirs].sum()])
         left = is_hit.sum() - EXAMPLES - np.r_[0, np.cumsum(is_hit[ours])][:-1:BATCH]
-        ratios += list(np.abs(np.log2((remaining + 1) / (left + 1))) <= 1)
-    print("", name, *np.sum(counts, axis=0), f"{np.mean(ratios):.0%} |", sep=" | ", flush=True)
+        is_near = np.abs(np.log2((guess + 1) / (left + 1))) <= 1
+        checks += zip((least <= left) & (left <= most), is_near, strict=True)
+    held, near = np.mean(checks, axis=0)
+    print("", name, *np.sum(counts, axis=0), f"{held:.0%} | {near:.0%} |", sep=" | ", flush=True)

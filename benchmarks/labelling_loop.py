@@ -12,17 +12,17 @@ import pyarrow as pa
 
 import sslspark
 
-ROWS, NOISE = 6_000, 0.08
-BATCHES = [100, 50, 50, 100, 100, 150, 200, 250]
+ROWS, NOISES = 6_000, (0.08, 0.0)
+BATCHES = [100, 100, 200, 250, 350]
 
 
-def loop(X, truth):
+def loop(graph, truth, noise):
     """After each sheet: the manifest, and the true accuracy, also on the rows never labelled."""
     rng = np.random.default_rng(0)
-    said = np.where(rng.random(len(X)) < NOISE, rng.choice(truth, len(X)), truth)
-    result, steps = sslspark.knn_graph(X), []
-    for size in BATCHES:
-        rows = sslspark.suggest(result, size).rows
+    said = np.where(rng.random(len(truth)) < noise, rng.choice(truth, len(truth)), truth)
+    result, steps = graph, []
+    for seed, size in enumerate(BATCHES):
+        rows = sslspark.suggest(result, size, seed=seed).rows
         answers = pa.array(said[rows["id"].to_numpy()])
         result = sslspark.propagate(
             result, rows.drop_columns("label").append_column("label", answers)
@@ -36,17 +36,21 @@ def loop(X, truth):
         yield facts, 100 * right[is_predicted].mean(), 100 * right[is_free].mean()
 
 
-print(
-    "| data | labels | right | stated | hidden labels found | stops at | right then | gain after |"
-)
-for name, X, truth in sets.load(sys.argv[1:]):
-    steps = list(loop(X[:ROWS], truth[:ROWS]))
+def cells(steps):
     facts, right, last = steps[-1]
     said = facts.accuracy
-    stated = "{:.0%} ({:.0%} to {:.0%})".format(said.estimate, *said.interval) if said else "-"
-    stops = [step for step in steps if step[0].stability and step[0].stability.is_settled]
-    stop = f"never | | {last - steps[-2][2]:.1f} in the last sheet"
-    if stops:
-        stop = f"{stops[0][0].labeled} | {stops[0][1]:.1f} | {last - stops[0][2]:.1f}"
-    hidden = f"{facts.held_out_accuracy:.0%}"
-    print(f"| {name} | {facts.labeled} | {right:.1f} | {stated} | {hidden} | {stop} |", flush=True)
+    yield f"{right:.1f}"
+    yield "{:.0%} ({:.0%} to {:.0%})".format(said.estimate, *said.interval)
+    yield from (f"{each:.0%}" for each in (said.agreement, said.slips))
+    if stops := [step for step in steps if step[0].stability and step[0].stability.is_settled]:
+        yield f"{stops[0][0].labeled} labels | {last - stops[0][2]:.1f} after that"
+    else:
+        yield f"never | {last - steps[-2][2]:.1f} in the last sheet"
+
+
+print("| data | wrong answers | right | stated | agreement | slips | stops at | gain |")
+for name, X, truth in sets.load(sys.argv[1:]):
+    graph = sslspark.knn_graph(X[:ROWS])
+    for noise in NOISES:
+        found = cells(list(loop(graph, truth[:ROWS], noise)))
+        print(f"| {name} | {noise:.0%} |", " | ".join(found), "|", flush=True)
