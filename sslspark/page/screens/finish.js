@@ -29,11 +29,13 @@ function testSample() {
   );
 }
 
-function promised({ accuracy: share, risk, threshold, rows, share: ofAll, sample, needed }) {
+function promised(facts) {
+  const { accuracy: share, risk, threshold, rows, share: ofAll, sample, needed, enough } = facts;
   const asked = `${number(Math.round(1e4 * share) / 100)}%`;
   if (threshold === null) {
+    const worst = enough ? `it may take ${number(enough)}` : "perhaps no sample will";
     const advice = needed
-      ? `A sample of about ${number(needed)} in all may do.`
+      ? `A sample of about ${number(needed)} in all may do, though ${worst}.`
       : "No larger sample is likely to do. Label more rows, or ask for less.";
     return el(
       ".promise",
