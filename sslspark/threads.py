@@ -1,9 +1,10 @@
-"""Work on other threads: many tasks at once, or one small action again and again."""
+"""Work on other threads: many tasks at once, the next item early, or an action again and again."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 Task = TypeVar("Task")
@@ -27,6 +28,15 @@ def in_parallel(work: Callable[[Task], Done], tasks: Iterable[Task], threads: in
                 if any(each.exception() for each in done):
                     break
     return [each.result() for each in started]
+
+
+def one_ahead(items: Iterator[Done]) -> Iterator[Done]:
+    """The same items. The next one is made while the caller works on the last."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(items, 1))
+            yield from made
 
 
 @contextmanager

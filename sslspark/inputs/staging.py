@@ -13,14 +13,20 @@ from sslspark.inputs.types import carried, is_void, wider
 from sslspark.store.location import File, Location
 
 STAGED_FILE_BYTES = 2**26
+# By this batch, a reader takes back those that it has given.
+START_AGAIN = pa.record_batch({"\0start again": pa.nulls(0)})
 
 
 def stage(batches: Iterable[pa.RecordBatch], folder: Location, halves: bool) -> list[File]:
     """The batches' schemas may differ. Without `halves`, float16 is written as float32."""
-    schemas = {}
-    for number, table in enumerate(_in_files(batches)):
+    schemas: dict[Location, pa.Schema] = {}
+    for table in _in_files(batches):
+        if table.schema == START_AGAIN.schema:
+            folder.delete()
+            schemas.clear()
+            continue
         table = widened(table, halves)
-        schemas[_write(table, folder / f"part-{number:07}.parquet")] = table.schema
+        schemas[_write(table, folder / f"part-{len(schemas):07}.parquet")] = table.schema
     settled = _where_they_clash(schemas.values())
     for file, schema in schemas.items():
         if wrong := [f.name for f in schema if settled.get(f.name, f.type) != f.type]:

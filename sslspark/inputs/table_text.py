@@ -14,8 +14,10 @@ from sslspark.inputs.cells import Line
 from sslspark.inputs.columns import UNNAMED, matching, place_of, refuse_twins
 from sslspark.inputs.delimited import read_grids
 from sslspark.inputs.headers import SPACES, Grid, Sought
+from sslspark.inputs.staging import START_AGAIN
 from sslspark.settings import ID, LABEL
 from sslspark.store.location import File
+from sslspark.threads import one_ahead
 
 TOTAL = r"(?i:(grand )?totals?|sum):?$"
 
@@ -54,7 +56,7 @@ STRING = cells.or_null
 def read_table_text(
     files: Sequence[File], wanted: Names, encoding: str | None
 ) -> Iterator[pa.RecordBatch]:
-    """Two passes: one finds the types, and one converts. Bare numbers are the column `features`."""
+    """The batches, to be staged. Bare numbers are the column `features`."""
     sought = Sought(partial(_wanted_names, wanted), _has_no_values)
     firsts = (grid for file in files for grid in read_grids(file, encoding, sought)[:1])
     grids = [g.with_row_names() if g.delimiter in ("\t", SPACES) else g for g in firsts if g.sample]
@@ -68,15 +70,24 @@ def read_table_text(
             kinds[names[place]] = [*own, STRING]
     texts = {names[place] for name in wanted.texts if (place := place_of(names, name)) is not None}
     kinds |= {name: [STRING] for name in texts}
-
-    def written() -> Iterator[Columns]:
-        return (text for grid in grids for text in _columns(grid, texts))
-
-    _settle(kinds, written)
-    batches = (pa.record_batch(_converted(text, kinds)) for text in written())
     has_names = any(grid.header.line for grid in grids) or {wanted.id, wanted.label} & {*names}
-    are_numbers = all(left[0] in (INTEGER, floats) for left in kinds.values())
-    return map(_as_vectors, batches) if are_numbers and not has_names else batches
+
+    def in_use() -> list[Kind]:
+        return [left[0] for left in kinds.values()]
+
+    # The first lines nearly always show each column's kind. If later ones rule a kind out, the
+    # rest of that pass only settles the kinds, and a new pass converts every line.
+    while True:
+        at_first = None
+        for text in one_ahead(text for grid in grids for text in _columns(grid, texts)):
+            batch = pa.record_batch(_converted(text, kinds))
+            at_first = at_first or in_use()
+            if in_use() == at_first:
+                is_matrix = not has_names and {*at_first} <= {INTEGER, floats}
+                yield _as_vectors(batch) if is_matrix else batch
+        if at_first in (None, in_use()):
+            return
+        yield START_AGAIN
 
 
 def _wanted_names(wanted: Names, line: Line) -> int:
@@ -112,20 +123,6 @@ def _columns(grid: Grid, texts: set[str]) -> Iterator[Columns]:
             lines.refuse(totals, grid.name, "rows with no totals", "Remove it")
         written = zip(names, lines.written, strict=False)
         yield {name: text if name in texts else cells.trimmed(text) for name, text in written}
-
-
-def _settle(kinds: dict[str, list[Kind]], batches: Callable[[], Iterator[Columns]]) -> None:
-    """Drop kinds until each column's first fits all its lines.
-
-    One that is dropped late leaves one that earlier lines were not tried with, and so another pass.
-    """
-    while True:
-        at_first: dict[str, Kind] = {}
-        for text in batches():
-            _converted(text, kinds)
-            at_first = at_first or {name: left[0] for name, left in kinds.items()}
-        if all(kinds[name][0] in (kind, STRING) for name, kind in at_first.items()):
-            return
 
 
 def _converted(text: Columns, kinds: dict[str, list[Kind]]) -> Columns:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
@@ -14,6 +15,7 @@ import sslspark
 from sslspark.errors import InputError
 from sslspark.inputs import text
 from sslspark.inputs.formats import read_rows
+from sslspark.inputs.staging import stage
 from sslspark.inputs.table_text import Names
 from sslspark.store.local import LocalLocation
 
@@ -30,18 +32,18 @@ FRAME = pd.DataFrame(
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
+def read(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(text, "PIECE", 400)
 
     def run(*contents, label_col="label"):
         for number, content in enumerate(contents):
             LocalLocation(tmp_path / f"part{number}").write(content)
         rows = read_rows(LocalLocation(tmp_path).files(), None, Names(label=label_col))
-        return (
-            rows
-            if isinstance(rows, pa.Table)
-            else pa.concat_tables(map(pa.table, rows), promote_options="permissive")
-        )
+        if isinstance(rows, pa.Table):
+            return rows
+        staged = stage(rows, LocalLocation(tmp_path_factory.mktemp("staged")), halves=True)
+        tables = [pq.read_table(file.location.path) for file in staged]
+        return pa.concat_tables(tables, promote_options="permissive")
 
     return run
 
@@ -97,6 +99,16 @@ def test_an_array_is_mapped_and_not_loaded(read):
 )
 def test_every_value_is_kept(read, data):
     assert read(data).to_pylist() == pa.table(FRAME).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("1,1", [1, 1]), ("0.5,1", [1.0, 0.5]), ("true,1", [True, True]), ("007,1", ["1", "007"])],
+)
+def test_a_last_line_may_change_the_kind_of_a_column(read, monkeypatch, last, expected):
+    monkeypatch.setattr("sslspark.inputs.staging.STAGED_FILE_BYTES", 100)
+    column = read("x,label\n" + "1,1\n" * 500 + last)["x"]
+    assert column.equals(pa.chunked_array([expected[:1] * 500, expected[1:]]))
 
 
 @pytest.mark.parametrize("seed", range(20))
