@@ -56,7 +56,7 @@ def test_only_the_spark_folder_and_ml_import_pyspark():
 
 def test_no_command_knows_of_tags_or_values():
     """They reach a task through its interfaces, so that a new one needs no change in them."""
-    callers = {"cli", "api", "live", "review", "model", "evidence", "field", "encoder"}
+    callers = {"cli", "server", "api", "live", "review", "model", "evidence", "field", "encoder"}
     named = {".".join(name[1:3]) for home, name in imports() if home in callers}
     assert "tasks.catalogue" in named
     assert named.isdisjoint({"tasks.tags", "tasks.values", "settings.TAGS", "settings.VALUES"})

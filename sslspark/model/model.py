@@ -140,7 +140,7 @@ class Model:
         """What a fit needs: its task, the Adjacency, and the rows in each form that is read."""
         plan, task = self.plan, self.informed_task
         found = self.stored(Adjacency)
-        if plan.reads_features or task.names:
+        if plan.reads_features or task.names or self.ignores_edges:
             found += self.stored(Points)
         if plan.reads_features and plan.has_edges:
             # Every row has features, so a wrong edge is only one term of their mean.
@@ -202,15 +202,18 @@ class Model:
         if run and self.moves and restart.can_keep_fitted(run, task, labels):
             inputs.append(self.runtime.load(run.folder, Packed))
             earlier = earlier._replace(has_fitted=True)
-        work = partial(_fit, partial(fitting.fit, task, self.engine, earlier))
+        work = partial(_fit, partial(fitting.fit, task, self.engine, earlier), self.ignores_edges)
         size = fitting.working_bytes(task) if self.engine is Operator else inf
         messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs, name="solve")
         return Decided(messages, *facts)
 
 
 def _fit(
-    fit: Callable, how: Placing, runtime: Runtime, messages: Messages
+    fit: Callable, merges_copies: bool, how: Placing, runtime: Runtime, messages: Messages
 ) -> tuple[Messages, tuple[Fit, RowCount]]:
     placed, rows = placing.place(runtime, how, messages)
-    decided, facts = fit(runtime, messages + placed)
+    labels = placed
+    if merges_copies:
+        labels = placing.with_copies_merged(runtime, how.plan, messages + placed)
+    decided, facts = fit(runtime, messages + labels)
     return decided + placed.only(PageRows, Ledger, Guessed), (facts, rows)

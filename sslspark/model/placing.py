@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ from sslspark.maths.arrays import NONE, Vector
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, scatter, send, stack, take, to_driver, to_owners
-from sslspark.store.format import FINGERPRINT, VERTEX
+from sslspark.store.format import FINGERPRINT, VERTEX, Adjacency, Points
 from sslspark.tasks.classes.guesses import Guess
 
 BYTES_PER_ROW = 150
@@ -190,3 +190,24 @@ def _to_pages(plan: Plan, rows: PageRows) -> Sends[PageRows]:
     loose = rows.vertex == NONE
     page[loose] = keys.hashes(rows.id.filter(loose)) % plan.pages
     return scatter(page, rows)
+
+
+def with_copies_merged(runtime: Runtime, plan: Plan, messages: Messages) -> Messages:
+    """Placed labels and guesses, with those of a copy on the vertex of its original.
+
+    With the user's own edges each row is a vertex. By features alone equal rows are one again, so
+    that a fit sees how often their labels disagree. It reads the neighbour graph, and the Points.
+    """
+    work = partial(_merge_copies, plan.layout.starts)
+    return runtime.save(runtime.step(work, plan.layout.shards, messages), "copies-merged")[0]
+
+
+def _merge_copies(
+    starts: list[int], inbox: Inbox[Adjacency | Points | Labelled | Drawn | Tested | Guess]
+) -> Sends[Labelled | Drawn | Tested | Guess]:
+    """A shard's copies come after its cells, and each has one edge, to its original."""
+    first, W, distinct = starts[inbox.partition], inbox.one(Adjacency), inbox.one(Points).starts[-1]
+    original = np.r_[first + np.arange(distinct), W.indices[W.indptr[distinct:-1]]].astype(np.int32)
+    kinds: tuple[Any, ...] = Labelled, Drawn, Tested, Guess
+    for rows in (each for kind in kinds for each in inbox.all(kind)):
+        yield send(inbox.partition, rows._replace(vertex=original[rows.vertex - first]))

@@ -37,6 +37,7 @@ from sslspark.model.model import Model
 from sslspark.model.placing import RowCount
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
+from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Rows, Runtime
 from sslspark.runtime.messages import Inbox
 from sslspark.settings import ID, LABEL, FeatureSettings, Options
@@ -55,7 +56,7 @@ from sslspark.tasks.base import Output, Predictor, Reopened
 from sslspark.tasks.catalogue import TASKS
 
 
-class Solution(NamedTuple):
+class RunScores(NamedTuple):
     """What new rows' answers come from: each page's Top, and how to read those."""
 
     top: Messages
@@ -91,18 +92,18 @@ def label_rows(
 
     if graph.manifest.own_edges:
         with watch.stage("solve", "fitting by features alone, since new rows have no edges"):
-            solution = _by_features_alone(opener, run)
+            scores = _by_features_alone(opener, run)
     else:
-        solution = _as_stored(opener, run)
+        scores = _as_stored(opener, run)
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
-        answers = _answers(runtime, run, solution, scanned, stats, partitions)
+        answers = _answers(runtime, run, scores, scanned, stats, partitions)
 
     with watch.stage("write", "writing the output"):
         notation = NOTATIONS[stored.task]
         distinct, places = _all_labels(notation.alone(stored.classes), labels)
         names = class_array(distinct, labels.type if labels else run.scored.type_of("prediction"))
         output = TASKS[stored.task].OUTPUT.of(
-            names, stored.classes, solution.calibration, stored.settings, probabilities
+            names, stored.classes, scores.calibration, stored.settings, probabilities
         )
         answers = answers + labels.messages if labels else answers
         id_col = _write_rows(runtime, rows, output, places, answers, partitions, folder)
@@ -120,7 +121,7 @@ def label_rows(
         label_col=stored.label_col,
         task=stored.task,
         classes=classes,
-        calibration=solution.calibration,
+        calibration=scores.calibration,
         retired=stored.retired,
         run=run.folder.url,
         **counts,
@@ -131,7 +132,7 @@ def label_rows(
 def _answers(
     runtime: Runtime,
     run: StoredRun,
-    solution: Solution,
+    scores: RunScores,
     scanned: Messages,
     stats: InputStats,
     partitions: int,
@@ -139,14 +140,14 @@ def _answers(
     """A Top for each valid row, by the hash of its id."""
     graph = run.graph
     search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
-    voters = new_rows.Voters(graph.settings, *search, run.manifest.pages, solution.predictor)
-    scanned += solution.top + graph.load(runtime, Points, Landmarks, Scale)
+    voters = new_rows.Voters(graph.settings, *search, run.manifest.pages, scores.predictor)
+    scanned += scores.top + graph.load(runtime, Points, Landmarks, Scale)
     work = partial(new_rows.predict, voters, stats, partitions)
     size = new_rows.working_bytes(voters, stats)
     return runtime.run(work, scanned, "predict", size, type(None))[0]
 
 
-def _as_stored(opener: Opener, run: StoredRun) -> Solution:
+def _as_stored(opener: Opener, run: StoredRun) -> RunScores:
     runtime, stored = opener.runtime, run.manifest
 
     def reopen() -> Reopened:
@@ -156,15 +157,15 @@ def _as_stored(opener: Opener, run: StoredRun) -> Solution:
         return _reopened(model, runtime.load(run.folder, Packed))
 
     predictor = TASKS[stored.task].predictor(stored, reopen)
-    return Solution(runtime.load(run.folder, Top), predictor, stored.calibration)
+    return RunScores(runtime.load(run.folder, Top), predictor, stored.calibration)
 
 
-def _by_features_alone(opener: Opener, run: StoredRun) -> Solution:
+def _by_features_alone(opener: Opener, run: StoredRun) -> RunScores:
     model = _model(opener, run).by_features_alone()
     messages, fit, _ = model.fit()
     refitted = structs.replace(run.manifest, calibration=fit.figures.calibration)
     predictor = model.task.predictor(refitted, partial(_reopened, model, messages.only(Packed)))
-    return Solution(messages.only(Top), predictor, refitted.calibration)
+    return RunScores(messages.only(Top), predictor, refitted.calibration)
 
 
 def _model(opener: Opener, run: StoredRun) -> Model:
@@ -236,7 +237,7 @@ def _rows(output: Output, places: Vector, inbox: Inbox[RowIds | Top | Merged]) -
         return
     ids = inbox.joined(RowIds).id
     top = inbox.joined(Top) if Top in inbox else None
-    place = pc.index_in(ids, top.key if top else ids[:0]).fill_null(NONE).to_numpy()
+    place = keys.places(ids, top.key) if top else np.full(len(ids), NONE)
     label = np.full(len(ids), NONE)
     if Merged in inbox:
         merged = inbox.joined(Merged)

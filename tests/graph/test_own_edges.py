@@ -136,6 +136,13 @@ def test_new_rows_are_only_as_sure_as_their_features_allow():
     np.testing.assert_allclose(ours["confidence"], expected["confidence"], atol=0.02)
 
 
+def test_a_new_row_is_no_surer_than_the_labels_of_its_copies_agree():
+    X = np.round(noisy(1.0)[:, :3] / 2)
+    linked = sslspark.run(table(X, TRUTH, np.arange(ROWS) < 150), edges=links(1.0))
+    found = sslspark.predict(linked, X[150:]).to_pandas()
+    assert abs(found["confidence"].mean() - np.mean(found["prediction"] == TRUTH[150:])) < 0.12
+
+
 def test_new_rows_get_the_values_that_a_run_with_no_edges_would_give():
     X, new = noisy(2.0), noisy(2.0)[::-1] + 0.1
     options = {"labels": np.where(np.arange(ROWS) < 90, TRUTH + X[:, 5], np.nan), "task": "values"}
