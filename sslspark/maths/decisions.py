@@ -11,11 +11,11 @@ def best_first(scores: Matrix, keep: int = KEPT) -> tuple[Matrix, Matrix]:
     """Each row's best classes and their scores. Of equal scores, the lower class comes first."""
     scores = np.abs(scores, dtype=np.float32)
     # Such floats order as their bits do. With the class below them, no two keys of a row are equal.
-    keys = -(scores.view(np.int32).astype(np.int64) << 16) + np.arange(scores.shape[1])
+    keys = np.arange(scores.shape[1]) - (scores.view(np.int32).astype(np.int64) << 16)
     if keep < scores.shape[1]:
         keys = np.partition(keys, keep - 1, axis=1)[:, :keep]
-    classes = (np.sort(keys, axis=1) & 0xFFFF).astype(np.int16)
-    return classes, np.take_along_axis(scores, classes, axis=1)
+    keys.sort(axis=1)
+    return keys.astype(np.int16), np.negative((keys >> 16).astype(np.int32)).view(np.float32)
 
 
 def in_columns(order: Matrix, scores: Matrix, columns: int) -> Matrix:

@@ -8,6 +8,8 @@ The area under this curve is the set's share of the rows, and the curve over its
 of a member's rank. Tables here have a column for each sharpness and, within that, each edge.
 """
 
+from functools import cache
+
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector
@@ -18,6 +20,7 @@ SHARPNESS = (2, 4, 8, 16)  # from a set that overlaps the others widely to one t
 RANKS = np.r_[EDGES[EDGES < 1], 1]  # at which the curves are tabled
 
 
+@cache
 def membership() -> Matrix:
     """A row for each of RANKS."""
     return np.hstack([1 / (1 + (RANKS[:, None] / EDGES) ** k) for k in SHARPNESS])

@@ -13,6 +13,7 @@ COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
 AXES_VALUES = 2**24  # at most, in those rows
 VALUES_AT_ONCE = 2**22  # that are copied to be projected
+FEW_FEATURES = 1_536  # with no more, ZᵀZ costs less than the products that it spares
 FEW_ROWS = 255  # that fix the middle and the unit
 FARTHEST = 30  # units, to which an outlier is pulled in
 SHRINKAGE = 0.1  # of a covariance toward a multiple of I
@@ -74,8 +75,9 @@ def principal_components(X: Matrix) -> Projection:
     axes = np.eye(X.shape[1], COMPONENTS, dtype=np.float32)
     if X.shape[1] > COMPONENTS:
         axes = np.random.default_rng(0).standard_normal(axes.shape, np.float32)
+        scatter = [Z.T @ Z] if X.shape[1] <= FEW_FEATURES else [Z.T, Z]
         for _ in range(4):
-            axes = np.linalg.qr(Z.T @ (Z @ axes))[0]
+            axes = np.linalg.qr(np.linalg.multi_dot([*scatter, axes]))[0]
     axes = axes[:, : X.shape[1]]
     length = np.sqrt(np.square(Z @ axes).sum(axis=1).mean())
     return Projection(centre, unit, axes / (length or np.float32(1)))
