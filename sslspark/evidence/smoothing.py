@@ -23,7 +23,7 @@ from sslspark.maths.linear import Projection
 from sslspark.maths.methods import System, Targets
 from sslspark.runtime.base import Messages, Runtime, total
 from sslspark.runtime.messages import Inbox, Sends, send, to_driver, to_owners
-from sslspark.store.format import Points
+from sslspark.store.format import Layout, Points
 
 REACH = 0.85, 9  # α, and rounds enough for two digits
 
@@ -56,8 +56,8 @@ def _smooth(
     plan: Plan, cut: Cut, columns: int, runtime: Runtime, graph: Messages
 ) -> tuple[Messages, None]:
     shards, operator = plan.layout.shards, Operator.of(runtime, cut, graph)
-    drawn = runtime.step(partial(_draw, plan), shards, graph)
-    projection = runtime.collect(runtime.step(_axes, 1, drawn)).one(Projection)
+    step = linear.step_for_axes(plan.layout.vertices, plan.dimensions)
+    projection = axes(runtime, plan.layout, step, graph)
     solved = []
     for span in spans(columns, cut.columns):
         name, width = f"smoothed-{span.start}", span.stop - span.start
@@ -70,10 +70,14 @@ def _smooth(
     return runtime.step(partial(_join, plan, columns), shards, total(solved)), None
 
 
-def _draw(plan: Plan, inbox: Inbox[Points]) -> Sends[Drawn]:
-    """Every so manyth vertex."""
-    X, first = inbox.one(Points).points, plan.layout.starts[inbox.partition]
-    step = linear.step_for_axes(plan.layout.vertices, plan.dimensions)
+def axes(runtime: Runtime, layout: Layout, step: int, points: Messages) -> Projection:
+    """The principal axes of one vertex in every `step`."""
+    drawn = runtime.step(partial(_draw, layout, step), layout.shards, points)
+    return runtime.collect(runtime.step(_axes, 1, drawn)).one(Projection)
+
+
+def _draw(layout: Layout, step: int, inbox: Inbox[Points]) -> Sends[Drawn]:
+    X, first = inbox.one(Points).points, layout.starts[inbox.partition]
     yield send(0, Drawn(X[-first % step :: step]))
 
 
@@ -85,7 +89,7 @@ def _sources(
     plan: Plan, projection: Projection, span: slice, starts: Vector, inbox: Inbox[Points]
 ) -> Sends[Sources]:
     """Each row has the same say, however long its features are."""
-    Z = _of_unit_length(projection(inbox.one(Points).points))[:, span]
+    Z = of_unit_length(projection(inbox.one(Points).points))[:, span]
     vertex = plan.layout.starts[inbox.partition] + np.arange(len(Z))
     return to_owners(starts, Sources.of(vertex)._replace(value=Z))
 
@@ -108,8 +112,8 @@ def _join(plan: Plan, columns: int, inbox: Inbox[Slice]) -> Sends[Form]:
     H = np.empty((end - start, columns), np.float32)
     for vertex, first, Z in inbox.all(Slice):
         H[vertex - start, first : first + Z.shape[1]] = Z
-    yield send(inbox.partition, Form(SMOOTHED, _of_unit_length(H)))
+    yield send(inbox.partition, Form(SMOOTHED, of_unit_length(H)))
 
 
-def _of_unit_length(Z: Matrix) -> Matrix:
+def of_unit_length(Z: Matrix) -> Matrix:
     return Z * per_unit(np.sqrt(np.einsum("ij,ij->i", Z, Z)))[:, None].astype(Z.dtype)

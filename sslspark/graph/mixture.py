@@ -12,7 +12,6 @@ from sslspark.runtime.messages import Inbox, Sends, send
 from sslspark.store.format import Adjacency, GraphManifest, Layout, NeighbourGraph, OwnEdges
 
 HIGH_SHARE = 0.98  # the neighbours then decide only where the edges say little or nothing
-LOW_SHARE = 0.25  # a walk then takes some edges, but is not soon lost along a wrong one
 
 
 def layout(graph: GraphManifest, share: float) -> Layout:

@@ -1,8 +1,8 @@
-"""How far labels follow the user's own edges, by a rough trial on hidden labels.
+"""How far labels follow the user's own edges: by the rows' likeness, and a trial on hidden labels.
 
-The edges get the highest share of the mixture that no other clearly beats. The trial only spreads
-labels, so it decides only that: edges that are too noisy to carry labels may still smooth the
-features well, and the blend judges that for itself.
+The trial spreads labels roughly, over the edges and over the neighbours by features. It decides
+only where labels spread: edges that are too noisy to carry labels may still smooth the features
+well, and the blend judges that for itself.
 """
 
 from dataclasses import replace
@@ -11,26 +11,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.evidence import layers
+from sslspark.evidence import layers, likeness
 from sslspark.evidence.layers import Spread
 from sslspark.evidence.rows import Means, Sample, ScoredRows, Watched
 from sslspark.field.operator import Operator
 from sslspark.field.sources import Sources
-from sslspark.graph.mixture import HIGH_SHARE, LOW_SHARE
+from sslspark.graph.mixture import HIGH_SHARE
 from sslspark.maths.arrays import NONE, Vector
+from sslspark.maths.calibration import LEAST_LABELS
 from sslspark.model import fitting, placing
 from sslspark.model.model import Model
 from sslspark.model.placing import Placing
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, to_driver
-from sslspark.store.format import Adjacency
+from sslspark.store.format import Adjacency, Points
 from sslspark.tasks.base import Task
 
 TRIAL = "trial"
 REACH = 0.9, 12  # α, and rounds enough for two digits
-# Each share, and the standard errors by which it must beat another. The worst mistake is to
-# follow random edges, and a few labels must be able to show that.
-MARGINS = {HIGH_SHARE: 2.0, LOW_SHARE: 2.0, 0.0: 1.5}
+STEPS = 3  # of a typical walk. With 2, noisy edges cost good features a point
+MARGIN = 2.0  # standard errors, by which the trial must win to overrule the features' verdict
 
 
 class Hits(NamedTuple):
@@ -45,14 +45,18 @@ def with_best_graph(model: Model) -> Model:
         return model
     if not model.plan.blends:
         return replace(model, edge_share=1.0)
-    models = [replace(model, edge_share=share) for share in MARGINS]
-    if not len(first := _hits(models[0])):  # with no label to hide, this risks least
-        return replace(model, edge_share=LOW_SHARE)
-    hits = np.array([first, *map(_hits, models[1:])])
-    gain = hits[:, None] - hits  # of each share over each, for each label
-    needed = np.c_[list(MARGINS.values())] * np.linalg.norm(gain, axis=2)
-    is_beaten = (gain.sum(axis=2) > needed).any(axis=0)
-    return models[is_beaten.argmin()]
+    graph = model.graph
+    edges = graph.load(model.runtime, Adjacency, Points)
+    alike = likeness.measure(model.runtime, graph.manifest.layout, edges)
+    along, apart = (replace(model, edge_share=share) for share in (HIGH_SHARE, 0.0))
+    if len(hits := _hits(along)) < LEAST_LABELS:
+        # Too few for a blend either, so the mixture alone must weigh the edges. One wrong step
+        # loses a label's walk, so their share is the chance that a few steps in a row are right.
+        return replace(model, edge_share=min(round(alike**STEPS, 2), HIGH_SHARE))
+    gain = hits - _hits(apart)
+    # The more often the edges join like rows, the less the labels need speak for them.
+    needed = MARGIN * (1 - 2 * alike) * np.linalg.norm(gain)
+    return along if gain.sum() > needed else apart
 
 
 def _hits(model: Model) -> Vector:

@@ -1,0 +1,98 @@
+"""How often the user's own edges join like rows, measured on the features and with no label.
+
+Say that a share h of the edges stay within a class, and the rest lead anywhere. Features tell of
+the class only faintly, so two rows of one class have a mean cosine s that is far under 1. Then
+
+    the two ends of an edge have a mean cosine of   h · s
+    two rows that are linked to the same third      h² · s
+
+and the ratio of these is h, however faint the features are. Heise (1969) parts a trait's stability
+from its measure's reliability in the same way.
+"""
+
+from functools import partial
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sslspark.evidence import smoothing
+from sslspark.graph.adjacency import as_matrix
+from sslspark.maths.arrays import Matrix, Vector, group_sums
+from sslspark.maths.linear import Projection
+from sslspark.runtime.base import Messages, Runtime
+from sslspark.runtime.messages import Inbox, Sends, send, to_driver
+from sslspark.store.format import Adjacency, Layout, Points
+
+EDGES = 2**16  # about so many are followed: all those of every so manyth vertex, a *centre*
+AXES_ROWS = 1_024  # rough axes serve
+CLEAR = 4.0  # standard errors, by which linked rows must be more alike than any two
+
+
+class Centres(NamedTuple):
+    """Those that have an edge, and their rows, of length 1."""
+
+    vertex: Vector
+    Z: Matrix
+
+
+class Around(NamedTuple):
+    """For some centres, sums over one shard's rows that are linked to them: of w · z, w and w²."""
+
+    vertex: Vector
+    Z: Matrix
+    weight: Vector
+    square: Vector
+
+
+class Likeness(NamedTuple):
+    share: float
+
+
+def measure(runtime: Runtime, layout: Layout, graph: Messages) -> float:
+    """From the shards' own Adjacency and Points to h, or to 0 if the features show no likeness."""
+    projection = smoothing.axes(runtime, layout, ceil(layout.vertices / AXES_ROWS), graph)
+    sums = runtime.step(partial(_sums, layout, projection), layout.shards, graph)
+    return float(runtime.collect(runtime.step(_ratio, 1, sums)).one(Likeness).share)
+
+
+def _sums(
+    layout: Layout, projection: Projection, inbox: Inbox[Adjacency | Points]
+) -> Sends[Centres | Around]:
+    """Edges go both ways, so a shard knows which of its rows are linked to any centre."""
+    X, first = inbox.one(Points).points, layout.starts[inbox.partition]
+    W, step = as_matrix(inbox.one(Adjacency), layout.vertices), ceil(layout.edges / EDGES)
+    own = np.arange(-first % step, len(X), step)
+    own = own[np.diff(W.indptr)[own] > 0]
+    yield send(0, Centres(first + own, smoothing.of_unit_length(projection(X[own]))))
+
+    links = W[:, ::step].tocoo()
+    centres, centre = np.unique(links.col, return_inverse=True)
+    rows, row = np.unique(links.row, return_inverse=True)
+    Z, weight = smoothing.of_unit_length(projection(X[rows])), links.data / layout.most_degree
+    summed = sparse.csr_array((weight, (centre, row)), shape=(len(centres), len(rows)))
+    yield send(0, Around(step * centres, summed @ Z, summed.sum(1), summed.power(2).sum(1)))
+
+
+def _ratio(inbox: Inbox[Centres | Around]) -> Sends[Likeness]:
+    centres, parts = inbox.joined(Centres), inbox.joined(Around)
+    centre, count = np.searchsorted(centres.vertex, parts.vertex), len(centres.vertex)
+    degree = np.bincount(centre, parts.weight, count)
+    around = group_sums(parts.Z, centre, count, 1 / degree[centre])
+    twice = np.bincount(centre, parts.square / degree[centre], count) / degree
+    yield to_driver(Likeness(_share(centres.Z, around, twice) if count > 1 else 0.0))
+
+
+def _share(own: Matrix, around: Matrix, twice: Vector) -> float:
+    """From each centre's row, its neighbours' mean, and the chance to draw one of them twice."""
+    mean = around.mean(axis=0)  # what any two rows have in common is no likeness
+    own, around = own - own.mean(axis=0), around - mean
+    one_step = np.sum(own * around, axis=1)
+    if one_step.mean() <= CLEAR * one_step.std() / np.sqrt(len(own)):
+        return 0.0
+    # The square of a mean is the mean over all pairs. Those of a row with itself are left out.
+    two_steps = np.sum(around**2) - twice.sum() * (1 - mean @ mean)
+    two_steps /= max(np.sum(1 - twice), 1)
+    # A cosine is at most 1, so h is at least h · s. That is all we know where paths are few.
+    return float(np.clip(two_steps / one_step.mean(), one_step.mean(), 1))
