@@ -11,8 +11,7 @@ from sslspark.maths.arrays import Matrix, Vector, log, per_unit, shares, softmax
 from sslspark.maths.sizes import Sizes
 
 MISFIT = 3.0  # the mean squared z at which labels are as likely a random sample as not
-SHARP = 3.0  # a power at which a class's mean chance is nearly its share of first places
-MARGIN = 0.75  # standard errors over its size, that a class may be predicted
+SHARP = 4.0  # a power at which a class's mean chance is nearly its share of first places
 MATCHED = 0.02  # a predicted share this near the known one is left alone
 
 
@@ -52,13 +51,14 @@ def estimated_bias(L: Matrix, given: Vector, random: float) -> Vector:
 def without_flooding(L: Matrix, bias: Vector, size: Sizes, power: float) -> Vector:
     """`bias`, lowered for each class that is predicted more often than its size allows.
 
-    Overlap makes a size too large and never too small, so it serves only as a bound.
+    Overlap makes a size too large and never too small, so it serves only as a bound. A size may
+    be far off, and so may the scores' own border, so the border moves only part of the way: it is
+    taken to be right to about one unit of the scores, as they were before their `power`.
     """
     # Every row must fit in a class. Those left over go to each by the variance of its share.
     left_over = max(1 - size.share.sum(), 0) * shares(size.variance * size.share**2)
-    room = np.log(size.share + left_over) + MARGIN * np.sqrt(size.variance)
-    scale, freedom = SHARP / power, SHARP**2 * (0.25 + size.log.var())
-    return _toward(scale * L, scale * bias, Sizes(room, size.variance), freedom, most=0) / scale
+    room, scale = Sizes(np.log(size.share + left_over), size.variance), SHARP / power
+    return _toward(scale * L, scale * bias, room, freedom=SHARP**2, most=0) / scale
 
 
 def _toward(L: Matrix, bias: Vector, wanted: Sizes, freedom: float, most: float = np.inf) -> Vector:
