@@ -144,9 +144,9 @@ class Classes(Task[Readout]):
     def _of_features(self) -> list[Member]:
         """The members that read the rows, with the usual weights that suit their kind."""
         plan = self.plan
-        # The learned metric costs most, and adds nothing to good edges.
-        members: list[Member] = [LearnedMetric()] if plan.edge_share < HIGH_SHARE else []
-        members += [Discriminant(), Logistic()]
+        members: list[Member] = []
+        if plan.edge_share < HIGH_SHARE:  # beside good edges, a row's own features add only noise
+            members += [LearnedMetric(), Discriminant(), Logistic()]
         if plan.has_edges:
             usual = USUAL_WEIGHT if plan.edge_share else 0.0
             members += [Discriminant(usual, SMOOTHED), Logistic(2 * usual, SMOOTHED)]
