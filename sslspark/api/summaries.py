@@ -102,7 +102,7 @@ def _own_edges(edges: OwnEdges | None) -> Iterator[str]:
 def _bookkeeping(run: RunManifest) -> Iterator[str]:
     yield from _own_edges(run.own_edges)
     if not run.edge_share:
-        yield "Labels do not follow the edges: the neighbours by features foretell them better."
+        yield "Labels do not follow the edges, which seem too often to join unlike rows."
     if run.changed_labels:
         changed = _counted(run.changed_labels, "earlier label was", "earlier labels were")
         yield f"{changed} changed, such as {printable('; '.join(run.changed_examples))}."

@@ -27,6 +27,7 @@ from sslspark.store.format import Adjacency, Layout, Points
 
 EDGES = 2**16  # about so many are followed: all those of every so manyth vertex, a *centre*
 AXES_ROWS = 1_024  # rough axes serve
+BYTES_PER_EDGE = 30
 CLEAR = 4.0  # standard errors, by which linked rows must be more alike than any two
 
 
@@ -50,11 +51,17 @@ class Likeness(NamedTuple):
     share: float
 
 
-def measure(runtime: Runtime, layout: Layout, graph: Messages) -> float:
+def measure(runtime: Runtime, layout: Layout, dimensions: int, graph: Messages) -> float:
     """From the shards' own Adjacency and Points to h, or to 0 if the features show no likeness."""
+    size = BYTES_PER_EDGE * layout.edges + 8 * dimensions * layout.vertices
+    return runtime.run(partial(_measure, layout), graph, "likeness", size, float)[1]
+
+
+def _measure(layout: Layout, runtime: Runtime, graph: Messages) -> tuple[Messages, float]:
     projection = smoothing.axes(runtime, layout, ceil(layout.vertices / AXES_ROWS), graph)
     sums = runtime.step(partial(_sums, layout, projection), layout.shards, graph)
-    return float(runtime.collect(runtime.step(_ratio, 1, sums)).one(Likeness).share)
+    found, reports = runtime.save(runtime.step(_ratio, 1, sums), "ratio")
+    return found, float(reports.one(Likeness).share) if Likeness in reports else 0.0
 
 
 def _sums(
@@ -64,10 +71,11 @@ def _sums(
     X, first = inbox.one(Points).points, layout.starts[inbox.partition]
     W, step = as_matrix(inbox.one(Adjacency), layout.vertices), ceil(layout.edges / EDGES)
     own = np.arange(-first % step, len(X), step)
-    own = own[np.diff(W.indptr)[own] > 0]
-    yield send(0, Centres(first + own, smoothing.of_unit_length(projection(X[own]))))
+    if len(own := own[np.diff(W.indptr)[own] > 0]):
+        yield send(0, Centres(first + own, smoothing.of_unit_length(projection(X[own]))))
 
-    links = W[:, ::step].tocoo()
+    if not (links := W[:, ::step].tocoo()).nnz:
+        return
     centres, centre = np.unique(links.col, return_inverse=True)
     rows, row = np.unique(links.row, return_inverse=True)
     Z, weight = smoothing.of_unit_length(projection(X[rows])), links.data / layout.most_degree
@@ -81,7 +89,7 @@ def _ratio(inbox: Inbox[Centres | Around]) -> Sends[Likeness]:
     degree = np.bincount(centre, parts.weight, count)
     around = group_sums(parts.Z, centre, count, 1 / degree[centre])
     twice = np.bincount(centre, parts.square / degree[centre], count) / degree
-    yield to_driver(Likeness(_share(centres.Z, around, twice) if count > 1 else 0.0))
+    yield to_driver(Likeness(_share(centres.Z, around, twice)))
 
 
 def _share(own: Matrix, around: Matrix, twice: Vector) -> float:

@@ -29,7 +29,7 @@ from sslspark.tasks.base import Task
 
 TRIAL = "trial"
 REACH = 0.9, 12  # α, and rounds enough for two digits
-STEPS = 3  # of a typical walk. With 2, noisy edges cost good features a point
+STEPS = 3  # of a short walk
 MARGIN = 2.0  # standard errors, by which the trial must win to overrule the features' verdict
 
 
@@ -45,9 +45,8 @@ def with_best_graph(model: Model) -> Model:
         return model
     if not model.plan.blends:
         return replace(model, edge_share=1.0)
-    graph = model.graph
-    edges = graph.load(model.runtime, Adjacency, Points)
-    alike = likeness.measure(model.runtime, graph.manifest.layout, edges)
+    stored, edges = model.graph.manifest, model.graph.load(model.runtime, Adjacency, Points)
+    alike = likeness.measure(model.runtime, stored.layout, stored.dimensions, edges)
     along, apart = (replace(model, edge_share=share) for share in (HIGH_SHARE, 0.0))
     if len(hits := _hits(along)) < LEAST_LABELS:
         # Too few for a blend either, so the mixture alone must weigh the edges. One wrong step
@@ -55,7 +54,7 @@ def with_best_graph(model: Model) -> Model:
         return replace(model, edge_share=min(round(alike**STEPS, 2), HIGH_SHARE))
     gain = hits - _hits(apart)
     # The more often the edges join like rows, the less the labels need speak for them.
-    needed = MARGIN * (1 - 2 * alike) * np.linalg.norm(gain)
+    needed = MARGIN * (1 - 2 * alike) * (np.linalg.norm(gain) or 1)
     return along if gain.sum() > needed else apart
 
 
