@@ -15,7 +15,7 @@ from sslspark.model.placing import RowCount
 from sslspark.runtime import keys
 from sslspark.runtime.base import Batches, Runtime
 from sslspark.runtime.messages import Sends, stack, to_driver
-from sslspark.store.format import DECISIONS, STATUSES
+from sslspark.store.format import STATUSES
 from sslspark.store.location import Location
 
 TENTHS = 10
@@ -41,7 +41,7 @@ def tally(
     id_col: str,
     expected: RowCount,
     classes: pa.Array,
-    decisions: Sequence[str] = DECISIONS,
+    decisions: Sequence[str],
 ) -> tuple[dict[str, Any], Panel | None]:
     """The manifest's counts, and for classes the panel's predictions.
 

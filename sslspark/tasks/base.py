@@ -142,17 +142,9 @@ class NewRows(NamedTuple):
 class Predictor(Protocol):
     """How a finished run answers for new rows."""
 
-    @property
-    def columns(self) -> int:
-        """How many scores a row has."""
-
-    @property
-    def kept(self) -> int:
-        """How many of a stored row's best scores count."""
-
-    @property
-    def reads_features(self) -> bool:
-        """Whether `answers` needs the new rows' own features."""
+    columns: int  # of a row's scores
+    kept: int  # how many of a stored row's best scores count
+    reads_features: bool  # `answers` needs the new rows' own
 
     def as_neighbours(self, stored: Top) -> Top:
         """What these stored rows say of the new rows that lie near them."""

@@ -1,6 +1,6 @@
 """A new row's class, by a vote of its nearest stored rows."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from sslspark.tasks.base import NewRows
 from sslspark.tasks.classes import copies
 
 
-class Vote(NamedTuple):
+@dataclass
+class Vote:
     """The Predictor of classes."""
 
     columns: int

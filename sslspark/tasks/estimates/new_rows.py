@@ -4,39 +4,25 @@ The members that read features score the row itself. The mean of its nearest sto
 stands in for all the others.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sslspark.evidence.spreading import FAR, NEAR
-from sslspark.maths.arrays import Matrix
 from sslspark.store.format import Top
-from sslspark.tasks.base import NewRows
+from sslspark.tasks.base import NewRows, Reopened
 from sslspark.tasks.estimates.evidence import FARTHEST, Evidence
 
 if TYPE_CHECKING:
     from sslspark.tasks.estimates.task import Estimates
 
 
-@dataclass(frozen=True)
 class EstimatesPredictor:
-    task: "Estimates"
-    learned: Any  # with `score`, None where another version stored the run
-    score: Callable[[Matrix], dict[str, Matrix]] | None
-
-    @property
-    def columns(self) -> int:
-        return self.task.scores
-
-    @property
-    def kept(self) -> int:
-        return self.task.kept
-
-    @property
-    def reads_features(self) -> bool:
-        return self.score is not None
+    def __init__(self, run: Reopened) -> None:
+        self.task: Estimates = run.task
+        self.learned, self.score = run.readout and run.readout.learned, run.score
+        self.columns, self.kept = self.task.scores, self.task.kept
+        self.reads_features = run.score is not None
 
     def as_neighbours(self, stored: Top) -> Top:
         return stored.best(self.kept)

@@ -305,8 +305,7 @@ class Estimates(Task[Readout[Learned]]):
 
     @classmethod
     def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> EstimatesPredictor:
-        task, readout, score = reopen()
-        return EstimatesPredictor(task, readout.learned if readout else None, score)
+        return EstimatesPredictor(reopen())
 
 
 def _as_it_is(estimates: Matrix, means: Vector) -> Matrix:
