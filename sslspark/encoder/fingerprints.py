@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from sslspark.encoder import gaps
+from sslspark.encoder import dates, gaps
 from sslspark.inputs import cells, vectors
 from sslspark.inputs.cells import PLAIN_NUMBER, Mask
 from sslspark.maths.arrays import Vector, scramble
@@ -42,9 +42,11 @@ def _of_singles(values: pa.Array) -> tuple[Vector, Mask]:
             return _of_floats(x), ~np.isnan(x)
     values, of_row = gaps.distinct(values)
     text = gaps.written(values)
-    x = cells.matching(text, PLAIN_NUMBER).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    is_number = (np.abs(x) < LONGEST) & ~cells.matches(text.fill_null(""), r"[+-]?0\d")
-    hashes = np.where(is_number, _of_floats(x), keys.hashes(text))
+    hashes = keys.hashes(text)
+    if not dates.is_date(values.type):  # these are many, and none is written as a number
+        x = cells.matching(text, PLAIN_NUMBER).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        is_number = (np.abs(x) < LONGEST) & ~cells.matches(text.fill_null(""), r"[+-]?0\d")
+        hashes = np.where(is_number, _of_floats(x), hashes)
     return hashes[of_row], cells.mask(text.is_valid())[of_row]
 
 

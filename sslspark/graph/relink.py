@@ -94,7 +94,7 @@ def _read_back(
         parts.append(Pairs(row, col, d2).where(np.flatnonzero(is_kept)))
     pairs = Pairs.join(parts)
     for shard, these in groups(owner(starts, pairs.row)):
-        part = pairs.where(these)
+        part = pairs if len(these) == len(pairs.row) else pairs.where(these)  # most stay put
         yield send(shard, part._replace(row=part.row - np.int32(starts[shard])))
 
 

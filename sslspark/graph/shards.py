@@ -254,6 +254,6 @@ def deal(shard_map: ShardMap, rows: Dealt) -> Sends[Dealt]:
 
 
 def _gathered(X: Matrix, rows: Vector) -> Matrix:
-    """X[rows], in Arrow's memory. That is where the scan is being freed, so no page is new."""
+    """X[rows], in Arrow's memory. Scanned vectors are being freed there, so no page is new."""
     room = np.frombuffer(pa.allocate_buffer(len(rows) * X[0].nbytes), X.dtype)
     return X.take(rows, axis=0, out=room.reshape(len(rows), -1), mode="clip")  # else it buffers
