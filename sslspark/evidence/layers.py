@@ -133,4 +133,6 @@ def _file(
 
 def _rows(vertex: Vector, G: Matrix, size: Vector, rows: Vector) -> tuple[Vector, Matrix, Vector]:
     divisor = np.where(size[rows] > 0, size[rows], np.inf)
-    return vertex[rows], (G[rows] / divisor[:, None]).astype(np.float32), size[rows]
+    shares = G[rows]
+    shares /= divisor.astype(G.dtype)[:, None]
+    return vertex[rows], shares.astype(np.float32, copy=False), size[rows]

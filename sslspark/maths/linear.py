@@ -1,6 +1,6 @@
 """Small dense models of the features, each fitted on a sample within one task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from sslspark.maths.arrays import Matrix, Vector, group_means, middle_and_unit, 
 COMPONENTS = 160
 AXES_SAMPLE = 8_192  # rows that fix the principal axes
 AXES_VALUES = 2**24  # at most, in those rows
-VALUES_AT_ONCE = 2**22  # that are copied to be projected
+VALUES_AT_ONCE, LEAST_AT_ONCE = 2**17, 256  # that stay in cache, and the rows that BLAS needs
 FEW_FEATURES = 1_536  # with no more, ZᵀZ costs less than the products that it spares
 FEW_ROWS = 255  # that fix the middle and the unit
 FARTHEST = 30  # units, to which an outlier is pulled in
@@ -37,14 +37,20 @@ class Projection(NamedTuple):
     axes: Matrix
 
     def __call__(self, X: Matrix) -> Matrix:
-        some = np.array_split(X, 1 + X.size // VALUES_AT_ONCE)
-        return np.concatenate([_in_units(own, self.centre, self.unit) @ self.axes for own in some])
+        Z = np.empty((len(X), self.axes.shape[1]), np.float32)
+        for rows in _pieces(X):
+            np.matmul(_in_units(X[rows], self.centre, self.unit), self.axes, out=Z[rows])
+        return Z
+
+
+def _pieces(X: Matrix) -> Iterator[slice]:
+    return spans(len(X), max(LEAST_AT_ONCE, VALUES_AT_ONCE // X.shape[1]))
 
 
 def _in_units(X: Matrix, centre: Vector, unit: float) -> Matrix:
     """A few rows at a time, so that wide rows of float64 are not held twice."""
     Z = np.empty(X.shape, np.float32)
-    for rows in spans(len(X), max(1, VALUES_AT_ONCE // X.shape[1])):
+    for rows in _pieces(X):
         with np.errstate(over="ignore"):
             own = X[rows] - centre
             own /= unit

@@ -145,7 +145,8 @@ class Model:
         if plan.reads_features and plan.has_edges:
             # Every row has features, so a wrong edge is only one term of their mean.
             over = replace(self, edge_share=mixture.HIGH_SHARE)
-            graph = over.stored(Adjacency) + found.only(Points)
+            edges = found if over.edge_share == self.edge_share else over.stored(Adjacency)
+            graph = edges.only(Adjacency) + found.only(Points)
             found += smoothing.smoothed(self.runtime, over.plan, graph)
         if plan.reads_features and plan.has_text:
             found += texts.by_shard(self.runtime, self.graph)
