@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
         with sslspark.Session(graph, out) as session:
             ids = session.suggest(BATCH).rows["id"].to_pylist()
             session.label({row: truth[row] for row in ids}, new_class=sorted({*truth.values()}))
-    with browser.labelling(out, viewport={"width": 1040, "height": 630}) as page:
+    with browser.labelling(out, viewport={"width": 1040, "height": 620}) as page:
         browser.answer(page, truth[browser.asked(page)])
         browser.asked(page)
         page.get_by_text("The last step changed").wait_for()

@@ -112,6 +112,21 @@ def test_one_key_answers_and_a_slip_is_questioned(begin):
     assert given(session, [third]) == ["Billing"]
 
 
+def test_many_classes_are_folded_away_until_they_are_asked_for(begin):
+    session, page = begin()
+    names = [f"{a}{b}" * 3 for a in "abcdef" for b in "vwxyz"]
+    session.label(dict(enumerate(names)), new_class=names)
+    page.reload()
+    row = asked(page)
+    expect(page.locator(".offer.minor")).to_have_count(0)
+    page.locator(".unfold").click()
+    expect(page.locator(".offer")).to_have_count(30)
+    name = (last := page.locator(".offer").last).inner_text()
+    last.click()
+    expect(page.locator(".last")).to_contain_text("Labelled")
+    assert given(session, [row]) == [name]
+
+
 def test_a_digit_never_stands_for_a_class_that_begins_with_another(begin):
     session, page = begin()
     session.label({0: "2 stars", 1: "5 stars"})

@@ -1,9 +1,10 @@
 // A box to type in over a list of names, as classes and tags both use it.
 
-import { el, fill } from "../views/dom.js";
+import { button, el, fill } from "../views/dom.js";
 import { named } from "../views/row.js";
 import { typedOffers, usualOffers } from "./offers.js";
 
+const MOST_BESIDE = 20; // names beside the likely ones. More would be noise, and slow to draw
 let pickers = 0;
 
 /**
@@ -32,11 +33,23 @@ export function picker({ noun, choices, aside, isTicked, isReady, onPick, onEnte
     oninput: update,
     onkeydown: onKey,
   });
-  let [offers, active] = [[], -1];
+  const unfold = button("", toggleFolding, ".link.unfold");
+  let [offers, active, isFolded] = [[], -1, true];
+
+  function toggleFolding() {
+    isFolded = !isFolded;
+    update();
+    input.focus();
+  }
 
   function update() {
     const [{ names, likely, usual }, text] = [choices(), input.value.trim()];
     offers = text ? typedOffers(names, likely, text) : usualOffers(names, likely);
+    const main = offers.filter((offer) => !offer.isMinor);
+    const others = offers.length - main.length;
+    unfold.hidden = !main.length || others <= MOST_BESIDE;
+    unfold.textContent = isFolded ? `Show ${others} more` : "Show only the likeliest";
+    if (isFolded && !unfold.hidden) offers = main;
     const start = offers[0]?.key ? "Press a key, or type" : "Type";
     input.placeholder = names.length
       ? `${start} to find or make a ${noun}`
@@ -67,7 +80,8 @@ export function picker({ noun, choices, aside, isTicked, isReady, onPick, onEnte
         role: "option",
         "aria-selected": String(isTicked ? isTicked(offer.name) : isActive),
         onmousedown: (event) => event.preventDefault(), // so that the box keeps the keys
-        onclick: (event) => pick(offer, event),
+        // A double click's second half would land on whatever its first has put there.
+        onclick: (event) => event.detail < 2 && pick(offer, event),
       },
       offer.key && offer.key !== offer.name && el("kbd", offer.key),
       offer.isNew
@@ -113,5 +127,5 @@ export function picker({ noun, choices, aside, isTicked, isReady, onPick, onEnte
     update();
   }
 
-  return { input, list, onKey, clear };
+  return { input, list: [list, unfold], onKey, clear };
 }

@@ -12,6 +12,7 @@ import { counted } from "../views/format.js";
 import { briefRow, wholeRow } from "../views/row.js";
 
 const GLANCE = 150; // milliseconds: nobody reads a row in less
+const PATIENCE = 500; // milliseconds, after which a wait is shown
 
 /** Its rows come from one of the queues in queues.js. */
 export function asker(queue) {
@@ -33,12 +34,12 @@ export function asker(queue) {
   );
 
   function show(shown, revision) {
+    card.scrollTop = 0; // before the card changes, or this would lay it out once more
     [row, seen] = [shown, revision];
     node.dataset.row = row?.id ?? "";
     control.node.hidden = forth.disabled = !row;
     fill(heading, row && headingOf(row, queue.blind, control.input));
     fill(card, row ? wholeRow(row, run.layout) : empty(queue.end));
-    card.scrollTop = 0;
     control.show(row ?? {});
   }
 
@@ -47,7 +48,11 @@ export function asker(queue) {
     readyAt = Infinity;
     node.setAttribute("aria-busy", "true");
     fill(problem);
+    // A timer, since a delayed transition has the browser draw frames all the while.
+    const dimming = setTimeout(() => card.classList.add("slow"), PATIENCE);
     await work().catch((error) => fill(problem, refusal(error)));
+    clearTimeout(dimming);
+    card.classList.remove("slow");
     if (!document.querySelector("dialog")) control.input.focus({ preventScroll: true });
     await card
       .querySelector("img")
