@@ -42,4 +42,7 @@ def certificate(facts: dict[str, Any], out: str) -> Iterator[str]:
             f"{Voice(out).draw(more)}"
         )
     elif facts["threshold"] is None:
-        yield "No larger sample is likely to do. Label more rows, or ask for less."
+        yield (
+            "No larger sample is likely to do. Label more rows, or ask for less. Mistakes in the "
+            "sample's own labels count against the run, and `audit` gives test rows a second look."
+        )

@@ -143,6 +143,7 @@ def test_the_stated_accuracy_allows_for_slips_and_only_for_them(digits, is_falli
     assert stated.interval[0] < right <= stated.interval[1]
     assert (stated.estimate > stated.agreement + 0.04) == is_fallible
     assert ("look like slips" in result.summary) == is_fallible
+    assert ("sslspark.audit(" in result.summary) == (is_fallible and role == "test")
 
 
 def test_mistakes_among_the_surest_rows_are_not_blamed_on_a_labeller_who_makes_none(digits):
