@@ -119,6 +119,9 @@ def take(body: Body, rows: Any) -> Body:
 def rows_of(field: Any, rows: Any) -> Any:
     if isinstance(field, pa.Array) and isinstance(rows, np.ndarray):
         return field.filter(rows) if rows.dtype == bool else field.take(rows)
+    if isinstance(field, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        # `take` is quicker on short rows, but first copies all of an array that has gaps.
+        return field.take(rows, axis=0) if field.flags.c_contiguous else field[rows]
     return None if field is None else field[rows]
 
 
