@@ -12,7 +12,6 @@ from sslspark.store.format import Manifest, RunManifest
 from sslspark.tasks.catalogue import TASKS
 
 TEST_ROWS, USUAL_ACCURACY = 300, 0.95
-MANY_SLIPS = 0.02  # of the test labels: a promise counts them against the run
 
 
 class Voice(NamedTuple):
@@ -49,7 +48,7 @@ def next_steps(run: Manifest, voice: Voice) -> Iterator[str]:
     if not isinstance(run, RunManifest):
         return
     is_settled = run.stability and run.stability.is_settled
-    has_slips = run.test_labels and run.accuracy and run.accuracy.slips >= MANY_SLIPS
+    has_slips = run.test_labels and run.accuracy and run.accuracy.slips  # which a promise counts
     if has_slips or run.set_aside or (run.held_out and run.held_out.no_better_than_chance):
         yield f"Next, to look for wrong labels: {voice.call('audit', new_sheet('fixes'))}"
     elif not is_settled:

@@ -79,7 +79,7 @@ class ClassesEvaluator(Evaluator):
 def _basis(measured: Accuracy, is_hidden: bool) -> str:
     """What was counted, and what the estimate adds to that."""
     allowances = {
-        f"about {measured.slips:.0%} of the labels that look like slips": measured.slips > 0.005,
+        f"about {measured.slips:.0%} of the labels that look like slips": measured.slips > 0,
         "the labels that were hidden to judge them": is_hidden,
     }
     if allowed := " and for ".join(what for what, applies in allowances.items() if applies):

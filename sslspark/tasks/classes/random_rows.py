@@ -103,12 +103,13 @@ def measured(
             calibration.after_sample(each, slope, shift) for each in (typical, answered.confidence)
         )
         gain = now.mean() - hidden.mean()
-    estimate = max((plain.agreement - noise / classes) / (1 - noise), plain.agreement)
+    slips = noise if noise > USUAL_NOISE else 0.0  # so much is suspected of a perfect labeller too
+    estimate = max((plain.agreement - slips / classes) / (1 - slips), plain.agreement)
     # The interval begins as if no label had slipped, and ends as if all that might have had.
     most = np.clip(mended.noise(UNDERRATED * usual, classes), found.noise, MOST_NOISE)
     low, high = plain.interval[0], plain.interval[1] / (1 - most)
     estimate, low, high = np.clip(np.r_[estimate, low, high] + gain, 0, 1).tolist()
-    return found, structs.replace(plain, estimate=estimate, interval=[low, high], slips=noise)
+    return found, structs.replace(plain, estimate=estimate, interval=[low, high], slips=slips)
 
 
 def _tested(runtime: Runtime, plan: Plan, found: Calibration, messages: Messages) -> Judged | None:
