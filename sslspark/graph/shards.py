@@ -249,11 +249,5 @@ def deal(shard_map: ShardMap, rows: Dealt) -> Sends[Dealt]:
     number = np.cumsum(is_first)
     for shard, these in groups(home[order]):
         own = take(rows, span := slice(these[0], these[-1] + 1))
-        kept = _gathered(X, own.point[is_first[span]])
+        kept = X.take(own.point[is_first[span]], axis=0)
         yield send(shard, own._replace(point=number[span] - number[span.start], X=kept))
-
-
-def _gathered(X: Matrix, rows: Vector) -> Matrix:
-    """X[rows], in Arrow's memory. Scanned vectors are being freed there, so no page is new."""
-    room = np.frombuffer(pa.allocate_buffer(len(rows) * X[0].nbytes), X.dtype)
-    return X.take(rows, axis=0, out=room.reshape(len(rows), -1), mode="clip")  # else it buffers

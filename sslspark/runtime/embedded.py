@@ -225,7 +225,6 @@ class EmbeddedRuntime(Runtime[EmbeddedMessages, ArrowTable]):
         inner = self.within(LocalLocation(self._folder / f"{name}-steps")) if self._folder else self
         result, facts = algorithm(inner, messages)
         saved, _ = self.save(result, name)  # type: ignore[arg-type]
-        machine.release_freed(above=LIBRARY_BYTES)  # for the files that are written next
         self.checkpoint(name, saved, facts)
         return saved, from_plain(to_plain(facts), kind)
 
