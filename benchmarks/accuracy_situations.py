@@ -97,8 +97,14 @@ def missing_classes(X, graph, truth, seed):
 
 
 def rare_class(X, graph, truth, seed):
-    """One class against the rest, with as many labels each: the first, middle or last by seed."""
-    is_it = 1 * (truth == seed % 3 * truth.max() // 2)
+    """One class against the rest, with as many labels each.
+
+    By seed it is the first, middle or last class, and then the others in a fixed random order.
+    """
+    first = [0, truth.max() // 2, truth.max()]
+    others = np.random.default_rng(1).permutation(truth.max() + 1)
+    classes = np.r_[first, others[~np.isin(others, first)]]
+    is_it = 1 * (truth == classes[seed % len(classes)])
     return Case(is_it, sets.draw(is_it, RARE_LABELS, seed), f1)
 
 

@@ -17,7 +17,7 @@ DRAWS = {
     situations.raw_columns: 1,
     situations.one_corner: 1,
     situations.missing_classes: 1,
-    situations.rare_class: 3,
+    situations.rare_class: 10,  # one class may score 10 and another 99
     situations.more_like_these: 3,
     situations.first_batch: 1,
 }
