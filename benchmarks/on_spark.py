@@ -61,8 +61,7 @@ def unmapped(rows: int = 1_050_000) -> None:
 
 def cluster(rows: int = 10_500_000) -> None:
     ours = show("embedded", sslspark("run", _source(rows), "embedded"))
-    run = show("on two executors", submitted(_source(rows), "cluster", *TWO_EXECUTORS), ours)
-    print(f"  peak GB: {run.peak_gb}")
+    show("on two executors", submitted(_source(rows), "cluster", *TWO_EXECUTORS), ours)
 
 
 def commands(rows: int = 1_050_000) -> None:
