@@ -204,11 +204,11 @@ class Growing:
 
             shard_map, _, jump = shards.surveyed(runtime, sample, stats, unscaled, count)
             moving, staying = rows, rows.only()
-        dealt = runtime.step(partial(_deal, shard_map, count), senders, moving)
+        dealt = runtime.step(partial(_deal, shard_map, count), senders, moving.once())
         probing = is_redealt or self._is_due(added)
         valid = self.stored.rows - self.stored.invalid + added
         settling = Settling(shard_map, jump, count, k, valid, probing)
-        return *settling.run(runtime, dealt + staying), count
+        return *settling.run(runtime, (dealt + staying).once()), count
 
     def _is_due(self, added: int) -> bool:
         """Whether to tune the search and measure its recall, which is a pass over all points."""

@@ -64,7 +64,7 @@ def kept_neighbours(
     shards = len(old_starts) - 1
     renamed = runtime.step(partial(_rename, old_starts), shards, old)
     work = partial(_read_back, old_starts, search.starts, sigma)
-    return runtime.step(work, shards, renamed + old.only(Adjacency))
+    return runtime.step(work, shards, (renamed + old.only(Adjacency)).once())
 
 
 def _rename(old_starts: Vector, inbox: Inbox[Adjacency | Scale | Heirs]) -> Sends[Renamed]:
@@ -108,7 +108,8 @@ def updated(
         cell_slack=WIDER * search.cell_slack + WIDER_BY,
         waves=ceil(WIDER * share * search.waves) or 1,
     )
-    asked = runtime.step(partial(_ask, wider), search.shards, kept + settled.only(Members, Points))
+    known = kept.once() + settled.only(Members, Points)
+    asked = runtime.step(partial(_ask, wider), search.shards, known)
     return finish(runtime, wider, settled.only(Points), asked)
 
 
