@@ -164,7 +164,7 @@ def watch(arguments: list, out: Path, limit: float) -> Run:
                 each.kill()
         log.seek(0)
         run.log = log.read()
-    if run.status and "Raise --max-rounds" not in run.log:
+    if run.status and "NotConverged" not in run.log:  # which a benchmark of a few rounds expects
         raise RuntimeError(run.log[-3000:])
     return run
 
