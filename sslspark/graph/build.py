@@ -59,8 +59,7 @@ def from_features(
     if edges:
         with watch.stage("link", f"linking {edges.table.rows:,} edges"):
             id_type = rows.table.type_of(rows.id_col)
-            both, (layout, joined) = own_edges.join(runtime, edges, id_type, built, layout, stats)
-            built = both + built.only(Landmarks, Scale)
+            built, (layout, joined) = own_edges.join(runtime, edges, id_type, built, layout, stats)
     with watch.stage("write_graph", "writing the graph"):
         carried, columns = carrying.of_features(rows)
         write_tables(runtime, built, layout, carried, folder)

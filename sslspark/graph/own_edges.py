@@ -35,9 +35,18 @@ from sslspark.runtime.messages import (
     to_driver,
     to_owners,
 )
-from sslspark.store.format import Adjacency, Layout, NeighbourGraph, OwnEdges, Points
+from sslspark.store.format import (
+    Adjacency,
+    Landmarks,
+    Layout,
+    NeighbourGraph,
+    OwnEdges,
+    Points,
+    Scale,
+)
 
 BYTES_PER_NEIGHBOUR = 60  # while the neighbour graph is numbered again
+KEPT = Invalid, Landmarks, Scale  # as they are, since a graph is stored from one saved result
 
 
 class Directory(NamedTuple):
@@ -103,7 +112,7 @@ def join(
     size = listed * edge_list.BYTES_PER_EDGE + before.edges * BYTES_PER_NEIGHBOUR
     size += 2 * stats.valid * stats.row_bytes
     work = partial(_build, before, partitions, listed, strangers)
-    inputs = scanned.only(Ends) + built.only(Adjacency, Members, Points, Invalid)
+    inputs = scanned.only(Ends) + built.only(Adjacency, Members, Points, *KEPT)
     built, joined = runtime.run(work, inputs, "own-edges", size, Joined)
     if not joined.layout.edges:
         stranger = joined.facts.unknown_id
@@ -167,7 +176,7 @@ def _build(
         unknown_id=min(strangers, default=None),
         rows_without=int(rows_without),
     )
-    built = linked + split.only(NeighbourGraph, Members, Points) + messages.only(Invalid)
+    built = linked + split.only(NeighbourGraph, Members, Points) + messages.only(*KEPT)
     built = adjacency.with_names(runtime, starts, built)
     return built, Joined(adjacency.layout(reports, starts), facts)
 
