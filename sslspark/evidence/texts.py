@@ -1,4 +1,4 @@
-"""Each vertex's text, for members to read."""
+"""The text of each vertex, or of each new row, for members to read."""
 
 from functools import partial
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.encoder import text
+from sslspark.encoder.encoder import Encoder
 from sslspark.evidence.member import TEXT, Form
 from sslspark.inputs.folders import StoredGraph
 from sslspark.maths.arrays import Vector
@@ -23,6 +24,18 @@ class Texts(NamedTuple):
     text: pa.Array
 
 
+class NewTexts(NamedTuple):
+    id: pa.Array
+    text: pa.Array
+
+
+def deal_new(encoder: Encoder, partitions: int, batches: Batches) -> Sends[NewTexts]:
+    """By the hash of their ids."""
+    for batch in batches:
+        ids = batch["id"]
+        yield from keys.deal(NewTexts(ids, _start(encoder.texts(batch))), ids, partitions)
+
+
 def by_shard(runtime: Runtime, graph: StoredGraph) -> Messages:
     """Each one's TEXT Form."""
     layout = graph.manifest.layout
@@ -33,8 +46,11 @@ def by_shard(runtime: Runtime, graph: StoredGraph) -> Messages:
 def _scan(starts: list[int], batches: Batches) -> Sends[Texts]:
     for batch in batches:
         vertex, *columns = batch.filter(batch["vertex"].is_valid()).columns
-        start = pc.utf8_slice_codeunits(text.joined(columns), 0, CHARACTERS)
-        yield from to_owners(starts, Texts(vertex.to_numpy(), start))
+        yield from to_owners(starts, Texts(vertex.to_numpy(), _start(text.joined(columns))))
+
+
+def _start(texts: pa.Array) -> pa.Array:
+    return pc.utf8_slice_codeunits(texts, 0, CHARACTERS)
 
 
 def _in_order(inbox: Inbox[Texts]) -> Sends[Form]:

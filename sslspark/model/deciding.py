@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.evidence.layers import Layers
-from sslspark.evidence.member import AXES, COLUMNS, Form, View
+from sslspark.evidence.member import COLUMNS, Form
+from sslspark.evidence.plan import Plan
 from sslspark.evidence.rows import Means, Page, ScoredRows
 from sslspark.evidence.spreading import FAR
 from sslspark.maths.arrays import NONE, Matrix, spans
-from sslspark.model.fitted import Fitted
+from sslspark.model.fitted import Fitted, Models
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack
 from sslspark.store.format import Field, Points, Top
@@ -32,30 +33,23 @@ def decide(
 ) -> Messages:
     """Each page's Top, and its Field if the run keeps that. `points` has any Forms too."""
     plan, pages = task.plan, layers.messages
-    if fitted.states:
-        states = fitted.members(task)
-        work = partial(_score_features, task, fitted._replace(states={}), states)
-        pages += runtime.step(work, plan.layout.shards, points)
+    if models := fitted.models(task):
+        pages += runtime.step(partial(_score_features, plan, models), plan.layout.shards, points)
     return runtime.step(partial(_decide, task, fitted.readout, layers.means), plan.pages, pages)
 
 
 def _score_features(
-    task: Task, fitted: Fitted, states: list[tuple[Any, Any]], inbox: Inbox[Points | Form]
+    plan: Plan, models: Models, inbox: Inbox[Points | Form]
 ) -> Sends[FeatureScores]:
     """A shard's features stay where they are, and only their scores go to the pages."""
-    assert fitted.projection
-    points, first = inbox.one(Points).points, task.plan.layout.starts[inbox.partition]
+    points, first = inbox.one(Points).points, plan.layout.starts[inbox.partition]
     stored = {COLUMNS: points} | {str(name): Z for name, Z in inbox.all(Form)}
-    end, page_rows, used = first + len(points), task.plan.page_rows, task.uses(fitted.readout)
+    end, page_rows = first + len(points), plan.page_rows
     for page in range(first // page_rows, (end - 1) // page_rows + 1):
         low, high = max(first, page * page_rows), min(end, (page + 1) * page_rows)
         rows = slice(low - first, high - first)
-        forms = {name: Z[rows] for name, Z in stored.items()}
-        forms[AXES] = fitted.projection(points[rows])
-        for member, state in states:
-            for name, scores in member.scores(state, View(Z=forms[member.reads])).items():
-                if name in used:
-                    yield send(page, FeatureScores(name, low, scores))
+        for name, scores in models.scores({form: Z[rows] for form, Z in stored.items()}).items():
+            yield send(page, FeatureScores(name, low, scores))
 
 
 def _decide(

@@ -5,17 +5,37 @@ the sample again, and so change the class of a few percent of the rows for no ga
 """
 
 import io
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from sslspark.evidence.member import Member
-from sslspark.maths.arrays import Vector
+from sslspark.evidence.member import AXES, COLUMNS, Member, View
+from sslspark.maths.arrays import Matrix, Vector
 from sslspark.maths.linear import Projection
 from sslspark.runtime.messages import Inbox
 from sslspark.store.format import Packed
 from sslspark.tasks.base import Task
+
+
+class Models(NamedTuple):
+    """The fitted members with their states. They score stored rows and new ones alike."""
+
+    projection: Projection
+    members: list[tuple[Member, Any]]
+    used: set[str]  # the names of the scores that the read-out needs
+
+    def reads(self, form: str) -> bool:
+        return any(member.reads == form for member, _ in self.members)
+
+    def scores(self, forms: Mapping[str, Any]) -> dict[str, Matrix]:
+        """From some rows in each form that is read, but for AXES."""
+        forms = {**forms, AXES: self.projection(forms[COLUMNS])}
+        scores: dict[str, Matrix] = {}
+        for member, state in self.members:
+            scores |= member.scores(state, View(Z=forms[str(member.reads)]))
+        return {name: own for name, own in scores.items() if name in self.used}
 
 
 class Fitted(NamedTuple):
@@ -33,10 +53,13 @@ class Fitted(NamedTuple):
     def packed(self) -> Packed:
         return Packed(pack(self))
 
-    def members(self, task: Task) -> list[tuple[Member, Any]]:
-        """The members that were fitted and kept, each with its state."""
-        fitted = (member for member in task.members if member.name in self.states)
-        return [(member, unpack(self.states[member.name], member.STATE)) for member in fitted]
+    def models(self, task: Task) -> Models | None:
+        """None if no member that reads features has a weight."""
+        if not self.projection:
+            return None
+        kept = (member for member in task.of_features if member.name in self.states)
+        members = [(member, unpack(self.states[member.name], member.STATE)) for member in kept]
+        return Models(self.projection, members, task.uses(self.readout))
 
 
 def pack(value: Any) -> Vector:

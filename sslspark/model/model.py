@@ -95,20 +95,8 @@ class Model:
 
     @cached_property
     def plan(self) -> Plan:
-        stored, labels = self.graph.manifest, self.labels
-        kind = TASKS[labels.task]
-        return Plan(
-            mixture.layout(stored, self.edge_share),
-            kind.columns(len(labels.classes)),
-            self.options.settings(SolveSettings),
-            stored.dimensions,
-            has_edges=bool(stored.own_edges) and not self.ignores_edges,
-            edge_share=self.edge_share if stored.own_edges else 0.0,
-            is_table=stored.is_table,
-            numbers=stored.number_places if stored.is_table else (),
-            has_text=bool(stored.encoding.text_cols),
-            columns_compete=kind.COLUMNS_COMPETE,
-        )
+        task, classes = TASKS[self.labels.task], len(self.labels.classes)
+        return plan_of(self.graph, task, classes, self.options, self.edge_share, self.ignores_edges)
 
     @cached_property
     def task(self) -> Task:
@@ -207,6 +195,29 @@ class Model:
         size = fitting.working_bytes(task) if self.engine is Operator else inf
         messages, facts = self.compute(work, size, tuple[Fit, RowCount], *inputs, name="solve")
         return Decided(messages, *facts)
+
+
+def plan_of(
+    graph: StoredGraph,
+    task: type[Task],
+    classes: int,
+    options: Options,
+    edge_share: float,
+    ignores_edges: bool = False,
+) -> Plan:
+    stored = graph.manifest
+    return Plan(
+        mixture.layout(stored, edge_share),
+        task.columns(classes),
+        options.settings(SolveSettings),
+        stored.dimensions,
+        has_edges=bool(stored.own_edges) and not ignores_edges,
+        edge_share=edge_share if stored.own_edges else 0.0,
+        is_table=stored.is_table,
+        numbers=stored.number_places if stored.is_table else (),
+        has_text=bool(stored.encoding.text_cols),
+        columns_compete=task.COLUMNS_COMPETE,
+    )
 
 
 def _fit(

@@ -1,23 +1,35 @@
-"""Answers for new rows, from the weighted mean of their nearest stored rows' scores and novelty."""
+"""Answers for new rows, from their nearest stored rows' scores and novelty, and any models."""
 
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from sslspark.evidence.member import COLUMNS, TEXT
+from sslspark.evidence.texts import CHARACTERS, NewTexts
 from sslspark.graph import knn, points
 from sslspark.graph.points import Ids, InputStats, Invalid, Repeated, Scanned
 from sslspark.graph.search import Near, NewPoints, Search, find_neighbours
 from sslspark.graph.shards import ShardMap, shard_rows
 from sslspark.maths import weights
 from sslspark.maths.arrays import Matrix, Vector, spans, unique
+from sslspark.model.fitted import Models
 from sslspark.runtime import keys
 from sslspark.runtime.base import Messages, Runtime
-from sslspark.runtime.messages import Inbox, Sends, scatter, send, take, to_driver, to_owners
+from sslspark.runtime.messages import (
+    Inbox,
+    Sends,
+    rows_of,
+    scatter,
+    send,
+    take,
+    to_driver,
+    to_owners,
+)
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Landmarks, Points, Scale, Top
 from sslspark.tasks.base import NewRows, Predictor
@@ -38,12 +50,20 @@ class Voters:
     waves: int
     pages: int
     predictor: Predictor
+    models: Models | None = None
 
 
 class NewIds(NamedTuple):
     """Those of a partition's NewPoints."""
 
     id: pa.Array
+
+
+class Seats(NamedTuple):
+    """The partition that has each of these new rows."""
+
+    id: pa.Array
+    partition: Vector
 
 
 class Homes(NamedTuple):
@@ -84,15 +104,17 @@ def working_bytes(voters: Voters, stats: InputStats) -> int:
     """About how much memory the whole of `predict` takes in one process."""
     scores = min(voters.predictor.columns, voters.predictor.kept)
     stored = voters.starts[-1] * (2 * stats.row_bytes + 30 * scores)
-    return stored + knn.working_bytes(stats, 4 * voters.settings.neighbors)
+    texts = 2 * CHARACTERS * stats.rows if voters.models and voters.models.reads(TEXT) else 0
+    return stored + texts + knn.working_bytes(stats, 4 * voters.settings.neighbors)
 
 
 def predict(
     voters: Voters, stats: InputStats, partitions: int, runtime: Runtime, messages: Messages
 ) -> tuple[Messages, None]:
-    """From a scan and a run's stored messages to Tops whose keys are ids, dealt by their hash."""
+    """From a scan, any NewTexts and a run's stored messages to Tops, by the hash of their ids."""
     k, shards = voters.settings.neighbors, len(voters.starts) - 1
     shard_map = ShardMap.read(runtime, runtime.collect(messages.only(Landmarks)))
+    predictor, models = voters.predictor, voters.models
     scanned = messages.only(Scanned, Invalid)
     lanes = _lanes(runtime, shard_map, shards, stats, shard_rows(runtime, stats, k), scanned)
     slacks = voters.slack or [np.inf, np.inf]
@@ -103,14 +125,18 @@ def predict(
     new = runtime.map(partial(_deal, search), scanned)
     new, reports = runtime.save(runtime.step(_gather, search.partitions, new), "new")
     points.refuse_repeats(reports)
-    by_shard = runtime.step(partial(_to_shards, voters), voters.pages, messages)
+    by_shard = runtime.step(partial(_to_shards, voters.starts, predictor), voters.pages, messages)
     stored = runtime.step(partial(_lend, search), shards, by_shard + messages.only(Points, Scale))
     stored, _ = runtime.save(stored, "lent")
 
     near = find_neighbours(runtime, search, stored.only(Points), new.only(NewPoints))
-    votes = runtime.step(partial(_vote, voters), search.partitions, near + stored)
-    votes += new if voters.predictor.reads_features else new.only(NewIds)
-    answer = partial(_answer, voters.predictor, partitions)
+    vote = partial(_vote, voters.settings.sigma, predictor.columns)
+    votes = runtime.step(vote, search.partitions, near + stored)
+    votes += new if models else new.only(NewIds)
+    if models and models.reads(TEXT):
+        seats = runtime.step(partial(_seats, partitions), search.partitions, new.only(NewIds))
+        votes += runtime.step(_to_seats, partitions, seats + messages.only(NewTexts))
+    answer = partial(_answer, predictor, models, partitions)
     return runtime.step(answer, search.partitions, votes), None
 
 
@@ -156,9 +182,21 @@ def _gather(inbox: Inbox[Scanned | Ids]) -> Sends[NewPoints | NewIds | Repeated]
         yield send(inbox.partition, NewIds(rows.id))
 
 
-def _to_shards(voters: Voters, inbox: Inbox[Top]) -> Sends[Top]:
+def _seats(partitions: int, inbox: Inbox[NewIds]) -> Sends[Seats]:
+    ids = inbox.one(NewIds).id
+    return keys.deal(Seats(ids, np.full(len(ids), inbox.partition)), ids, partitions)
+
+
+def _to_seats(inbox: Inbox[Seats | NewTexts]) -> Sends[NewTexts]:
+    """Each valid row's text, to the partition that has its features."""
+    if Seats in inbox:
+        seats, texts = inbox.joined(Seats), inbox.joined(NewTexts)
+        yield from scatter(seats.partition, take(texts, keys.places(seats.id, texts.id)))
+
+
+def _to_shards(starts: list[int], predictor: Predictor, inbox: Inbox[Top]) -> Sends[Top]:
     """A page's best classes, for the shards that hold its rows."""
-    return to_owners(voters.starts, voters.predictor.as_neighbours(inbox.one(Top)))
+    return to_owners(starts, predictor.as_neighbours(inbox.one(Top)))
 
 
 def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | StoredScores]:
@@ -177,15 +215,17 @@ def _lend(search: Search, inbox: Inbox[Points | Top | Scale]) -> Sends[Points | 
         )
 
 
-def _vote(voters: Voters, inbox: Inbox[StoredScores | Near]) -> Sends[NeighbourVotes | Weights]:
+def _vote(
+    sigma: float | None, columns: int, inbox: Inbox[StoredScores | Near]
+) -> Sends[NeighbourVotes | Weights]:
     known = inbox.one(StoredScores)
     count, width = known.order.shape
     cells = (known.scores.ravel(), known.order.ravel(), np.arange(count + 1) * width)
-    scores = sparse.csr_array(cells, shape=(count, voters.predictor.columns))
+    scores = sparse.csr_array(cells, shape=(count, columns))
     scores.check_format()  # the classes were stored, and SciPy's product checks no index
     for sender, near in inbox.by_sender(Near):
         rows, row = np.unique(near.row, return_inverse=True)
-        weight = _weights(voters.settings.sigma, near, known.sigma[near.point])
+        weight = _weights(sigma, near, known.sigma[near.point])
         is_near = np.sqrt(near.d2) <= known.reach[near.point]
         if known.is_reached is not None:
             is_near &= known.is_reached[near.point]
@@ -211,8 +251,9 @@ def _weights(sigma: float | None, near: Near, stored_sigma: Vector) -> Vector:
 
 def _answer(
     predictor: Predictor,
+    models: Models | None,
     partitions: int,
-    inbox: Inbox[NewIds | NewPoints | NeighbourVotes | Weights],
+    inbox: Inbox[NewIds | NewPoints | NewTexts | NeighbourVotes | Weights],
 ) -> Sends[Top]:
     ids, votes, weighed = inbox.one(NewIds).id, inbox.joined(NeighbourVotes), inbox.joined(Weights)
     summed = sparse.csr_array((votes.vote, (votes.row, votes.label)), (len(ids), predictor.columns))
@@ -221,12 +262,20 @@ def _answer(
     weight[weight == 0] = 1
     if weighed.novelty is not None:
         novelty = np.bincount(weighed.row, weighed.novelty, len(ids)) / weight
+    forms: dict[str, Any] = {COLUMNS: inbox.one(NewPoints).X} if models else {}
+    if NewTexts in inbox:
+        texts = inbox.joined(NewTexts)
+        forms[TEXT] = texts.text.take(keys.places(ids, texts.id))
     for page in spans(len(ids), SCORES_AT_ONCE // predictor.columns):
         rows = NewRows(
             scores=summed[page].toarray() / weight[page, None],
             novelty=None if novelty is None else novelty[page],
             is_reached=is_reached[page],
             is_stored=is_stored[page],
-            X=inbox.one(NewPoints).X[page] if NewPoints in inbox else None,
+            own=partial(_own_scores, models, {name: Z[page] for name, Z in forms.items()}),
         )
         yield from keys.deal(predictor.answers(rows)._replace(key=ids[page]), ids[page], partitions)
+
+
+def _own_scores(models: Models | None, forms: dict[str, Any], rows: Vector) -> dict[str, Matrix]:
+    return models.scores({name: rows_of(Z, rows) for name, Z in forms.items()}) if models else {}

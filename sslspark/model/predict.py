@@ -21,19 +21,20 @@ from sslspark.annotations.notations import NOTATIONS
 from sslspark.annotations.reading import RowIds, deal_ids
 from sslspark.annotations.rows import TargetRows
 from sslspark.annotations.sources import Source, class_array, entry_type
+from sslspark.encoder.rows import encoder_of
 from sslspark.errors import InputError
-from sslspark.evidence.member import AXES, COLUMNS, Member, View
+from sslspark.evidence import texts
+from sslspark.evidence.member import TEXT
 from sslspark.graph.points import InputStats
 from sslspark.graph.scanning import scan_features
 from sslspark.inputs.columns import find, without_clashes
 from sslspark.inputs.features import FeatureTable
 from sslspark.inputs.folders import StoredRun
 from sslspark.inputs.opening import Opener
-from sslspark.maths.arrays import NONE, Matrix, Vector
-from sslspark.maths.linear import Projection
+from sslspark.maths.arrays import NONE, Vector
 from sslspark.model import new_rows
-from sslspark.model.fitted import Fitted
-from sslspark.model.model import Model
+from sslspark.model.fitted import Fitted, Models
+from sslspark.model.model import Model, plan_of
 from sslspark.model.placing import RowCount
 from sslspark.model.tally import tally
 from sslspark.progress import Stopwatch
@@ -48,18 +49,20 @@ from sslspark.store.format import (
     Packed,
     Points,
     PredictionManifest,
+    RunManifest,
     Scale,
     Top,
 )
 from sslspark.store.location import Location
-from sslspark.tasks.base import Output, Predictor, Reopened
+from sslspark.tasks.base import Output, Predictor, Task
 from sslspark.tasks.catalogue import TASKS
 
 
 class RunScores(NamedTuple):
-    """What new rows' answers come from: each page's Top, and how to read those."""
+    """What new rows' answers come from: each page's Top, any models, and how to read those."""
 
     top: Messages
+    models: Models | None
     predictor: Predictor
     calibration: Calibration
 
@@ -72,11 +75,11 @@ def new_columns(run: StoredRun, options: Options) -> FeatureSettings:
             f"new rows need a run that was made from features, but {run.folder} came from an "
             "edge list. Add the new rows' edges to the list, and propagate again."
         )
-    texts = graph.manifest.encoding.text_cols
+    text_cols = graph.manifest.encoding.text_cols
     before = {
         "id_col": None if graph.id_col == ID else graph.id_col,
-        "features_col": [name for name in graph.manifest.feature_cols if name not in texts],
-        "text_col": texts,
+        "features_col": [name for name in graph.manifest.feature_cols if name not in text_cols],
+        "text_col": text_cols,
     }
     return Options(before | options).settings(FeatureSettings)
 
@@ -96,6 +99,8 @@ def label_rows(
     else:
         scores = _as_stored(opener, run)
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
+        if scores.models and scores.models.reads(TEXT) and (encoder := encoder_of(rows)):
+            scanned += runtime.scan(partial(texts.deal_new, encoder, partitions), rows.points)
         answers = _answers(runtime, run, scores, scanned, stats, partitions)
 
     with watch.stage("write", "writing the output"):
@@ -140,7 +145,9 @@ def _answers(
     """A Top for each valid row, by the hash of its id."""
     graph = run.graph
     search = graph.manifest.layout.starts, graph.manifest.slack, graph.manifest.waves
-    voters = new_rows.Voters(graph.settings, *search, run.manifest.pages, scores.predictor)
+    voters = new_rows.Voters(
+        graph.settings, *search, run.manifest.pages, scores.predictor, scores.models
+    )
     scanned += scores.top + graph.load(runtime, Points, Landmarks, Scale)
     work = partial(new_rows.predict, voters, stats, partitions)
     size = new_rows.working_bytes(voters, stats)
@@ -148,24 +155,21 @@ def _answers(
 
 
 def _as_stored(opener: Opener, run: StoredRun) -> RunScores:
-    runtime, stored = opener.runtime, run.manifest
-
-    def reopen() -> Reopened:
-        model = _model(opener, run)
-        if not stored.basis:
-            return Reopened(model.informed_task)
-        return _reopened(model, runtime.load(run.folder, Packed))
-
-    predictor = TASKS[stored.task].predictor(stored, reopen)
-    return RunScores(runtime.load(run.folder, Top), predictor, stored.calibration)
+    runtime, stored, kind = opener.runtime, run.manifest, TASKS[run.manifest.task]
+    plan = plan_of(
+        run.graph, kind, len(stored.classes), Options().over(run.options), stored.edge_share
+    )
+    task = kind.reopened(plan, lambda: _model(opener, run).informed_task)
+    packed = runtime.load(run.folder, Packed) if stored.basis and plan.reads_features else None
+    return _run_scores(runtime, task, stored, runtime.load(run.folder, Top), packed)
 
 
 def _by_features_alone(opener: Opener, run: StoredRun) -> RunScores:
     model = _model(opener, run).by_features_alone()
     messages, fit, _ = model.fit()
     refitted = structs.replace(run.manifest, calibration=fit.figures.calibration)
-    predictor = model.task.predictor(refitted, partial(_reopened, model, messages.only(Packed)))
-    return RunScores(messages.only(Top), predictor, refitted.calibration)
+    task = model.task.reopened(model.plan, lambda: model.informed_task)
+    return _run_scores(model.runtime, task, refitted, messages.only(Top), messages.only(Packed))
 
 
 def _model(opener: Opener, run: StoredRun) -> Model:
@@ -173,23 +177,14 @@ def _model(opener: Opener, run: StoredRun) -> Model:
     return Model.open(replace(opener, runtime=runtime), run.graph, run, Options())
 
 
-def _reopened(model: Model, packed: Messages) -> Reopened:
-    task = model.informed_task
-    fitted = Fitted.read(task, model.runtime.collect(packed))
-    if not fitted.projection:
-        return Reopened(task, fitted.readout)
-    members = [each for each in fitted.members(task) if each[0].reads in (COLUMNS, AXES)]
-    return Reopened(task, fitted.readout, partial(_score, fitted.projection, members))
-
-
-def _score(
-    projection: Projection, members: list[tuple[Member, Any]], X: Matrix
-) -> dict[str, Matrix]:
-    forms = {COLUMNS: X, AXES: projection(X)}
-    scores: dict[str, Matrix] = {}
-    for member, state in members:
-        scores |= member.scores(state, View(Z=forms[str(member.reads)]))
-    return scores
+def _run_scores(
+    runtime: Runtime, task: Task, run: RunManifest, top: Messages, packed: Messages | None
+) -> RunScores:
+    """With nothing `packed`, as in a run that another version stored, the neighbours decide."""
+    fitted = Fitted.read(task, runtime.collect(packed)) if packed else Fitted(None, None, {})
+    models = fitted.models(task)
+    predictor = task.predictor(run, fitted.readout if models else None)
+    return RunScores(top, models, predictor, run.calibration)
 
 
 def label_column(run: StoredRun) -> str:

@@ -136,7 +136,7 @@ class NewRows(NamedTuple):
     novelty: Vector | None
     is_reached: Vector  # some stored row with an answer lies near enough to speak for it
     is_stored: Vector  # it is a copy of a stored row
-    X: Matrix | None  # its own features, if the Predictor reads them
+    own: Callable[[Vector], dict[str, Matrix]]  # any fitted members' scores, for some of these rows
 
 
 class Predictor(Protocol):
@@ -144,24 +144,12 @@ class Predictor(Protocol):
 
     columns: int  # of a row's scores
     kept: int  # how many of a stored row's best scores count
-    reads_features: bool  # `answers` needs the new rows' own
 
     def as_neighbours(self, stored: Top) -> Top:
         """What these stored rows say of the new rows that lie near them."""
 
     def answers(self, rows: NewRows) -> Top:
         """A Top for these rows. The caller sets its keys."""
-
-
-class Reopened(NamedTuple):
-    """A run's task, its read-out, and the scores that its fitted members give to any features.
-
-    A run that another version stored has neither of the last two.
-    """
-
-    task: Any
-    readout: Any = None
-    score: Callable[[Matrix], dict[str, Matrix]] | None = None
 
 
 class Audit(NamedTuple):
@@ -244,6 +232,11 @@ class Task(ABC, Generic[Readout]):
     def members(self) -> list[Member]:
         """The members that are worth trying. The first is spreading by the user's method."""
 
+    @property
+    @abstractmethod
+    def of_features(self) -> list[Member]:
+        """Those that read the rows, and are among the `members` once the labels are enough."""
+
     def layer_scores(self, lifts: Mapping[str, Matrix]) -> dict[str, Matrix]:
         """The scores of the members that read these layers."""
         scores: dict[str, Matrix] = {}
@@ -316,6 +309,10 @@ class Task(ABC, Generic[Readout]):
         """The labels most likely to be wrong. The messages have those, and any guesses and Top."""
 
     @classmethod
+    def reopened(cls, plan: Plan, with_labels: Callable[[], Self]) -> Self:
+        """A finished run's task, for new rows. To have it `with_labels` costs a reading of all."""
+        return with_labels()
+
     @abstractmethod
-    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Predictor:
-        """How the run answers for new rows. To `reopen` it costs a reading of all its labels."""
+    def predictor(self, run: RunManifest, readout: Readout | None) -> Predictor:
+        """How the run answers for new rows. It gets the read-out if any model scores them."""

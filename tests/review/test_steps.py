@@ -11,7 +11,7 @@ from sslspark.model import new_rows
 from sslspark.review import audit, picks
 from sslspark.settings import GraphSettings
 from sslspark.store.format import Calibration, Landmarks, Points, Scale, Top
-from sslspark.tasks.classes.new_rows import Vote
+from sslspark.tasks.classes.new_rows import ClassesPredictor
 
 from support import LocalGraph, cloud, clusters, dense_affinity, dense_top, normalised, scanned
 
@@ -106,7 +106,9 @@ def test_new_rows_get_the_weighted_mean_of_their_neighbours(shard_rows, monkeypa
     scores[known] = normalised(np.where(is_given, found.copies, others) ** (1 / found.power))
 
     messages, stats = scanned(new)
-    model = new_rows.Voters(GraphSettings(), graph.layout.starts, None, 2, 1, Vote(3, 0, found))
+    model = new_rows.Voters(
+        GraphSettings(), graph.layout.starts, None, 2, 1, ClassesPredictor(3, 0, found)
+    )
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     voted, _ = new_rows.predict(model, stats, 3, graph.runtime, messages + stored)
     top = graph.runtime.collect(voted).joined(Top)
@@ -136,7 +138,7 @@ def test_new_rows_from_one_region_are_shared_out(monkeypatch):
     monkeypatch.setattr(new_rows, "_gather", measured)
     messages, stats = scanned(new)
     model = new_rows.Voters(
-        GraphSettings(), graph.layout.starts, None, 1, 1, Vote(3, 0, UNCALIBRATED)
+        GraphSettings(), graph.layout.starts, None, 1, 1, ClassesPredictor(3, 0, UNCALIBRATED)
     )
     stored = graph.messages.only(Points, Landmarks, Scale) + graph.top
     new_rows.predict(model, stats, 3, graph.runtime, messages + stored)

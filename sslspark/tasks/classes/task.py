@@ -34,13 +34,13 @@ from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, stack, take
 from sslspark.settings import SolveSettings
 from sslspark.store.format import GuessSource, RunManifest, Top
-from sslspark.tasks.base import Audit, Figures, Reopened, Scored, Suspects, Task
+from sslspark.tasks.base import Audit, Figures, Scored, Suspects, Task
 from sslspark.tasks.classes import assessing, guesses, names, random_rows, readout
 from sslspark.tasks.classes.audit import suspects
 from sslspark.tasks.classes.blend import Blend
 from sslspark.tasks.classes.doubt import doubt
 from sslspark.tasks.classes.evaluator import ClassesEvaluator
-from sslspark.tasks.classes.new_rows import Vote
+from sslspark.tasks.classes.new_rows import ClassesPredictor
 from sslspark.tasks.classes.output import ClassesOutput
 from sslspark.tasks.classes.readout import Readout
 from sslspark.tasks.classes.rule import Assumed, fit_rule
@@ -137,12 +137,12 @@ class Classes(Task[Readout]):
         if self.beliefs.any():
             members += guesses.members(plan, self.beliefs.max())
         if blends and plan.reads_features:
-            members += self._of_features
+            members += self.of_features
         return members
 
     @property
-    def _of_features(self) -> list[Member]:
-        """The members that read the rows, with the usual weights that suit their kind."""
+    def of_features(self) -> list[Member]:
+        """With the usual weights that suit their kind."""
         plan = self.plan
         members: list[Member] = []
         if plan.edge_share < HIGH_SHARE:  # beside good edges, a row's own features add only noise
@@ -247,8 +247,12 @@ class Classes(Task[Readout]):
         return suspects(self, runtime, audit, messages)
 
     @classmethod
-    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> Vote:
-        return Vote(len(run.classes), run.settings["top"], run.calibration)
+    def reopened(cls, plan: Plan, with_labels: Callable[[], Self]) -> Self:
+        """The read-out has all that the labels taught."""
+        return cls(plan=plan, assumed=Assumed())
+
+    def predictor(self, run: RunManifest, readout: Readout | None) -> ClassesPredictor:
+        return ClassesPredictor(len(run.classes), run.settings["top"], run.calibration, readout)
 
 
 def _known_priors(priors: str | Mapping[Any, float], labels: Labels) -> str | Vector:

@@ -4,13 +4,13 @@ The members that read features score the row itself. The mean of its nearest sto
 stands in for all the others.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sslspark.evidence.spreading import FAR, NEAR
 from sslspark.store.format import Top
-from sslspark.tasks.base import NewRows, Reopened
+from sslspark.tasks.base import NewRows
 from sslspark.tasks.estimates.evidence import FARTHEST, Evidence
 
 if TYPE_CHECKING:
@@ -18,18 +18,16 @@ if TYPE_CHECKING:
 
 
 class EstimatesPredictor:
-    def __init__(self, run: Reopened) -> None:
-        self.task: Estimates = run.task
-        self.learned, self.score = run.readout and run.readout.learned, run.score
-        self.columns, self.kept = self.task.scores, self.task.kept
-        self.reads_features = run.score is not None
+    def __init__(self, task: "Estimates", learned: Any) -> None:
+        self.task, self.learned = task, learned
+        self.columns, self.kept = task.scores, task.kept
 
     def as_neighbours(self, stored: Top) -> Top:
         return stored.best(self.kept)
 
     def answers(self, rows: NewRows) -> Top:
         assert rows.novelty is not None
-        own = self.score(rows.X) if self.score and rows.X is not None else {}
+        own = rows.own(np.arange(len(rows.scores)))
         evidence = Evidence(own, np.where(rows.is_reached, rows.novelty, FARTHEST), rows.is_reached)
         by_neighbours = self.task.from_scores(rows.scores, evidence)
         if not own:

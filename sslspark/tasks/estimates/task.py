@@ -1,7 +1,6 @@
 """A task whose label is a row of numbers from 0 to 1, which every member estimates."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -30,7 +29,7 @@ from sslspark.runtime.messages import take
 from sslspark.settings import SolveSettings
 from sslspark.store import format
 from sslspark.store.format import Calibration, RunManifest, Top
-from sslspark.tasks.base import Audit, Figures, Reopened, Scored, Suspects, Task
+from sslspark.tasks.base import Audit, Figures, Scored, Suspects, Task
 from sslspark.tasks.estimates import copies, sources
 from sslspark.tasks.estimates.audit import suspects
 from sslspark.tasks.estimates.copies import Copied, Copies
@@ -303,9 +302,8 @@ class Estimates(Task[Readout[Learned]]):
     def suspects(self, runtime: Runtime, audit: Audit, messages: Messages) -> Suspects:
         return suspects(self, runtime, audit, messages)
 
-    @classmethod
-    def predictor(cls, run: RunManifest, reopen: Callable[[], Reopened]) -> EstimatesPredictor:
-        return EstimatesPredictor(reopen())
+    def predictor(self, run: RunManifest, readout: Readout[Learned] | None) -> EstimatesPredictor:
+        return EstimatesPredictor(self, readout and readout.learned)
 
 
 def _as_it_is(estimates: Matrix, means: Vector) -> Matrix:
