@@ -189,7 +189,7 @@ def predict(
     memory: int | str | None = None,
     **options: Any,
 ) -> Predictions:
-    """Give each new row the weighted mean of its nearest stored rows' scores.
+    """Label new rows by the run's fitted models and their nearest stored rows' scores.
 
     A row that is much farther from the stored rows than they are from one another is `unreached`,
     and a row that has a label keeps it. The columns have the names that they had in the run,

@@ -75,6 +75,25 @@ def test_a_label_that_turns_on_two_of_many_columns(where):
     assert weights(result)["extra trees"] > 0.4
 
 
+def test_new_rows_are_as_right_and_as_sure_as_stored_ones():
+    rows = pd.DataFrame(np.random.default_rng(1).standard_normal((800, 12))).add_prefix("x")
+    truth = np.where(abs(rows["x0"]) < 0.7, "stays", "leaves")
+    old = rows[:400].assign(label=pd.Series(truth[:150]))
+    result = sslspark.run(old, features_col="*")
+    stored = result.to_pandas()[150:]
+    asked = pd.concat([rows[150:], rows[:1] * 1e30], ignore_index=True)
+    found = sslspark.predict(result, asked).to_pandas()
+    again, new = found[:250], found[250:-1]
+
+    def accuracy(answers, truth):
+        return np.mean(answers["prediction"].to_numpy() == truth)
+
+    assert accuracy(new, truth[400:]) > max(accuracy(stored, truth[150:400]) - 0.04, 0.85)
+    assert new["confidence"].mean() == pytest.approx(stored["confidence"].mean(), abs=0.03)
+    np.testing.assert_allclose(again["confidence"], stored["confidence"], atol=1e-3)
+    assert found["status"].iloc[-1] == "unreached"
+
+
 def test_a_vector_gets_no_members_for_tables():
     result = sslspark.run(Z, labels=pa.table({"id": range(40), "label": Z[:40, 0] > 0}))
     assert "logistic regression" in weights(result)
@@ -117,6 +136,11 @@ def test_words_tell_apart_what_the_model_does_not_know(where, model):
     rows = pd.DataFrame({"text": texts}).assign(label=pd.Series(truth[:60]))
     result = sslspark.run(rows, text_col="text", model=str(model), spark=where)
     assert np.mean((predictions(result.folder.path) == truth)[60:]) > 0.8  # by chance, a half
+
+    others = zip(tiny_model.messages(len(TEXTS), seed=1)[0], truth, strict=True)
+    new = pd.DataFrame({"text": ["", *map(" ".join, others)]})
+    found = sslspark.predict(result, new, spark=where)
+    assert np.mean(predictions(found.folder.path)[1:] == truth) > 0.8
 
 
 def test_a_name_is_read_as_words():
