@@ -5,6 +5,7 @@ Each cell is cut into its tags, and those are held to the rules for classes.
 
 import json
 import logging
+import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
@@ -26,6 +27,10 @@ NO_TAG = "-"
 DASHES = {NO_TAG, "–", "—", "−"}  # to which an editor may change it
 IN_WORDS = {"no tag", "no tags"}  # as `explain` says it
 SEPARATORS = ";", "；", "|", ","  # a source's own is the first of these that it has
+# A tag that would be cut up, or taken for a mark or a list, unless it is written in a list itself.
+NEEDS_A_LIST = (
+    rf"(?i)[{''.join(SEPARATORS)}]|^\[|^([{''.join(sorted(DASHES))}{SKIP}]|{'|'.join(IN_WORDS)})$"
+)
 
 Cells = dict[str, list[str] | None]  # from a source's values to their tags, or None for a skip
 
@@ -88,7 +93,7 @@ def in_list(text: str, otherwise: list[str]) -> list[str]:
 def written(tags: Sequence[Any]) -> str:
     """These tags as a sheet shows them, and as they are read back."""
     texts = list(map(class_text, tags))
-    if any(mark in text for text in texts for mark in SEPARATORS) or {*texts} & {*DASHES, SKIP}:
+    if any(re.search(NEEDS_A_LIST, text) for text in texts):
         return class_text(tuple(tags))
     return "; ".join(texts) or NO_TAG
 

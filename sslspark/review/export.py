@@ -3,14 +3,15 @@
 import codecs
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from sslspark.annotations.tags import NO_TAG
+from sslspark.annotations.tags import NEEDS_A_LIST, NO_TAG, written
 from sslspark.errors import InputError
-from sslspark.inputs.cells import COMMENT, FORMULA, RETYPED, guarded, written_ids
+from sslspark.inputs.cells import COMMENT, FORMULA, RETYPED, guarded, mask, written_ids
 from sslspark.inputs.types import is_numeric
 from sslspark.review.sheet_files import ids_as_text
 
@@ -55,6 +56,17 @@ def _cells(values: pa.Array) -> pa.Array:
     if is_numeric(values.type):
         return values
     if pa.types.is_list(values.type):
-        joined = pc.binary_join(values.cast(pa.list_(pa.string())), "; ")
-        values = pc.if_else(pc.equal(joined, ""), NO_TAG, joined)  # a blank would mean no answer
+        values = _tags(values.cast(pa.list_(pa.string())))
     return guarded(values.cast(pa.string()), f"{FORMULA}|{RETYPED}")
+
+
+def _tags(lists: pa.Array) -> pa.Array:
+    """As `written` has them. It is called only once for each distinct cell that is a list."""
+    joined = pc.binary_join(lists, "; ")
+    joined = pc.if_else(pc.equal(joined, ""), NO_TAG, joined)  # a blank would mean no answer
+    is_odd = pc.match_substring_regex(lists.flatten(), NEEDS_A_LIST).fill_null(False)
+    rows = np.repeat(np.arange(len(lists)), lists.value_lengths().fill_null(0))[mask(is_odd)]
+    is_list = np.isin(np.arange(len(lists)), rows)
+    coded = pc.binary_join(lists.filter(is_list), "\0").dictionary_encode()
+    cells = [written(key.split("\0")) for key in coded.dictionary.to_pylist()]
+    return pc.replace_with_mask(joined, is_list, pa.array(cells, pa.string()).take(coded.indices))

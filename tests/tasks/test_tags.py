@@ -250,6 +250,20 @@ def test_new_rows_may_have_very_many_tags_and_their_own():
         assert new.manifest["shares"][-1] == 1 / len(X)
 
 
+@pytest.mark.parametrize("form", ["export", "csv", "xlsx"])
+def test_a_tag_with_a_separator_in_it_is_read_back_whole(tmp_path, out, form):
+    given = [["a; b", "c"], ["a; b"], ["c", "x|y"], ["p, q"], ["c", "d"], ['say "e;f"'], ["d"]]
+    rows = table(*clusters(), label=None)
+    path = tmp_path / ("rows.xlsx" if form == "xlsx" else "rows.csv")
+    if form == "export":
+        export.write(pa.table({"id": range(7), "given": given}), "id", path)
+    else:
+        sslspark.run(rows, out, labels=pa.table({"id": range(7), "label": given}))
+        command(None, "labels", out, path)
+    with sslspark.run(rows, labels=path, label_col="given", task="tags") as found:
+        assert found.to_arrow()["prediction"][:7].to_pylist() == given
+
+
 def test_an_exported_table_tells_no_tag_from_no_answer(tmp_path):
     rows = pa.table({"id": [0, 1, 2, 3], "label": [["a", "b"], [], None, ["b"]]})
     export.write(rows, "id", path := tmp_path / "rows.csv")
