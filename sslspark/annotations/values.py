@@ -13,6 +13,7 @@ from sslspark.annotations.placeholders import Census
 from sslspark.annotations.renaming import Renaming
 from sslspark.annotations.spelling import CURRENCY, PLACEHOLDER, clean, means, number, plain
 from sslspark.errors import InputError, some
+from sslspark.inputs.cells import TRUE_NUMBER
 from sslspark.settings import LabelSettings
 
 LARGEST = 1e100  # so that squares and their sums stay finite
@@ -48,6 +49,13 @@ class Amount(NamedTuple):
                 bare = re.sub(rf"[^\d{mark}eE+-]", "", digits)
                 readings[mark] = sign * float(bare.replace(mark, "."))
         return cls(readings, currency)
+
+    @classmethod
+    def of_cell(cls, raw: str, text: str) -> "Amount":
+        """A true number is the same by either mark, and so says nothing of which is used."""
+        if raw.endswith(TRUE_NUMBER) and (value := number(text)) is not None:
+            return cls(dict.fromkeys(BY_DECIMAL_MARK, value), "")
+        return cls.of(text)
 
     @property
     def is_clear(self) -> bool:
@@ -116,7 +124,7 @@ def _numbers(source: ValueCounts, texts: dict[str, str], others: list[float]) ->
     if source.is_typed or source.settled:
         found = {raw: number(text) for raw, text in texts.items()}
     else:
-        amounts = {raw: Amount.of(text) for raw, text in texts.items()}
+        amounts = {raw: Amount.of_cell(raw, text) for raw, text in texts.items()}
         if len(signs := sorted({each.currency for each in amounts.values()} - {""})) > 1:
             raise InputError(
                 f"values must be in one unit, but {source.name} has {some(signs)}. Convert them."

@@ -28,6 +28,10 @@ FENCED = r"(?s)'\[(.*)\]$"  # an id with padding of its own, which reading must 
 ROUNDED = r"\d(?:[.,]\d+)?E\+\d+"
 SCIENTIFIC = r"^-?\d(?:\.(?P<decimals>\d+))?e\+(?P<exponent>\d\d)$"  # as NumPy and R write numbers
 
+# As text, the number 1.234 may be read as 1234. So a true one gets a mark, which trimming removes.
+LIKE_THOUSANDS, TRUE_NUMBER = r"^-?[1-9]\d{0,2}\.\d{3}$", "\N{WORD JOINER}"
+DECIMAL_COMMA = r"\pN[,，]|[,，]\pN|[.．]\pN+\PN\pN"  # or points that can only part thousands
+
 Line = list[str]
 Mask = NDArray[np.bool_]
 
@@ -53,6 +57,11 @@ class Cells(NamedTuple):
 
     def column(self, place: int) -> pa.Array:
         return trimmed(self.written[place])
+
+    def labels(self, place: int) -> pa.Array:
+        """As `column`, but a true number keeps its mark."""
+        written = self.written[place]
+        return pc.if_else(_are_marked(written), written, trimmed(written))
 
     def where(self, keep: Mask) -> "Cells":
         if keep.all():
@@ -115,6 +124,32 @@ def unguarded(text: pa.Array) -> pa.Array:
 def with_decimal_points(text: pa.Array) -> pa.Array:
     """For a file whose delimiter leaves the comma free to mean 0,5."""
     return pc.replace_substring_regex(text, r"^([+-]?\d*),(\d+(?:[eE][+-]?\d+)?)$", r"\1.\2")
+
+
+def marked(text: pa.Array, is_number: Mask | bool = True) -> pa.Array:
+    """With TRUE_NUMBER after each true number that looks like thousands."""
+    with_mark = pc.replace_substring_regex(text, LIKE_THOUSANDS, rf"\0{TRUE_NUMBER}")
+    return pc.if_else(is_number, with_mark, text)
+
+
+def _are_marked(text: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(text, LIKE_THOUSANDS.replace("$", f"{TRUE_NUMBER}$"))
+
+
+def unmarked(text: pa.Array) -> pa.Array:
+    """For a column that users get back: 1.2340 in place of the mark, where other cells mislead.
+
+    Those are a decimal comma, or whole numbers, among which 1234 would be at home. Words show that
+    the column holds names, which must stay as they are.
+    """
+    if not may_hold(text, TRUE_NUMBER.encode()):
+        return text
+    others = without_missing(trimmed(text)).drop_null()
+    misleads = pc.match_substring_regex(others, DECIMAL_COMMA).true_count or (
+        matches(others, PLAIN_NUMBER).all() and matches(others, r"-?\d+(\.0)?$").any()
+    )
+    plain = pc.replace_substring(text, TRUE_NUMBER, "0" if misleads else "")
+    return pc.if_else(_are_marked(text), plain, text)
 
 
 def plain_integers(text: pa.Array) -> pa.Array:

@@ -23,6 +23,7 @@ from sslspark.inputs.columns import (
 )
 from sslspark.inputs.delimited import read_grids
 from sslspark.inputs.headers import QUOTE_IT, SPACES, Grid, Header, Sought
+from sslspark.inputs.types import is_numeric
 from sslspark.store.location import File
 
 FINGERPRINT_HEADING = "row_fingerprint"
@@ -177,6 +178,8 @@ def _of_batches(
         kind = pa.list_(pa.string()) if is_list else pa.string()
         text = [cells.cast(part, kind) for part in parts]
         if not any(part is None for part in text):
+            if role == "label" and not is_list:
+                text = list(map(cells.marked, text, (is_numeric(part.type) for part in parts)))
             columns[role] = pa.chunked_array(text if is_list else map(cells.plain_integers, text))
         elif role not in EXTRAS:
             kinds = " and ".join(dict.fromkeys(str(part.type) for part in parts))
@@ -195,6 +198,7 @@ def _of_array(array: np.ndarray, name: str) -> Answers:
         )
     columns = (pa.array(column).cast(pa.string()) for column in array.reshape(len(array), -1).T)
     *ids, labels = map(cells.plain_integers, columns)
+    labels = cells.marked(labels, array.dtype.kind == "f")
     if not ids:
         return _numbered(labels, 0)
     return Answers(pa.table({"id": ids[0], "label": labels}), None, "an id and a label a row")
@@ -236,7 +240,8 @@ def _batches(grid: Grid, places: dict[str, int]) -> Iterator[pa.RecordBatch]:
 
         found = {role: lines.column(place).filter(has_id) for role, place in places.items()}
         found["id"] = cells.as_ids(found["id"], name)
-        found["label"] = cells.or_null(cells.unguarded(cells.plain_integers(found["label"])))
+        labels = lines.labels(places["label"]) if grid.delimiter is None else labels
+        found["label"] = cells.or_null(cells.unguarded(cells.plain_integers(labels.filter(has_id))))
         if "weight" in found and grid.delimiter != ",":
             found["weight"] = cells.with_decimal_points(found["weight"])
         yield pa.record_batch(found)

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sslspark.inputs.cells import marked, unmarked
 from sslspark.inputs.narrow import widened
 from sslspark.inputs.types import carried, is_void, wider
 from sslspark.store.location import File, Location
@@ -51,7 +53,8 @@ def _as_text(values: list[Any]) -> pa.Array:
         is_plain = not isinstance(value, dict | list | bool)
         return str(value) if is_plain else json.dumps(value, default=str, ensure_ascii=False)
 
-    return pa.array([None if value is None else written(value) for value in values], pa.string())
+    text = pa.array([None if value is None else written(value) for value in values], pa.string())
+    return unmarked(marked(text, np.array([not isinstance(value, str) for value in values], bool)))
 
 
 def _write(table: pa.Table, file: Location) -> Location:

@@ -79,7 +79,7 @@ def read_table_text(
     # rest of that pass only settles the kinds, and a new pass converts every line.
     while True:
         at_first = None
-        for text in one_ahead(text for grid in grids for text in _columns(grid, texts)):
+        for text in one_ahead(text for grid in grids for text in _columns(grid, texts, wanted.id)):
             batch = pa.record_batch(_converted(text, kinds))
             at_first = at_first or in_use()
             if in_use() == at_first:
@@ -110,9 +110,10 @@ def _names(grid: Grid) -> list[str]:
     return names
 
 
-def _columns(grid: Grid, texts: set[str]) -> Iterator[Columns]:
+def _columns(grid: Grid, texts: set[str], id_col: str) -> Iterator[Columns]:
     """A line that begins with a text has no comment mark, but a hashtag."""
     names = _names(grid)
+    id_place = place_of(names, id_col)
     is_numbered = headers.are_numbers(headers.column(grid.sample[:-1], 0))
     for lines in grid.lines(starts_with_id=not grid.header.line, comments=names[0] not in texts):
         lines = grid.without_headers(lines, range(len(names))) if len(names) > 1 else lines
@@ -121,8 +122,14 @@ def _columns(grid: Grid, texts: set[str]) -> Iterator[Columns]:
         if is_numbered:
             totals = cells.matches(lines.column(0), TOTAL)
             lines.refuse(totals, grid.name, "rows with no totals", "Remove it")
-        written = zip(names, lines.written, strict=False)
-        yield {name: text if name in texts else cells.trimmed(text) for name, text in written}
+        written = lines.written[: len(names)]
+        if grid.delimiter is None:  # a worksheet, which has true numbers
+            written = [
+                cells.trimmed(text) if place == id_place else cells.unmarked(text)
+                for place, text in enumerate(written)
+            ]
+        named = zip(names, written, strict=False)
+        yield {name: text if name in texts else cells.trimmed(text) for name, text in named}
 
 
 def _converted(text: Columns, kinds: dict[str, list[Kind]]) -> Columns:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from sslspark.errors import InputError
 from sslspark.inputs import headers
-from sslspark.inputs.cells import Cells, Line, is_empty, trimmed
+from sslspark.inputs.cells import Cells, Line, is_empty, marked, trimmed
 from sslspark.inputs.headers import SAMPLE_LINES, Grid, Header, Sought
 from sslspark.store.location import File
 
@@ -59,7 +59,8 @@ def refuse_unsaved(grid: Grid, lines: Cells, places: Iterable[int]) -> None:
 
 
 def _first_lines(columns: list[pa.Array]) -> list[Line]:
-    return list(map(list, zip(*(each[:SAMPLE_LINES].to_pylist() for each in columns), strict=True)))
+    tops = (trimmed(column[:SAMPLE_LINES]).to_pylist() for column in columns)
+    return list(map(list, zip(*tops, strict=True)))
 
 
 def _read(columns: list[pa.Array], header: Header) -> Iterator[Cells]:
@@ -97,10 +98,10 @@ def _checked(file: File) -> io.BytesIO:
         raise zipfile.BadZipFile("it is another kind of archive, such as .ods or .zip")
     is_stale = b'fullCalcOnLoad="1"' in parts["xl/workbook.xml"]
     unsaved = FORMULA % (b"0?" if is_stale else b"")
-    marked = rb'<c \1 t="str"><v>%s</v></c>' % UNSAVED.encode()
+    flagged = rb'<c \1 t="str"><v>%s</v></c>' % UNSAVED.encode()
     with zipfile.ZipFile(checked := io.BytesIO(), "w") as copy:
         for name, xml in parts.items():
-            xml = re.sub(unsaved, marked, xml) if b"<f" in xml else xml
+            xml = re.sub(unsaved, flagged, xml) if b"<f" in xml else xml
             copy.writestr(name, _with_leading_zeros(xml, parts.get("xl/styles.xml", b"")))
     checked.seek(0)
     return checked
@@ -134,7 +135,7 @@ def _columns(tab: Any) -> list[pa.Array]:
     numbers = pc.replace_substring_regex(written, rf"^(-?\d{{1,{EXACT_DIGITS}}})\.0$", r"\1")
     numbers = pc.replace_substring_regex(numbers, rf"^(\d)(\d{{{EXACT_DIGITS}}})\.0$", r"\1.\2E+15")
     is_text = np.fromiter(map(isinstance, values, repeat(str)), bool)
-    text = pc.if_else(is_text, trimmed(written), pc.ascii_upper(numbers))
+    text = pc.if_else(is_text, trimmed(written), marked(pc.ascii_upper(numbers)))
     width = len(values) // max(len(rows), 1)
     columns = [text[place::width] for place in range(width)]
     return list(dropwhile(lambda column: is_empty(column).all(), columns))

@@ -1,6 +1,7 @@
 """Real values, from the papers' solutions to every command that reads the run."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.datasets import make_friedman1
@@ -186,6 +187,41 @@ def test_a_number_stays_that_number_whatever_text_is_beside_it(out, text):
         session.label({0: 900, 1: 1_500})
         session.label({2: 1.234, 3: text})
         assert session.rows([2])["given"].to_pylist() == [1.234]
+
+
+def mixed_labels(form, cells, folder):
+    """Rows and labels, where the first rows' labels are these cells, each of its own type."""
+    rows = pd.DataFrame(clusters()[0]).add_prefix("x").reset_index(names="id")
+    frame = rows.assign(label=pd.Series(cells, dtype=object))
+    is_column, kind = form.endswith("rows"), form.split()[0]
+    given = frame if is_column else frame[["id", "label"]][: len(cells)]
+    if kind == "xlsx":
+        given.to_excel(given := folder / "given.xlsx", index=False)
+    elif kind == "json":
+        given.to_json(given := folder / "given.jsonl", orient="records", lines=True)
+    return (given, None) if is_column else (rows, given)
+
+
+@pytest.mark.parametrize("form", ["xlsx", "xlsx rows", "json", "json rows", "frame", "frame rows"])
+@pytest.mark.parametrize(("last", "meant"), [("2,5", 2.5), ("?", None), (700, 700)])
+def test_a_true_number_is_never_read_as_thousands(tmp_path, form, last, meant):
+    rows, labels = mixed_labels(form, [900, 1_500, 1.234, last], tmp_path)
+    with sslspark.run(rows, labels=labels, features_col="x*", task="values") as found:
+        given = [r["prediction"] for r in found.to_arrow().to_pylist() if r["status"] == "labeled"]
+    assert given == [900, 1_500, 1.234, *filter(None, [meant])]
+
+
+def test_the_same_digits_as_text_go_by_the_other_text(tmp_path):
+    rows, labels = mixed_labels("xlsx", [1.234, "1.234", "2,5"], tmp_path)
+    with sslspark.run(rows, labels=labels, features_col="x*", task="values") as found:
+        assert found.to_arrow()["prediction"][:3].to_pylist() == [1.234, 1_234, 2.5]
+
+
+@pytest.mark.parametrize("form", ["xlsx", "xlsx rows", "frame rows"])
+def test_a_class_that_is_named_by_such_a_number_keeps_its_name(tmp_path, form):
+    rows, labels = mixed_labels(form, [250.125, "V45", 401], tmp_path)
+    with sslspark.run(rows, labels=labels, features_col="x*", task="classes") as found:
+        assert found.manifest["classes"] == ["250.125", "401", "V45"]
 
 
 @pytest.mark.parametrize(("labels", "slips"), [(6, 1), (50, 3)])
