@@ -6,7 +6,6 @@ import numpy as np
 
 from sslspark.evidence.member import AXES, Member, TrainingSet, View
 from sslspark.maths.arrays import Matrix, Vector, softmax
-from sslspark.maths.descent import minimum
 from sslspark.maths.linear import Affine
 
 NAME = "logistic regression"
@@ -28,6 +27,8 @@ class Logistic(Member[Affine]):
 
 
 def _fit(Z: Matrix, label: Vector, classes: int) -> Affine:
+    from scipy.optimize import minimize
+
     count, own = np.bincount(label, minlength=classes), (np.arange(len(Z)), label)
     weight = (1 / (classes * count[label])).astype(np.float32)
     penalty = 1 / (INVERSE_PENALTY * len(Z))
@@ -46,4 +47,5 @@ def _fit(Z: Matrix, label: Vector, classes: int) -> Affine:
         return float(loss), gradient.ravel().astype(float)
 
     start = np.zeros((Z.shape[1] + 1) * classes)
-    return unpack(minimum(cost, start, tolerance=1e-4, steps=LOGISTIC_STEPS, memory=5))
+    options = {"maxiter": LOGISTIC_STEPS, "maxcor": 5, "ftol": 1e-4}
+    return unpack(minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, logit, row_maxima, shares, sigmoid, softmax
-from sslspark.maths.descent import minimum
 
 KNEE = 4.0  # log scores this far below a row's best count half as much again
 RIVALS = 12  # classes of a held-out row that enter the likelihood
@@ -54,6 +53,8 @@ def fit(members: list[Matrix], label: Vector, prior: Vector, usual: Vector) -> W
 
 
 def _most_probable(members: list[Matrix], label: Vector, prior: Vector, usual: Vector) -> Weighing:
+    from scipy.optimize import minimize
+
     at_first = combine(members, usual)
     rivals = np.argsort(-(at_first + np.log(prior)), axis=1, kind="stable")[:, :RIVALS]
     rivals = np.asfortranarray(rivals)  # as are all these matrices, since their rows are short
@@ -76,7 +77,7 @@ def _most_probable(members: list[Matrix], label: Vector, prior: Vector, usual: V
         gradient = np.r_[slope @ w, np.sum(noise - 1 + is_meant), slope]
         return moved @ moved / 2 - np.log(likelihood).sum(), gradient + moved / spread
 
-    low, high = np.r_[-3, -9, 0 * usual], np.r_[9, logit(MOST_NOISE), np.inf + usual]
-    best = minimum(cost, centre, low, high, tolerance=1e-7)
+    bounds = [(-3, 9), (-9, logit(MOST_NOISE))] + [(0, None)] * len(usual)
+    best = minimize(cost, centre, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-6).x
     power = max(np.exp(best[0]) * best[2:].sum(), 0.05)  # above 0 even where scores say nothing
     return Weighing(shares(best[2:]), float(power), float(sigmoid(best[1])))

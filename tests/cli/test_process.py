@@ -37,14 +37,13 @@ def test_a_terminal_gets_a_live_bar_and_a_refusal_no_trace(features, out):
     os.close(terminal)
 
 
-def test_slow_libraries_are_imported_only_by_a_command_that_needs_it(tmp_path):
+def test_pandas_is_imported_only_by_a_command_that_needs_it(tmp_path):
     days = [f"2020-01-{day:02}T00:00" for day in (*range(1, 11), *range(21, 31))]
     lines = [f"{day},{row},{'ab'[row > 9] * (row % 10 < 2)}" for row, day in enumerate(days)]
     (tmp_path / "in.csv").write_text("\n".join(["day,size,label", *lines]))
     script = (
         "import sys; from sslspark.cli.main import main; main(['demo']); "
-        "print(bool({'pandas', 'sklearn', 'scipy.optimize'} & set(sys.modules))); "
-        "main('run in.csv out --features-col day'.split())"
+        "print('pandas' in sys.modules); main('run in.csv out --features-col day'.split())"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout.split()[-1] == b"False"

@@ -14,7 +14,6 @@ import numpy as np
 from sslspark.evidence.spreading import FAR, NEAR
 from sslspark.maths.arrays import Matrix, Vector, logit, scramble, shares, sigmoid
 from sslspark.maths.blend import LEAST_WEIGHT
-from sslspark.maths.descent import minimum
 from sslspark.tasks.tags.names import NAMES
 
 FLOOR = 0.02  # under which spreading's estimate says little more
@@ -66,6 +65,8 @@ def fit(
     estimates: Mapping[str, Matrix], share: Matrix, Y: Matrix, usual: Mapping[str, float]
 ) -> Chances:
     """From hidden rows: their estimates, the shares of the labels that were seen, and their Y."""
+    from scipy.optimize import minimize
+
     rate = min(MOST_ABSENT / max(Y.size, 1), 1.0)
     cells = np.flatnonzero((Y.ravel() > 0) | (scramble(np.arange(Y.size)) <= rate * 2.0**64))
     y, share = Y.ravel()[cells], share.ravel()[cells]
@@ -83,7 +84,8 @@ def fit(
         loss = weight @ (np.logaddexp(0, odds) - y * odds)
         return loss + moved @ moved / 2, (weight * (sigmoid(odds) - y)) @ X + moved / spread
 
-    best = minimum(cost, centre, low=np.where(owner == "", -np.inf, 0), tolerance=1e-7)
+    bounds = [(None, None) if not name else (0, None) for name in owner]
+    best = minimize(cost, centre, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x
     parts = [np.sqrt(weight @ (X @ (best * (owner == name))) ** 2) + 1e-9 for name in terms]
     parts = parts if len(y) else [usual[name] for name in terms]
     weights = {

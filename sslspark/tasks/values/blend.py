@@ -12,7 +12,6 @@ import numpy as np
 from sslspark.evidence.spreading import FAR
 from sslspark.maths.arrays import Matrix, Vector, shares
 from sslspark.maths.blend import LEAST_WEIGHT
-from sslspark.maths.descent import non_negative_fit
 from sslspark.tasks.values.scale import Scale
 
 PULL = 4.0  # toward the usual weights, in root mean square residuals
@@ -46,6 +45,8 @@ class Blend(NamedTuple):
 def fit(
     scale: Scale, estimates: Mapping[str, Matrix], Y: Matrix, usual: Mapping[str, float]
 ) -> Blend:
+    from scipy.optimize import nnls
+
     errors = {name: _typical(own[:, 1] - Y[:, 1]) for name, own in estimates.items()}
     blend = Blend(float(Y[:, 0].mean()), {name: [] for name in estimates}, errors)
     A, y = blend._above(scale, estimates), Y[:, 0] - blend.mean
@@ -55,7 +56,7 @@ def fit(
         say = np.sqrt(np.minimum(LARGE * miss.mean() / miss, 1))
         pull = PULL * np.sqrt(np.mean(np.square(say * miss)))
         system = np.r_[A * say[:, None], pull * np.eye(len(centre))], np.r_[y * say, pull * centre]
-        slopes = non_negative_fit(*system)
+        slopes = nnls(*system, maxiter=100 * len(centre))[0]
 
     pairs = slopes.reshape(-1, 2)
     is_kept = shares(pairs.sum(axis=1) + 1e-9) >= LEAST_WEIGHT

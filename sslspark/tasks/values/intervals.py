@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.maths.arrays import Matrix, Vector, per_unit, shares, sigmoid
-from sslspark.maths.descent import non_negative_fit
 
 COVERAGE = 0.9
 LEAST_FOR_QUANTILES = 40  # residuals. Fewer are taken to be normal
@@ -47,6 +46,9 @@ class Intervals(NamedTuple):
 
 
 def fit(residuals: Vector, signs: Signs, spread: float) -> Intervals:
+    from scipy.optimize import nnls
+    from scipy.special import stdtrit
+
     if not (count := len(residuals)):
         return Intervals(0.0, 0.0, np.r_[spread, spread, 0, 0], np.ones(2), spread)
     usual, most = np.quantile(signs.remoteness, [0.5, 0.95]).tolist()
@@ -55,15 +57,13 @@ def fit(residuals: Vector, signs: Signs, spread: float) -> Intervals:
     weights = shares(1.0 * (units > 0))
     if count >= LEAST_FOR_QUANTILES:  # half of each, so that no sign is lost to chance
         size = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 0.98))
-        weights = weights + shares(non_negative_fit(terms * units, size))
+        weights = weights + shares(nnls(terms * units, size, maxiter=400)[0])
     ratios = residuals / (terms @ (weights * units))
 
     tail = (1 + COVERAGE) / 2
     if count >= LEAST_FOR_QUANTILES:
         reach = np.maximum([quantile(-ratios, tail), quantile(ratios, tail)], 0)
     else:
-        from scipy.special import stdtrit
-
         reach = np.full(2, stdtrit(count, tail) * np.sqrt(np.mean(ratios**2)))
     return Intervals(usual, most, weights * units, reach, spread)
 
