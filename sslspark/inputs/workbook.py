@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, dropwhile, repeat
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -23,13 +24,15 @@ MAX_WORKBOOK_BYTES = 2**27  # unpacked: about two million cells
 MAX_WORKBOOK_CELLS = 2**23  # rows times columns, since the reader holds the empty cells too
 EXACT_DIGITS = 15  # a spreadsheet keeps no more of a number
 UNSAVED = "\N{OBJECT REPLACEMENT CHARACTER}"  # stands for a formula that was never worked out
+CELL = rb'<c(?=[ >])(?=(?:[^>]*( r="\w+"))?)'  # with its place, which a writer may leave out
 # A program that writes a formula leaves its value empty, or makes it 0 and asks for a calculation.
-FORMULA = (
-    rb'<c (?=[^>]*\b(r="\w+"))(?![^>]*t="str")[^>]*>'
-    rb"<f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>"
+FORMULA = CELL + rb'(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
+STYLED_NUMBER = CELL + (
+    rb'(?![^>]* t="[^n])[^>]* s="(%s)"[^>/]*>(?:<f[^<]*(?:</f>)?)?'
+    rb"<v>(\d+(?:\.\d+)?(?:E\d+)?)</v>"
 )
-STYLED_NUMBER = rb'<c (r="\w+") s="(%s)"(?: t="n")?>(?:<f[^<]*(?:</f>)?)?<v>(\d{1,15})</v>'
 FILLED_CELL = rb' r="%s"[^>/]*>'
+UNPLACED_CELL = rb"<c(?![^>]* r=)(?: [^>/]*)?>"
 
 
 def is_workbook(file: File) -> bool:
@@ -76,7 +79,7 @@ def _worksheets(file: File) -> dict[str, list[pa.Array]]:
             tab.name for tab in book.sheets_metadata if tab.visible == SheetVisibleEnum.Visible
         ]
         tabs = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
+    except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, CalamineError) as error:
         raise InputError(
             f"{file.location} must be an .xlsx workbook, but it cannot be read as one ({error}). "
             "Save it again as .xlsx or CSV."
@@ -88,7 +91,7 @@ def _checked(file: File) -> io.BytesIO:
     """A copy within the limits, with text for what the reader would miss, such as UNSAVED."""
     with file.location.open() as stream, zipfile.ZipFile(stream) as archive:
         is_small = sum(part.file_size for part in archive.infolist()) <= MAX_WORKBOOK_BYTES
-        parts = {name: archive.read(name) for name in archive.namelist() if is_small}
+        parts = {name: _unprefixed(archive.read(name)) for name in archive.namelist() if is_small}
     if not is_small or sum(map(_span, parts.values())) > MAX_WORKBOOK_CELLS:
         raise InputError(
             f"a workbook may unpack to at most {MAX_WORKBOOK_BYTES:,} bytes and span "
@@ -98,25 +101,39 @@ def _checked(file: File) -> io.BytesIO:
         raise zipfile.BadZipFile("it is another kind of archive, such as .ods or .zip")
     is_stale = b'fullCalcOnLoad="1"' in parts["xl/workbook.xml"]
     unsaved = FORMULA % (b"0?" if is_stale else b"")
-    flagged = rb'<c \1 t="str"><v>%s</v></c>' % UNSAVED.encode()
+    flagged = rb'<c\1 t="str"><v>%s</v></c>' % UNSAVED.encode()
+    digits = _digits_of_codes(parts.get("xl/styles.xml", b"<none/>"))
     with zipfile.ZipFile(checked := io.BytesIO(), "w") as copy:
         for name, xml in parts.items():
             xml = re.sub(unsaved, flagged, xml) if b"<f" in xml else xml
-            copy.writestr(name, _with_leading_zeros(xml, parts.get("xl/styles.xml", b"")))
+            copy.writestr(name, _with_leading_zeros(xml, digits))
     checked.seek(0)
     return checked
 
 
-def _with_leading_zeros(xml: bytes, styles: bytes) -> bytes:
-    """A number in a format such as 00000 is a code, and so becomes the text that it shows."""
-    zeros = dict(re.findall(rb'numFmtId="(\d+)" formatCode="(00+)"', styles))
-    formats = re.findall(rb'<xf [^>]*numFmtId="(\d+)"', styles.partition(b"<cellXfs")[2])
-    widths = {b"%d" % style: len(zeros[own]) for style, own in enumerate(formats) if own in zeros}
+def _unprefixed(xml: bytes) -> bytes:
+    """Some programs write <x:c> for <c>. To the reader they are the same."""
+    return re.sub(rb"(</?)\w+:", rb"\1", xml) if b":sheetData" in xml else xml
+
+
+def _digits_of_codes(styles: bytes) -> dict[bytes, int]:
+    """For the number of each style whose format is such as 00000, how many digits it shows."""
+    root = ElementTree.fromstring(styles)
+    codes = {f.get("numFmtId"): f.get("formatCode", "") for f in root.iterfind("{*}numFmts/*")}
+    formats = (codes.get(style.get("numFmtId"), "") for style in root.iterfind("{*}cellXfs/*"))
+    return {b"%d" % n: len(code) for n, code in enumerate(formats) if re.fullmatch("00+", code)}
+
+
+def _with_leading_zeros(xml: bytes, digits: dict[bytes, int]) -> bytes:
+    """A whole number in one of these styles is a code, and so becomes the text that it shows."""
 
     def as_text(cell: re.Match[bytes]) -> bytes:
-        return b'<c %s t="str"><v>%s</v>' % (cell[1], cell[3].zfill(widths[cell[2]]))
+        place, style, number = cell.groups(b"")
+        if not (value := float(number)).is_integer() or value >= 10**EXACT_DIGITS:
+            return cell[0]
+        return b'<c%s t="str"><v>%0*d</v>' % (place, digits[style], value)
 
-    return re.sub(STYLED_NUMBER % b"|".join(widths), as_text, xml) if widths else xml
+    return re.sub(STYLED_NUMBER % b"|".join(digits), as_text, xml) if digits else xml
 
 
 def _span(xml: bytes) -> int:
@@ -124,7 +141,12 @@ def _span(xml: bytes) -> int:
     rows = set(re.findall(FILLED_CELL % rb"[A-Z]+(\d{1,12})", xml))
     columns = set(re.findall(FILLED_CELL % rb"([A-Z]{1,12})\d+", xml))
     widths = (np.polyval(np.frombuffer(letters, np.uint8) - 64.0, 26) for letters in columns)
-    return max(map(int, rows), default=0) * int(max(widths, default=0))
+    height, width = max(map(int, rows), default=0), int(max(widths, default=0))
+    if re.search(UNPLACED_CELL, xml):  # it follows the one before it
+        lines, numbers = xml.split(b"<row")[1:], re.findall(rb'<row[^>]* r="(\d{1,12})"', xml)
+        height = max(height, len(lines), *map(int, numbers))
+        width += max((line.count(b"<c") for line in lines), default=0)
+    return height * width
 
 
 def _columns(tab: Any) -> list[pa.Array]:

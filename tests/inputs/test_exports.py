@@ -4,8 +4,10 @@ import io
 import json
 import re
 import zipfile
+from functools import partial
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +17,9 @@ from pyarrow import feather
 
 import sslspark
 from sslspark.inputs import text
+from sslspark.inputs.formats import read_rows
+from sslspark.inputs.table_text import Names
+from sslspark.store.local import LocalLocation
 
 from support import clusters, command, load, predictions, refusal, save, table
 
@@ -177,6 +182,10 @@ def workbook(path, rewrite=bytes, **tabs):
     with pd.ExcelWriter(saved := io.BytesIO(), engine="openpyxl") as book:
         for name, frame in tabs.items():
             frame.to_excel(book, sheet_name=name, index=False)
+    return rewritten(saved, path, rewrite)
+
+
+def rewritten(saved, path, rewrite):
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(path, "w") as new:
         for name in old.namelist():
             new.writestr(name, rewrite(old.read(name)))
@@ -194,10 +203,43 @@ def test_the_second_worksheet_of_a_strict_workbook(tmp_path):
     assert rows["prediction"].to_pylist() == NAMES.tolist()
 
 
-@pytest.mark.parametrize("saved", [b"<v />", b"<v>0</v>", b"<v>2</v>"])
-def test_a_formula_counts_only_with_a_saved_value(tmp_path, out, saved):
+def with_prefixes(xml):
+    if not re.search(b"<(worksheet|styleSheet) ", xml):
+        return xml
+    return re.sub(rb"(</?)(?=\w)", rb"\1x:", xml).replace(b" xmlns=", b" xmlns:x=")
+
+
+# The same workbook, as other programs may write it.
+DIALECTS = {
+    "usual": bytes,
+    "points": lambda xml: xml.replace(b">2134<", b">2134.0<"),
+    "exponents": lambda xml: xml.replace(b">2134<", b">2.134E3<"),
+    "reordered": partial(re.sub, rb'( (?:s|numFmtId)="\d+")( (?:t|formatCode)="\w+")', rb"\2\1"),
+    "no places": partial(re.sub, rb'<c r="\w+"', b"<c"),
+    "prefixes": with_prefixes,
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_code_keeps_its_zeros_whatever_wrote_the_workbook(tmp_path, dialect):
+    book = openpyxl.Workbook()
+    for id_, code in enumerate([2134, 0.5, "x"]):
+        book.active.append([id_, code])
+        book.active.cell(id_ + 1, 2).number_format = "00000"
+    book.save(saved := io.BytesIO())
+    path = rewritten(saved, tmp_path / "a.xlsx", DIALECTS[dialect])
+    (batch,) = read_rows(LocalLocation(path).files(), None, Names(label="2"))
+    assert batch["2"].to_pylist() == ["02134", "0.5", "x"]
+
+
+@pytest.mark.parametrize(
+    ("saved", "dialect"),
+    [(saved, "usual") for saved in (b"<v />", b"<v>0</v>", b"<v>2</v>")]
+    + [(b"<v />", "no places"), (b"<v />", "prefixes")],
+)
+def test_a_formula_counts_only_with_a_saved_value(tmp_path, out, saved, dialect):
     def rewrite(xml):
-        return re.sub(rb"(?<=1\+1</f>)<v ?(/>|></v>)", saved, xml)
+        return DIALECTS[dialect](re.sub(rb"(?<=1\+1</f>)<v ?(/>|></v>)", saved, xml))
 
     labels = pd.DataFrame({"id": [0, 1, 2], "note": "=A2", "label": [0, 1, "=1+1"]})
     rows = save(tmp_path / "rows", table(X, TRUTH, KNOWN, label=None))

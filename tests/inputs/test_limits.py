@@ -35,6 +35,12 @@ def wide_rows(sheet):
     return sheet.replace(b"</sheetData>", rows + b"</sheetData>")
 
 
+def unplaced_cells(sheet):
+    cell = b"<c><v>1</v></c>"
+    rows = b'<row>%s</row><row r="1000000">%s</row>' % (cell * 2**14, cell)
+    return sheet.replace(b"</sheetData>", rows + b"</sheetData>")
+
+
 def array_header(shape):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(
@@ -51,6 +57,7 @@ CASES = {
     "too many columns": ("features", lambda: b"1," * 10**6 + b"1\n", "at most"),
     "a packed workbook": ("labels", lambda: workbook(lambda xml: xml.ljust(2**27)), "unpack"),
     "a sparse workbook": ("labels", lambda: workbook(wide_rows), "cells"),
+    "cells with no places": ("labels", lambda: workbook(unplaced_cells), "cells"),
     "features that are not there": ("features", lambda: array_header((10**9, 99)), "cut short"),
     "labels that are not there": ("labels", lambda: array_header((10**12,)), "cut short"),
 }
