@@ -116,8 +116,9 @@ def _parse(pieces: Iterator[str], delimiter: str, header: Header, name: str) -> 
             typed = [piece] if is_regular else chain([piece], pieces)
             lines = chain.from_iterable(io.StringIO(_tidied(each, delimiter)) for each in typed)
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+            most = min(BATCH_CELLS // width, piece.count("\n"))  # since a cell may be long
             try:
-                while batch := list(islice(reader, BATCH_CELLS // width)):
+                while batch := list(islice(reader, most)):
                     yield Cells.of_lines(batch, width)
             except csv.Error as error:
                 raise InputError(

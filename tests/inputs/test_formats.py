@@ -154,6 +154,14 @@ def test_either_json_parser_keeps_a_value(read, form, value):
     assert rows == {"x": [str(value) if value == 2**64 - 1 else value, None], "y": [None, "é"]}
 
 
+def test_long_lines_after_a_stray_quote_still_come_a_piece_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "PIECE", 400)
+    (path := tmp_path / "in.csv").write_text('id,note\n0, "a"\n' + f"1,{'x' * 100}\n" * 200)
+    rows = list(map(len, read_rows(LocalLocation(path).files(), None)))
+    assert sum(rows) == 201
+    assert max(rows) < 10
+
+
 def test_a_remote_array(tmp_path):
     np.save(tmp_path / "X.npy", np.asfortranarray(X))
     (file,) = LocalLocation(tmp_path / "X.npy").files()
