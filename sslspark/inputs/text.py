@@ -23,6 +23,7 @@ COMPRESSIONS = {
     rb"BZh\d1AY&SY": "bz2",
     rb"\x28\xb5\x2f\xfd": "zstd",
 }
+BY_A_MARK = "utf-8-sig", "utf-16", "utf-32"  # any other that is detected is a guess
 NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive, as .npz and .pt files are. Unpack it, or use numpy.save",
     rb"\xfd7zXZ": "packed with xz. Unpack it",
@@ -69,8 +70,9 @@ def opened(file: File, encoding: str | None) -> Iterator[TextIO]:
     for pattern, cause in NOT_TEXT.items():
         if re.match(pattern, first):
             raise InputError(f"{file.location} must be a table in text, but it is {cause}.")
-    marked = json.detect_encoding(first)
-    encoding = (encoding or "UTF-8") if marked == "utf-8" else marked
+    found = json.detect_encoding(first)
+    if found in BY_A_MARK or not encoding:
+        encoding = found.upper()
     try:
         "".encode(encoding)
     except LookupError:

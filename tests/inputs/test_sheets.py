@@ -122,6 +122,7 @@ def test_fingerprints_and_weights(read):
 def test_an_encoding_that_is_named(read):
     assert pairs(read("1,café".encode("cp1252"), encoding="cp1252")) == [("1", "café")]
     assert pairs(read("1,café".encode("utf-8-sig"), encoding="cp1252")) == [("1", "café")]
+    assert pairs(read("最,a".encode("utf-16-le"), encoding="utf-16-le")) == [("最", "a")]
     with pytest.raises(InputError, match="must name an encoding"):
         read(PLAIN, encoding="excel")
 
