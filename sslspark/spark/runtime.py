@@ -144,7 +144,8 @@ class SparkRuntime(Runtime[SparkMessages, SparkTable | DiskTable]):
         return self._collected([flow.rows for flow in messages.flows], messages.files)
 
     def _collected(self, frames: list[DataFrame], kept: Sequence[Kept] = ()) -> Inbox:
-        found = union(frames).collect() if frames else []
+        # A new DataFrame, or Spark would reuse a shuffle of tickets to a shelf that is cleared.
+        found = union(frames).selectExpr("*").collect() if frames else []
         rows = chain(map(itemgetter(*COLUMNS.names), found), *(file.rows() for file in kept))
         inbox = Inbox[Any](DRIVER, wire.from_rows(shelf.redeemed(rows)))
         self._clear_shelf()

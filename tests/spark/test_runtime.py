@@ -61,8 +61,9 @@ def test_large_messages_outlast_the_shelves_that_they_came_from(spark, tmp_path,
     assert len(list((tmp_path / "scratch").rglob("*-Scale"))) == 3
     runtime.store(second, folder := runtime.locate(tmp_path / "stored"), Scale)
     runtime.drop("second")
-    found = runtime.collect(runtime.step(seen, 3, runtime.load(folder, Scale)))
-    assert found.all(Scale) == [Scale(150_000, to, 0) for to in range(3)]
+    sums = runtime.step(seen, 3, runtime.step(added, 3, runtime.load(folder, Scale)))
+    for _ in range(2):
+        assert runtime.collect(sums).all(Scale) == [Scale(200_000, to, 0) for to in range(3)]
 
 
 def test_two_shares_of_one_step_are_both_saved(spark, tmp_path):
