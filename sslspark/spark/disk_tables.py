@@ -128,10 +128,8 @@ def _joined(
     """Each new row with the first old row that has its key, or with nulls."""
     if NewRows not in inbox:
         return
-    new, old = (
-        pa.RecordBatch.from_struct_array(inbox.joined(NewRows).rows),
-        old_schema.empty_table(),
-    )
+    new = pa.RecordBatch.from_struct_array(inbox.joined(NewRows).rows)
+    old = old_schema.empty_table()
     if OldRows in inbox:
         old = pa.Table.from_struct_array(inbox.joined(OldRows).rows)
     old = old.take(pc.index_in(new[0], old[new.schema.names[0]]))
