@@ -14,13 +14,14 @@ from scipy import sparse
 
 from sslspark.maths.arrays import Matrix, Vector, spans
 from sslspark.maths.kernels import kernel
-from sslspark.maths.product import Sparse, product
+from sslspark.maths.product import Sparse
 from sslspark.maths.symbols import (
     Array,
     Lanes,
     Value,
     Variable,
     below,
+    extent,
     filled,
     least,
     loop,
@@ -46,38 +47,34 @@ class Nodes(NamedTuple):
     column: Vector
     threshold: Vector
     child: Vector
-    value: Matrix  # the mean Y of the node's rows
 
 
 class Forest(NamedTuple):
     roots: Vector
     nodes: Nodes
+    values: Sparse  # each leaf's mean Y, by node. A leaf has few of the classes, however many
+    outputs: int
 
     @classmethod
     def grow(cls, X: Matrix, Y: Matrix, count: int, most_rows: int) -> "Forest":
         """So many trees, each on some of the rows."""
         X = np.pad(_single(X), [(0, 0), (0, -X.shape[1] % LANES)])
         entries, random = sparse.csr_array(Y, dtype=np.float32), np.random.default_rng(0)
-        trees = [
-            _tree(X, entries, random.permutation(len(X))[:most_rows], random) for _ in range(count)
-        ]
+        samples = (random.permutation(len(X))[:most_rows] for _ in range(count))
+        trees, values = zip(*(_tree(X, entries, rows, random) for rows in samples), strict=True)
         roots = np.cumsum([0, *(len(tree.child) for tree in trees[:-1])])
         for tree, root in zip(trees, roots, strict=True):
             tree.child[:] += root
-        return cls(roots, Nodes(*map(np.concatenate, zip(*trees, strict=True))))
+        nodes = Nodes(*map(np.concatenate, zip(*trees, strict=True)))
+        V = sparse.vstack(values, "csr")
+        return cls(roots, nodes, Sparse(V.indptr, V.indices, V.data), Y.shape[1])
 
     def __call__(self, X: Matrix) -> Matrix:
         """The mean value of each row's leaves."""
-        trees, value = len(self.roots), self.nodes.value
-        estimates = np.empty((len(X), value.shape[1]), np.float32)
-        starts = trees * np.arange(ROWS_AT_ONCE + 1, dtype=np.int32)
-        weight = np.full(starts[-1], 1 / trees, np.float32)
+        sums = np.zeros((len(X), self.outputs), np.float32)
         for rows in spans(len(X), ROWS_AT_ONCE):
-            leaves = np.empty((rows.stop - rows.start, trees), np.int32)
-            _descend(self.roots, self.nodes, _single(X[rows]), leaves)
-            reached = Sparse(starts[: len(leaves) + 1], leaves.ravel(), weight)
-            estimates[rows] = product(reached, value, value[:0])
-        return estimates
+            _descend(self.roots, self.nodes, self.values, _single(X[rows]), sums[rows])
+        return np.divide(sums, len(self.roots), out=sums)
 
 
 def _single(X: Matrix) -> Matrix:
@@ -97,12 +94,15 @@ class _Growing(NamedTuple):
     draws: Any  # from 0 to 1: for each split in turn, where each column's threshold lies
     favour: Any  # of each column's gain
     totals: Any  # of Y's columns, in the node at hand
-    sums: Any  # the same over the threshold, for a vector of columns
+    mean: Any
+    sums: Any  # the totals over the threshold, for a vector of columns
     thresholds: Any
     gains: Any
 
 
-def _tree(X: Matrix, Y: sparse.csr_array, rows: Vector, random: np.random.Generator) -> Nodes:
+def _tree(
+    X: Matrix, Y: sparse.csr_array, rows: Vector, random: np.random.Generator
+) -> tuple[Nodes, sparse.csr_array]:
     room, columns, outputs = 2 * len(rows), X.shape[1], Y.shape[1]
     growing = _Growing(
         X,
@@ -113,6 +113,7 @@ def _tree(X: Matrix, Y: sparse.csr_array, rows: Vector, random: np.random.Genera
         draws=random.random((len(rows), columns), np.float32),
         favour=1 + TIE * random.random(columns, np.float32),
         totals=np.empty(outputs),
+        mean=np.empty(outputs, np.float32),
         sums=np.empty((outputs, LANES), np.float32),
         thresholds=np.empty(columns, np.float32),
         gains=np.empty(columns, np.float32),
@@ -121,42 +122,46 @@ def _tree(X: Matrix, Y: sparse.csr_array, rows: Vector, random: np.random.Genera
         column=np.zeros(room, np.int32),
         threshold=np.full(room, np.inf, np.float32),
         child=np.arange(room, dtype=np.int32),
-        value=np.empty((room, outputs), np.float32),
     )
-    _grow(growing, leaves)
-    count = 1 + 2 * np.isfinite(leaves.threshold).sum()
-    return Nodes(*(field[:count] for field in leaves))
+    entries = np.diff(Y.indptr)[rows].sum()
+    indices, data = np.empty(entries, np.int32), np.empty(entries, np.float32)
+    _grow(growing, leaves, Sparse(indptr := np.zeros(room, np.int32), indices, data))
+    count = 1 + 2 * np.sum(leaves.threshold < np.inf)
+    values = sparse.csr_array((data, indices, indptr[: count + 1]), (count, outputs))
+    return Nodes(*(field[:count] for field in leaves)), values
 
 
 @kernel
-def _grow(tree: _Growing, nodes: Any) -> None:
+def _grow(tree: _Growing, nodes: Any, values: Any) -> None:
     """Each leaf in turn is split if it can be, and its children join the end of the line."""
-    node, count = Variable(0), Variable(1)
+    node, count, entry = Variable(0), Variable(1), Variable(0)
     for _ in repeat(lambda: node < count):  # noqa: B023
-        first, end, value = tree.first[node], tree.end[node], nodes.value.row(node)
-        with when(_is_mixed(tree, first, end, value)):
+        first, end = tree.first[node], tree.end[node]
+        with when(_is_mixed(tree, first, end)):
             best = Variable(0)
             for column in loop(0, tree.X.shape[1], LANES):
-                _try(tree, first, end, value, count / 2, Lanes(column, LANES))
+                _try(tree, first, end, count / 2, Lanes(column, LANES))
             for column in loop(1, tree.X.shape[1]):
                 best.set(where(tree.gains[column] > tree.gains[best], column, best))
             with when(tree.gains[best] >= 0):
-                threshold = tree.thresholds[best]
-                nodes.column[node], nodes.threshold[node], nodes.child[node] = (
-                    best,
-                    threshold,
-                    count,
-                )
+                nodes.column[node], nodes.child[node] = best, count
+                nodes.threshold[node] = threshold = tree.thresholds[best]
                 middle = _divide(tree, first, end, best, threshold)
                 tree.first[count], tree.end[count] = first, middle
                 tree.first[count + 1], tree.end[count + 1] = middle, end
                 count += 2
+        with when(nodes.child[node] == node):
+            for output in loop(0, tree.mean.shape[0]):
+                with when(tree.mean[output] != 0):
+                    values.indices[entry], values.data[entry] = output, tree.mean[output]
+                    entry += 1
         node += 1
+        values.indptr[node] = entry
 
 
-def _is_mixed(tree: _Growing, first: Value, end: Value, mean: Array) -> Value:
+def _is_mixed(tree: _Growing, first: Value, end: Value) -> Value:
     """Whether these rows differ in Y. It also works out their `mean`."""
-    Y, squares, explained = tree.Y, Variable(0.0), Variable(0.0)
+    Y, mean, squares, explained = tree.Y, tree.mean, Variable(0.0), Variable(0.0)
     for output in loop(0, mean.shape[0]):
         tree.totals[output] = 0
     for row in (tree.rows[place] for place in loop(first, end)):
@@ -170,17 +175,23 @@ def _is_mixed(tree: _Growing, first: Value, end: Value, mean: Array) -> Value:
     return squares - explained > squares * ROUNDING
 
 
-def _try(
-    tree: _Growing, first: Value, end: Value, mean: Array, split: Value, columns: Lanes
-) -> None:
+def _try(tree: _Growing, first: Value, end: Value, split: Value, columns: Lanes) -> None:
     """The threshold and the gain of each of these columns. One that parts no rows gains −1."""
-    X, Y, each, zeros = tree.X, tree.Y, Lanes(0, LANES), filled(0, LANES, np.float32)
+    X, Y, mean, each, zeros = (
+        tree.X,
+        tree.Y,
+        tree.mean,
+        Lanes(0, LANES),
+        filled(0, LANES, np.float32),
+    )
     low, high = (Variable(X.row(tree.rows[first])[columns]) for _ in range(2))
     for row in (tree.rows[place] for place in loop(first, end)):
         low.set(least(low, X.row(row)[columns]))
         high.set(most(high, X.row(row)[columns]))
     draw = tree.draws.row(split)[columns]
-    tree.thresholds[columns] = threshold = low - low * draw + high * draw
+    drawn = low - low * draw + high * draw
+    # Rounding must leave a row on either side, since there is room for only so many nodes.
+    tree.thresholds[columns] = threshold = where((low < drawn) & (drawn < high), drawn, low)
 
     over, squares = Variable(zeros), Variable(zeros)
     for output in loop(0, mean.shape[0]):
@@ -209,15 +220,20 @@ def _divide(tree: _Growing, first: Value, end: Value, column: Value, threshold: 
 
 
 @kernel
-def _descend(roots: Array, nodes: Any, X: Array, leaves: Array) -> None:
-    """Where each row ends in each tree. Rows that get no farther are all at their leaves."""
+def _descend(roots: Array, nodes: Any, values: Any, X: Array, sums: Array) -> None:
+    """Add up the values of each row's leaves. Rows that get no farther are all at their leaves."""
     count = least(nodes.child.shape[0], least(nodes.column.shape[0], nodes.threshold.shape[0]))
+    entries = least(values.indices.shape[0], values.data.shape[0])
 
     def following(node: Value, row: Array) -> Value:
         x = row[below(nodes.column[below(node, count)], X.shape[1])]
         return nodes.child[node] + where(nodes.threshold[node] < x, 1, 0)
 
-    for tree in loop(0, leaves.shape[1]):
+    def add(leaf: Value, own: Array) -> None:
+        for entry in loop(*extent(values.indptr, below(leaf, count), entries)):
+            own[below(values.indices[entry], sums.shape[1])] += values.data[entry]
+
+    for tree in loop(0, roots.shape[0]):
         for first in loop(0, X.shape[0], ABREAST):
             rows = [least(first + i, X.shape[0] - 1) for i in range(ABREAST)]
             features = [X.row(row) for row in rows]
@@ -226,5 +242,6 @@ def _descend(roots: Array, nodes: Any, X: Array, leaves: Array) -> None:
                 before.set(sum(at))
                 for node, row in zip(at, features, strict=True):
                     node.set(following(node, row))
-            for node, place in zip(at, rows, strict=True):
-                leaves.row(place)[tree] = node
+            for i, node in enumerate(at):
+                with when(first + i < X.shape[0]):
+                    add(node, sums.row(first + i))
