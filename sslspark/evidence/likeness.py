@@ -18,8 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from sslspark.evidence import smoothing
-from sslspark.graph.adjacency import as_matrix
-from sslspark.maths.arrays import Matrix, Vector, group_sums
+from sslspark.maths.arrays import Matrix, Vector, group_sums, owner
 from sslspark.maths.linear import Projection
 from sslspark.runtime.base import Messages, Runtime
 from sslspark.runtime.messages import Inbox, Sends, send, to_driver
@@ -39,12 +38,12 @@ class Centres(NamedTuple):
 
 
 class Around(NamedTuple):
-    """For some centres, sums over one shard's rows that are linked to them: of w · z, w and w²."""
+    """For some centres, the rows of one shard that are linked to them."""
 
     vertex: Vector
-    Z: Matrix
-    weight: Vector
-    square: Vector
+    weight: Vector  # of those edges in all
+    Z: Matrix  # the rows' weighted mean
+    twice: Vector  # the chance that two draws by weight give the same row
 
 
 class Likeness(NamedTuple):
@@ -69,26 +68,27 @@ def _sums(
 ) -> Sends[Centres | Around]:
     """Edges go both ways, so a shard knows which of its rows are linked to any centre."""
     X, first = inbox.one(Points).points, layout.starts[inbox.partition]
-    W, step = as_matrix(inbox.one(Adjacency), layout.vertices), ceil(layout.edges / EDGES)
+    W, step = inbox.one(Adjacency), ceil(layout.edges / EDGES)
     own = np.arange(-first % step, len(X), step)
     if len(own := own[np.diff(W.indptr)[own] > 0]):
         yield send(0, Centres(first + own, smoothing.of_unit_length(projection(X[own]))))
 
-    if not (links := W[:, ::step].tocoo()).nnz:
+    if not len(links := np.flatnonzero(W.indices % step == 0)):
         return
-    centres, centre = np.unique(links.col, return_inverse=True)
-    rows, row = np.unique(links.row, return_inverse=True)
-    Z, weight = smoothing.of_unit_length(projection(X[rows])), links.data / layout.most_degree
-    summed = sparse.csr_array((weight, (centre, row)), shape=(len(centres), len(rows)))
-    yield send(0, Around(step * centres, summed @ Z, summed.sum(1), summed.power(2).sum(1)))
+    centres, centre = np.unique(W.indices[links], return_inverse=True)
+    rows, row = np.unique(owner(W.indptr, links), return_inverse=True)
+    Z, weight = smoothing.of_unit_length(projection(X[rows])), np.bincount(centre, W.data[links])
+    share = W.data[links] / weight[centre]
+    mean = sparse.csr_array((share, (centre, row))) @ Z
+    yield send(0, Around(centres, weight, mean, np.bincount(centre, share**2)))
 
 
 def _ratio(inbox: Inbox[Centres | Around]) -> Sends[Likeness]:
     centres, parts = inbox.joined(Centres), inbox.joined(Around)
     centre, count = np.searchsorted(centres.vertex, parts.vertex), len(centres.vertex)
-    degree = np.bincount(centre, parts.weight, count)
-    around = group_sums(parts.Z, centre, count, 1 / degree[centre])
-    twice = np.bincount(centre, parts.square / degree[centre], count) / degree
+    share = parts.weight / np.bincount(centre, parts.weight)[centre]
+    around = group_sums(parts.Z, centre, count, share)
+    twice = np.bincount(centre, share**2 * parts.twice, count)
     yield to_driver(Likeness(_share(centres.Z, around, twice)))
 
 

@@ -46,6 +46,17 @@ def test_it_is_found_from_some_edges_across_shards(measured, alike, monkeypatch)
     assert measured(links(alike)) == pytest.approx(alike, abs=0.08)
 
 
+def test_weights_count_only_beside_those_of_the_same_row(measured):
+    """No edge joins the two halves, and squares of the lighter weights would come to 0."""
+    src, dst = links(0.4).T
+    dst = dst % (ROWS // 2) + (is_light := src >= ROWS // 2) * (ROWS // 2)
+    even, uneven = (
+        measured(pa.table({"src": src, "dst": dst, "weight": np.where(is_light, light, 1.0)}))
+        for light in (1.0, 1e-200)
+    )
+    assert uneven == pytest.approx(even)
+
+
 def test_edges_that_join_opposites_have_none(measured):
     assert measured(links(1, step=3)) == 0
 
