@@ -18,7 +18,8 @@ from sslspark.store.location import File
 BY_COLUMN = re.compile(r'\{\s*"[^"]*":\s*\{\s*"\d+":')  # as pandas writes unless told otherwise
 NEXT_OBJECT = re.compile(r"\}\s*\n\s*\{")
 # Arrow makes a float of the NaN that Python writes for a gap, and of an integer past int64.
-MADE_A_FLOAT = r"NaN|Infinity|[:,\[ ]-?(\d{20}|9\d{18})"
+# Its older versions shift the values of a list that begins with null.
+CHANGED_BY_ARROW = r"NaN|Infinity|[:,\[ ]-?(\d{20}|9\d{18})|\[\s*null"
 
 
 def read_json(file: File, encoding: str | None) -> Iterator[pa.RecordBatch]:
@@ -35,6 +36,11 @@ def read_json(file: File, encoding: str | None) -> Iterator[pa.RecordBatch]:
             yield _of_array(rows) if is_array else _of_columns(_parsed(rows))
         else:
             yield from map(_of_lines, filter(str.strip, text.pieces(file, encoding)))
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"text must be whole characters, but {file.location} has half of one in "
+            f"{error.object[: error.end][-30:]!a}, as when an emoji is cut. Remove it."
+        ) from None
     except (json.JSONDecodeError, RecursionError, TypeError) as error:
         at = getattr(error, "pos", 0)
         near = getattr(error, "doc", "")[max(0, at - 30) : at + 10]
@@ -64,7 +70,7 @@ def _by_arrow(objects: str) -> pa.RecordBatch | None:
     from pyarrow.json import ReadOptions, read_json
 
     data = objects.encode()
-    if pc.match_substring_regex(pa.scalar(data), MADE_A_FLOAT).as_py():
+    if pc.match_substring_regex(pa.scalar(data), CHANGED_BY_ARROW).as_py():
         return None
     try:
         table = read_json(pa.BufferReader(data), ReadOptions(False, block_size=len(data) + 1))

@@ -148,7 +148,7 @@ def test_nan_as_python_writes_it_in_json(read):
 
 
 @pytest.mark.parametrize("form", ["{}\n{}", "[{}, {}]"])
-@pytest.mark.parametrize("value", [7, 2**64 - 1, "2024-03-04", [0.5], {"a": "b"}])
+@pytest.mark.parametrize("value", [7, 2**64 - 1, "2024-03-04", [0.5], [None, 1], {"a": "b"}])
 def test_either_json_parser_keeps_a_value(read, form, value):
     rows = read(form.format(json.dumps({"x": value}, indent=1), '{"y": "é"}')).to_pydict()
     assert rows == {"x": [str(value) if value == 2**64 - 1 else value, None], "y": [None, "é"]}
@@ -183,6 +183,7 @@ def test_bare_numbers_are_features(read):
         ([saved(np.save, X), saved(np.save, X[:, 0])], "has 3 and .* has 1"),
         ([saved(np.save, X), "a,b\n1,2"], "one format"),
         (['[{"id": 1}, 2]'], "has other values"),
+        ([json.dumps({"text": "cut \ud83d"})], "half of one in 'cut"),
         (['{"id": 1}\n{"id": 2,}'], "not JSON near .*2,}"),
         (["% Weka\n\n@RELATION iris\n@attribute x numeric\n@data\n1\n"], "ARFF"),
         ([b"\x89HDF\r\n"], "HDF5"),
