@@ -51,7 +51,7 @@ def test_trees_grow_until_a_leaf_has_one_label_or_one_row(scale):
 
 
 def test_rows_that_differ_in_their_last_bit_are_parted():
-    rows = np.c_[np.float32([1.7e9, np.nextafter(np.float32(1.7e9), np.inf)])]
+    rows = np.float32([[2**30], [2**30 + 2**7]])
     np.testing.assert_array_equal(Forest.grow(rows, np.eye(2), 16, 2)(rows), np.eye(2))
 
 
