@@ -134,7 +134,7 @@ def digits():
 def test_the_stated_accuracy_allows_for_slips_and_only_for_them(digits, is_fallible, role):
     graph, truth, slipped = digits
     said, options = slipped if is_fallible else truth, {}
-    given = labels(said, np.arange(800), row_role=["random"] * 200 + ["given"] * 600)
+    given = labels(said, np.arange(1100), row_role=["random"] * 300 + ["given"] * 800)
     if role == "test":
         given, options = labels(said, np.arange(400)), {"test": labels(said, np.arange(1400, 1797))}
     result = sslspark.propagate(graph, given, **options)
