@@ -232,7 +232,9 @@ class Session(Browsing):
             carried = (
                 name for name in run.scored.names if name not in (*columns, PROBABILITIES, ROUGH)
             )
-            own = run.runtime.to_arrow(run.scored.only(carried))
+            own = held.book.in_order(
+                run.runtime.to_arrow(run.scored.only(carried)), run.manifest.id_col
+            )
             columns |= dict(zip(own.column_names, own.columns, strict=True))
             return pa.table({name: columns[name] for name in run.scored.names if name in columns})
 

@@ -53,18 +53,18 @@ class Change(NamedTuple):
 
 
 class Book:
-    """Labels and roles by row of the run. A label is a place in `texts`, which only ever grows."""
+    """Labels and roles by row. A label is a place in `texts`, which only ever grows.
 
-    def __init__(self, model: Model, run: StoredRun, drafts: LocalLocation) -> None:
+    A row is a place in `ids`. Those stay as the session found them, though a save may write the
+    rows in another order than Spark did.
+    """
+
+    def __init__(self, model: Model, run: StoredRun, ids: pa.Array, drafts: LocalLocation) -> None:
         runtime, labels = model.runtime, model.labels
-        self.model, self.run, self.drafts = model, run, drafts
-        table = runtime.to_arrow(run.scored.select({"id": run.manifest.id_col}))
-        self.ids: pa.Array = table["id"].combine_chunks()
-        stored = runtime.to_arrow(model.graph.vertices)
-        if not stored["id"].equals(table["id"]):
-            stored = stored.take(pc.index_in(self.ids, stored["id"].combine_chunks()))
+        self.model, self.run, self.ids, self.drafts = model, run, ids, drafts
+        stored = self.in_order(runtime.to_arrow(model.graph.vertices), "id")
         self.vertex: Vector = stored[VERTEX].fill_null(NONE).to_numpy()
-        self._prints = stored[FINGERPRINT] if run.manifest.numbered else pa.nulls(len(table))
+        self._prints = stored[FINGERPRINT] if run.manifest.numbered else pa.nulls(len(ids))
 
         self.texts = [class_text(name) for name in labels.names]
         self.kind = labels.kind
@@ -135,6 +135,13 @@ class Book:
         labels = self.model.labels
         is_own = labels.classes and labels.kind == self.kind and not self.entries
         return labels.type if is_own else labels.notation.type(INFERRED[self.kind])
+
+    def in_order(self, table: pa.Table, id_col: str) -> pa.Table:
+        """With a row for each of `ids`. One that the table lacks has nulls."""
+        if table[id_col].equals(pa.chunked_array([self.ids])):
+            return table
+        table = table.take(pc.index_in(self.ids, table[id_col].combine_chunks()))
+        return table.set_column(table.column_names.index(id_col), id_col, self.ids)
 
     def rows_of(self, ids: Sequence[Any] | pa.Array) -> Vector:
         if not len(ids):

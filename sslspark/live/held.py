@@ -57,7 +57,8 @@ class HeldRun:
         _require_room(model, memory)
         runtime, graph = model.runtime, model.graph
         graph.vertices = runtime.open(datasets.of_table(runtime.to_arrow(graph.vertices), VERTICES))
-        self.book = Book(model, run, LocalLocation(str(opener.scratch)))
+        ids = runtime.to_arrow(run.scored.only([run.manifest.id_col]))[0].combine_chunks()
+        self.book = Book(model, run, ids, LocalLocation(str(opener.scratch)))
         self.graph = WholeGraph.of(model.plan.layout, runtime.collect(model.stored(Adjacency)))
         self.row_of = np.empty(model.plan.layout.vertices, np.int32)  # the first of its copies
         valid = np.flatnonzero(self.book.vertex != NONE)[::-1]
@@ -89,7 +90,8 @@ class HeldRun:
     def reopen(self, run: StoredRun) -> None:
         """Go on with this run, which has all the book's labels under other names."""
         run.graph = self.book.model.graph
-        self.book = Book(self._open(self._opener.runtime, run, []), run, self.book.drafts)
+        model = self._open(self._opener.runtime, run, [])
+        self.book = Book(model, run, self.book.ids, self.book.drafts)
         self.start_from_saved()
 
     def start_from_saved(self) -> None:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sslspark.annotations.answers import TEST
 from sslspark.annotations.classes import SKIPPED
@@ -22,9 +21,7 @@ MARKS = pa.array([*ROLES, "skipped"])
 def own_columns(book: Book) -> pa.Table:
     """The rows' own columns, in the book's order, with the id first."""
     own = book.run.runtime.to_arrow(cards.own_columns(book.run)).combine_chunks()
-    if not own[0].equals(pa.chunked_array([book.ids])):
-        own = own.take(pc.index_in(book.ids, own[0]))
-    return own.set_column(0, own.column_names[0], book.ids)
+    return book.in_order(own, book.run.manifest.id_col)
 
 
 @dataclass(frozen=True)

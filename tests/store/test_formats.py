@@ -98,6 +98,20 @@ def test_a_session_holds_an_older_run(name, tmp_path):
     assert (sslspark.Result.read(run).facts.labeled, predictions(run)) == (7, NAMES)
 
 
+def test_a_session_keeps_its_rows_when_a_save_writes_them_in_another_order(tmp_path):
+    run = unpacked("copies1", tmp_path) / "run"
+    with sslspark.Session(run) as session:
+        ids = session.to_arrow()["id"].to_pylist()
+        assert session.rows([31])["id"].to_pylist() == [31]
+        session.label({30: "oak"})
+        assert session.save().to_arrow()["id"].to_pylist() != ids
+        assert session.to_arrow().sort_by("id")["prediction"].to_pylist() == NAMES
+        session.rename({"elm": "ash"})
+        rows = session.rows([30, 31]).select(["id", "prediction"]).to_pydict()
+        assert rows == {"id": [30, 31], "prediction": ["oak", "ash"]}
+        assert all(id % 3 == 2 for id in session.suggest(5, find="fir").rows["id"].to_pylist())
+
+
 @pytest.mark.parametrize("archive", ["format1", "format2"])
 def test_an_older_file_that_is_cut_short_is_named(archive, tmp_path):
     file = next(unpacked(archive, tmp_path).glob("run/_graph/_shards/adjacency/part-*"))
