@@ -71,6 +71,7 @@ def sources(
             None,
             origins=[LabelSource(NAME, digest=digest, sheet=NAME)],
             new_classes=sorted(new),
+            has_known_ids=same_graph,
             task=task_of_run(run.manifest),
         )
     ]

@@ -128,7 +128,7 @@ def _refuse_unmatched(
     outcome: Outcome, sources: Sequence[Source], scanned: reading.Contents
 ) -> None:
     for rank, source in enumerate(sources):
-        if outcome.sent[rank] and not outcome.matched[rank]:
+        if outcome.sent[rank] and not (outcome.matched[rank] or source.has_known_ids):
             raise InputError(
                 f"labels need the ids of the rows, but no id in {source.name} matches: it has "
                 f"{scanned.examples[rank]}, and the rows have {scanned.row_example}. "

@@ -45,6 +45,7 @@ class Source:
     values: dict[str, int] = field(default_factory=dict)  # known without a scan
     retired: dict[str, str] = field(default_factory=dict)  # an earlier run's old class names
     new_classes: Sequence[str] = ()  # a session has checked these, as --new-class would
+    has_known_ids: bool = False  # a session has found each of them among these rows
     has_name: bool = True  # a table in memory has none by which to know it again
     is_test: bool = False
     is_aside: bool = False  # as the truth is: it gives the run no label

@@ -205,6 +205,16 @@ def test_undo_takes_back_a_merge_and_reaches_past_it(run):
     assert predictions(run) == list(NAMES)
 
 
+def test_the_label_of_an_id_with_no_edges_can_be_taken_back(tmp_path, out):
+    edges = save(tmp_path / "edges.parquet", {"src": [1, 3], "dst": [2, 4]})
+    sslspark.propagate(edges, pa.table({"id": [0, 1, 3, 9], "label": [*"aabb"]}), out=out)
+    with sslspark.Session(out) as session:
+        session.label({0: "?"})
+        assert labelled(session.save().to_arrow()) == {1: "a", 3: "b", 9: "b"}
+        session.rename({"b": "c"})
+        assert labelled(session.to_arrow()) == {1: "a", 3: "c", 9: "c"}
+
+
 def test_from_no_labels_and_from_one_class(tmp_path, out):
     frame = pd.DataFrame({"features": list(X)}, index=[f"row {i}" for i in range(90)])
     with sslspark.knn_graph(frame) as graph, sslspark.Session(graph, out) as session:
