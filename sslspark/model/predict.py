@@ -100,7 +100,8 @@ def label_rows(
         scores = _as_stored(opener, run)
     with watch.stage("neighbours", f"finding stored neighbours for {stats.valid:,} rows"):
         if scores.models and scores.models.reads(TEXT) and (encoder := encoder_of(rows)):
-            scanned += runtime.scan(partial(texts.deal_new, encoder, partitions), rows.points)
+            dealt = runtime.scan(partial(texts.deal_new, encoder, partitions), rows.points)
+            scanned += dealt.only(texts.NewTexts)  # or Spark would scan them for every step
         answers = _answers(runtime, run, scores, scanned, stats, partitions)
 
     with watch.stage("write", "writing the output"):
@@ -167,6 +168,8 @@ def _as_stored(opener: Opener, run: StoredRun) -> RunScores:
 def _by_features_alone(opener: Opener, run: StoredRun) -> RunScores:
     model = _model(opener, run).by_features_alone()
     messages, fit, _ = model.fit()
+    if fit.lack:
+        raise InputError(f"new rows have no edges, and by features alone, {fit.lack}")
     refitted = structs.replace(run.manifest, calibration=fit.figures.calibration)
     task = model.task.reopened(model.plan, lambda: model.informed_task)
     return _run_scores(model.runtime, task, refitted, messages.only(Top), messages.only(Packed))

@@ -143,6 +143,14 @@ def test_a_new_row_is_no_surer_than_the_labels_of_its_copies_agree():
     assert abs(found["confidence"].mean() - np.mean(found["prediction"] == TRUTH[150:])) < 0.12
 
 
+def test_labels_that_only_the_edges_tell_apart_say_nothing_of_new_rows():
+    X = noisy(1.0)
+    X[1] = X[0]
+    linked = sslspark.run(table(X, TRUTH, np.arange(ROWS) < 2), edges=links(1.0))
+    with pytest.raises(sslspark.InputError, match=r"by features alone.*Label more rows"):
+        sslspark.predict(linked, X[2:5])
+
+
 def test_new_rows_get_the_values_that_a_run_with_no_edges_would_give():
     X, new = noisy(2.0), noisy(2.0)[::-1] + 0.1
     options = {"labels": np.where(np.arange(ROWS) < 90, TRUTH + X[:, 5], np.nan), "task": "values"}
