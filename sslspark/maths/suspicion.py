@@ -12,7 +12,7 @@ from scipy import sparse
 from sslspark.maths.arrays import Matrix, Vector, softmax
 
 NOISE_RATES = np.geomspace(1e-3, 0.5, 40)
-ATYPICAL = 0.01  # of right labels are on rows that look like any other class
+ATYPICAL = 0.003  # of right labels are on rows that look like any other class
 HABIT = 10  # mistakes on a class after which they say as much as chance does of its next
 SUREST = 0.95  # the only label in one of its class's clusters looks just like a wrong one
 

@@ -200,6 +200,13 @@ def test_suspicion_is_the_chance_that_a_label_is_wrong(graph):
     assert np.mean((suspicion > 0.5) == wrong) > 0.9
 
 
+def test_one_far_fetched_label_among_few_is_about_as_likely_wrong_as_right():
+    X, truth, _ = clusters(600)
+    given = np.where(np.arange(600) == 7, (truth + 1) % 3, truth)
+    worst = sslspark.audit(sslspark.run(table(X, given, np.arange(600) < 150)), n=1).rows
+    assert (worst["id"][0].as_py(), worst["suspicion"][0].as_py() > 0.45) == (7, True)
+
+
 def test_degrees_too_far_apart_for_their_ratio_still_give_answers():
     edges = pa.table({"src": [0, 1, 2, 4], "dst": [1, 2, 3, 5], "weight": [1e150] * 3 + [1e-200]})
     labels = pa.table({"id": [0, 3, 4], "label": list("aba")})
