@@ -85,7 +85,8 @@ class HeldRun:
     def saved(self, run: StoredRun) -> None:
         """Go on with this run, which has the book's labels up to its entries."""
         run.graph = self.book.model.graph
-        self.book.model, self.book.run = self._open(self._opener.runtime, run, []), run
+        self.book.run = run  # first, so that the next save works even if this is interrupted
+        self.book.model = self._open(self._opener.runtime, run, [])
 
     def reopen(self, run: StoredRun) -> None:
         """Go on with this run, which has all the book's labels under other names."""

@@ -55,8 +55,12 @@ class Saves:
         for name in manifests.strangers(RunManifest, kept, upgrade.manifest):
             (kept / name).delete()
         to.publish(keep)
-        self._held.reopen(StoredRun.open(book.run.runtime, to.out))
         self._before_renamings.append((book, kept))
+        try:
+            self._held.reopen(StoredRun.open(book.run.runtime, to.out))
+        except BaseException:  # or the folder would have the new names, and the book the old
+            self.undo_renaming()
+            raise
 
     @property
     def was_renamed_last(self) -> bool:

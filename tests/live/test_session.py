@@ -5,6 +5,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -203,6 +204,35 @@ def test_undo_takes_back_a_merge_and_reaches_past_it(run):
     (run / "notes.txt").unlink()  # which has stayed
     assert load(run)["label"] == before["label"]
     assert predictions(run) == list(NAMES)
+
+
+def test_a_renaming_that_is_interrupted_at_its_end_changes_nothing(run, monkeypatch):
+    with sslspark.Session(run) as session:
+        session.label({9: "ant"})
+        with monkeypatch.context() as patch:
+            patch.setattr("sslspark.live.held.Book", Mock(side_effect=KeyboardInterrupt))
+            with pytest.raises(KeyboardInterrupt):
+                session.rename({"ant": "bee"})
+        session.label({12: "ant"})
+    assert labelled(load(run)) == dict(enumerate(NAMES[:6])) | {9: "ant", 12: "ant"}
+
+
+def test_a_save_that_is_interrupted_at_its_end_can_be_followed_by_another(run, monkeypatch):
+    session, stage = sslspark.Session(run), writing.stage
+
+    def then_interrupt(*arguments, **options):
+        keep = stage(*arguments, **options)
+        patch.setattr("sslspark.live.held.Model.open", Mock(side_effect=KeyboardInterrupt))
+        return keep
+
+    session.label({9: "ant"})
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "stage", then_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            session.save()
+    session.label({10: "bee"})
+    session.close()
+    assert labelled(load(run)) == dict(enumerate(NAMES[:6])) | {9: "ant", 10: "bee"}
 
 
 def test_the_label_of_an_id_with_no_edges_can_be_taken_back(tmp_path, out):
