@@ -13,6 +13,7 @@ import numpy as np
 
 from sslspark.evidence import layers, likeness
 from sslspark.evidence.layers import Spread
+from sslspark.evidence.plan import Plan
 from sslspark.evidence.rows import Means, Sample, ScoredRows, Watched
 from sslspark.field.operator import Operator
 from sslspark.field.sources import Sources
@@ -48,28 +49,29 @@ def with_best_graph(model: Model) -> Model:
     stored, edges = model.graph.manifest, model.graph.load(model.runtime, Adjacency, Points)
     alike = likeness.measure(model.runtime, stored.layout, stored.dimensions, edges)
     along, apart = (replace(model, edge_share=share) for share in (HIGH_SHARE, 0.0))
-    if len(hits := _hits(along)) < LEAST_LABELS:
+    if len(hits := _hits(along, along.task)) < LEAST_LABELS:
         # Too few for a blend either, so the mixture alone must weigh the edges. One wrong step
         # loses a label's walk, so their share is the chance that a few steps in a row are right.
         return replace(model, edge_share=min(round(alike**STEPS, 2), HIGH_SHARE))
-    gain = hits - _hits(apart)
+    gain = hits - _hits(apart, along.task)
     # The more often the edges join like rows, the less the labels need speak for them.
     needed = MARGIN * (1 - 2 * alike) * (np.linalg.norm(gain) or 1)
     return along if gain.sum() > needed else apart
 
 
-def _hits(model: Model) -> Vector:
-    work = partial(_try, replace(model.task, guess_sources=()))
+def _hits(model: Model, task: Task) -> Vector:
+    """One task hides the labels for both graphs, or the sparser would afford more folds."""
+    work = partial(_try, replace(task, guess_sources=()), model.plan)
     size, edges = fitting.working_bytes(model.task), model.stored(Adjacency)
     name = f"{TRIAL}-{model.edge_share:.0%}"[:-1]
     return np.array(model.compute(work, size, list[float], edges, name=name)[1])
 
 
 def _try(
-    task: Task, how: Placing, runtime: Runtime, edges: Messages
+    task: Task, plan: Plan, how: Placing, runtime: Runtime, edges: Messages
 ) -> tuple[Messages, list[float]]:
     task, sources = task.seeded(runtime, placing.place(runtime, how, edges)[0])
-    plan, folds = task.plan, range(task.folds.hidden)
+    task, folds = replace(task, plan=plan), range(task.folds.hidden)
     if task.lack or not folds:
         return sources, []
     operator = Operator.of(runtime, plan.cut(len(folds) * plan.columns), edges)

@@ -59,6 +59,12 @@ def share_with(features, edges):
         return result.manifest["edge_share"]
 
 
+def test_both_graphs_are_tried_on_the_same_labels_though_one_could_afford_more(monkeypatch):
+    monkeypatch.setattr("sslspark.evidence.plan.LEAST_COLUMNS", 1)
+    monkeypatch.setattr("sslspark.evidence.plan.CHEAP_PRODUCTS", 600_000)
+    assert [share_with(X, links(alike)) for alike in (0, 1)] == [0, HIGH_SHARE]
+
+
 def test_labels_overrule_features_that_say_nothing_of_good_edges():
     assert share_with(np.random.default_rng(2).permutation(X), links(1)) == HIGH_SHARE
 
