@@ -50,11 +50,11 @@ def spilled(arrays):
 
 
 def descriptors():
-    gc.collect()  # or what an earlier test dropped may be closed between two counts
     return psutil.Process().num_fds()
 
 
 def test_messages_past_the_budget_go_to_files_that_die_with_them():
+    gc.collect()  # or what an earlier test dropped may be closed between two counts
     arrays, before = np.random.default_rng(0).random((5, 1000)), descriptors()
     budget, held = spilled(arrays)
     assert (budget.used, descriptors()) == (2 * 8000, before + 1)
